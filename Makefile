@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-external lint pin
+
+demo: .venv/installed
+	$(BIN)/pve-steward --demo tour
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n auto -m "not external"
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+pin: .venv/installed-dev
+	$(BIN)/uv pip compile -q pyproject.toml --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate -o requirements-dev.txt
+
+.venv/installed: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c requirements-dev.txt -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install -q -r requirements-dev.txt
+	touch $@

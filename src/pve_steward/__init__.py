@@ -1,0 +1,3 @@
+"""An MCP server through which an assistant runs Proxmox VE."""
+
+__version__ = "0.1.0"
