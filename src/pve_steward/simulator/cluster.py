@@ -1,0 +1,91 @@
+"""A cluster's whole state, with the look-ups that refuse as Proxmox does."""
+
+import uuid
+from datetime import UTC, tzinfo
+from random import Random
+from typing import Any
+
+from .clock import Clock
+from .errors import ApiError
+from .state.access import Access, builtin_roles
+from .state.backup_jobs import BackupJob
+from .state.guests import Guest
+from .state.ha import Ha
+from .state.nodes import Node
+from .state.replication import ReplicationJob
+from .state.storage import Storage, Volume
+from .tasks import Tasks
+
+
+class Cluster:
+    def __init__(self, version: int, seed: int, task_seconds: float, stats_lag: float) -> None:
+        self.version = version
+        self.task_seconds = task_seconds
+        self.stats_lag = stats_lag
+        self.random = Random(seed)
+        self.clock = Clock()
+        self.tasks = Tasks(self.clock, lambda: self.task_seconds)
+
+        self.name: str | None = "lab"  # None is a standalone node
+        self.quorate: bool | None = None  # None follows the nodes that are online
+        self.zone: tzinfo = UTC
+        self.nodes: dict[str, Node] = {}
+        self.guests: dict[int, Guest] = {}
+        self.storages: dict[str, Storage] = {}
+        self.backup_jobs: dict[str, BackupJob] = {}
+        self.replication: dict[str, ReplicationJob] = {}
+        self.ha = Ha()
+        self.access = Access(builtin_roles(version))
+        self.pools = self.access.pools
+        self.options: dict[str, Any] = {}  # datacenter.cfg
+        self.firewalls: dict[str, Any] = {}  # by "cluster", a node's name or a guest's ID as text
+        self.samples: dict[int, dict[str, Any]] = {}  # guests' last statistics, while they lag
+        self.sampled_at = 0.0
+
+    @property
+    def release(self) -> str:
+        return "9.2.11" if self.version >= 9 else "8.4.21"
+
+    @property
+    def has_quorum(self) -> bool:
+        if self.quorate is not None:
+            return self.quorate
+        return 2 * sum(node.online for node in self.nodes.values()) > len(self.nodes)
+
+    def check_quorum(self, lock: str | None = None, prefix: str = "") -> None:
+        """`lock` names the cluster lock that a write takes, such as file-user_cfg."""
+        if not self.has_quorum:
+            raise ApiError(f"{prefix}cfs-lock '{lock}' error: no quorum!" if lock else "cluster not ready - no quorum?")
+
+    def guest_on(self, node: str, kind: str, vmid: int) -> Guest:
+        guest = self.guests.get(vmid)
+        if not guest or (guest.node, guest.kind) != (node, kind):
+            folder = "qemu-server" if kind == "qemu" else "lxc"
+            raise ApiError(f"Configuration file 'nodes/{node}/{folder}/{vmid}.conf' does not exist")
+        return guest
+
+    def storage(self, name: str) -> Storage:
+        if name not in self.storages:
+            raise ApiError(f"storage '{name}' does not exist")
+        return self.storages[name]
+
+    def active_storage(self, node: str, name: str) -> Storage:
+        storage = self.storage(name)
+        storage.activate(node)
+        return storage
+
+    def volume(self, node: str, volid: str) -> Volume | None:
+        storage, _, name = volid.partition(":")
+        return self.storages[storage].on(node).get(name) if storage in self.storages else None
+
+    def pool_of(self, vmid: int) -> str | None:
+        return next((pool.name for pool in self.pools.values() if vmid in pool.vms), None)
+
+    def next_vmid(self) -> int:
+        return next(vmid for vmid in range(100, 101 + len(self.guests)) if vmid not in self.guests)
+
+    def new_mac(self) -> str:
+        return "BC:24:11:" + self.random.randbytes(3).hex(":").upper()
+
+    def new_uuid(self) -> str:
+        return str(uuid.UUID(bytes=self.random.randbytes(16), version=4))

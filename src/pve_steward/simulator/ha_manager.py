@@ -1,0 +1,7 @@
+"""The HA manager."""
+
+from .cluster import Cluster
+
+
+def wake(cluster: Cluster) -> None:
+    """Schedules a round."""

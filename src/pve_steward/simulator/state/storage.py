@@ -1,0 +1,114 @@
+"""Storages and their volumes."""
+
+import itertools
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
+from typing import Any
+
+from ..errors import ApiError
+
+TIB = 2**40
+FILE_TYPES = {"dir", "nfs", "cifs", "cephfs"}
+ALWAYS_SHARED = {"nfs", "cifs", "rbd", "cephfs", "iscsi", "iscsidirect", "zfs", "pbs"}
+
+
+@dataclass
+class Volume:
+    name: str  # the volume ID without its storage
+    content: str
+    format: str
+    size: int
+    ctime: int = 0
+    vmid: int | None = None
+    subtype: str | None = None  # of a backup: qemu or lxc
+    notes: str = ""
+    protected: bool = False
+    verification: str | None = None
+    guest_config: dict[str, Any] | None = None  # of a backup: what a restore brings back
+    base: str | None = None  # of a linked clone: the name of the template's volume
+
+
+@dataclass
+class Storage:
+    name: str
+    type: str = "dir"
+    content: list[str] = field(default_factory=list)
+    shared: bool = False
+    nodes: list[str] | None = None  # None is every node
+    enabled: bool = True
+    offline_on: set[str] = field(default_factory=set)  # nodes that cannot reach it
+    total: int = 4 * TIB
+    other_used: int = 0  # space taken by what is not listed
+    options: dict[str, Any] = field(default_factory=dict)  # the rest of its definition: path, prune-backups...
+    volumes: dict[str, dict[str, Volume]] = field(default_factory=dict)  # by node ("" if shared), then by name
+
+    def __post_init__(self) -> None:
+        self.shared = self.shared or self.type in ALWAYS_SHARED
+        if not self.content:
+            files = ["iso", "vztmpl", "backup", "snippets", "import"] if self.type in FILE_TYPES else []
+            self.content = ["backup"] if self.type == "pbs" else ["images", "rootdir", *files]
+
+    def on(self, node: str) -> dict[str, Volume]:
+        """The volumes that this node sees."""
+        return self.volumes.setdefault("" if self.shared else node, {})
+
+    def available_on(self, node: str) -> bool:
+        return self.enabled and (self.nodes is None or node in self.nodes)
+
+    def active_on(self, node: str) -> bool:
+        return self.available_on(node) and node not in self.offline_on
+
+    def used(self, node: str) -> int:
+        return min(self.total, self.other_used + sum(volume.size for volume in self.on(node).values()))
+
+    def check_enabled(self, node: str) -> None:
+        if not self.enabled:
+            raise ApiError(f"storage '{self.name}' is disabled")
+        if not self.available_on(node):
+            raise ApiError(f"storage '{self.name}' is not available on node '{node}'")
+
+    def activate(self, node: str) -> None:
+        self.check_enabled(node)
+        if node in self.offline_on and self.type == "dir":
+            raise ApiError(
+                f"unable to activate storage '{self.name}' - directory is expected to be a mount point "
+                f"but is not mounted: '{self.options.get('path', f'/mnt/{self.name}')}'"
+            )
+        if node in self.offline_on:
+            raise ApiError(f"storage '{self.name}' is not online")
+
+    def add(self, node: str, volume: Volume) -> str:
+        """Returns the volume ID."""
+        self.on(node)[volume.name] = volume
+        return f"{self.name}:{volume.name}"
+
+    def allocate(
+        self, node: str, vmid: int, size: int, content: str, ctime: float, format: str = "raw", suffix: str = ""
+    ) -> str:
+        """Makes a guest's disk, under the first free number unless `suffix` names it. Returns the volume ID."""
+        prefix = "vm"
+        if self.type not in FILE_TYPES:
+            prefix, format = ("subvol", "subvol") if (self.type, content) == ("zfspool", "rootdir") else ("vm", "raw")
+
+        def named(prefix: str, ending: str) -> str:
+            stem = f"{prefix}-{vmid}-{ending}"
+            return f"{vmid}/{stem}.{format}" if self.type in FILE_TYPES else stem
+
+        endings = (f"disk-{index}" for index in itertools.count())
+        taken = self.on(node)
+        ending = suffix or next(e for e in endings if named(prefix, e) not in taken and named("base", e) not in taken)
+        return self.add(node, Volume(named(prefix, ending), content, format, size, int(ctime), vmid))
+
+    def add_backup(
+        self, node: str, vmid: int, kind: str, ctime: float, size: int, zone: tzinfo = UTC, **fields: Any
+    ) -> Volume:
+        if self.type == "pbs":
+            group = "vm" if kind == "qemu" else "ct"
+            name = f"backup/{group}/{vmid}/{datetime.fromtimestamp(ctime, UTC):%Y-%m-%dT%H:%M:%SZ}"
+            format = f"pbs-{group}"
+        else:
+            format = fields.pop("format", "vma.zst" if kind == "qemu" else "tar.zst")
+            name = f"backup/vzdump-{kind}-{vmid}-{datetime.fromtimestamp(ctime, zone):%Y_%m_%d-%H_%M_%S}.{format}"
+        volume = Volume(fields.pop("name", name), "backup", format, size, int(ctime), vmid, kind, **fields)
+        self.add(node, volume)
+        return volume

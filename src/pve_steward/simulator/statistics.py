@@ -1,0 +1,86 @@
+"""The figures that nodes report, and how they lag and expire."""
+
+from typing import Any
+
+from .cluster import Cluster
+from .state.guests import Disk, Guest, properties
+from .state.nodes import Node
+
+SAMPLE_LIFETIME = 300
+
+
+def note_outages(cluster: Cluster) -> None:
+    for node in cluster.nodes.values():
+        node.offline_since = None if node.online else node.offline_since or cluster.clock.now()
+
+
+def sample_if_due(cluster: Cluster) -> bool:
+    if not cluster.stats_lag or cluster.clock.now() < cluster.sampled_at + cluster.stats_lag:
+        return False
+    cluster.sampled_at = cluster.clock.now()
+    cluster.samples = {vmid: guest_sample(cluster, guest) for vmid, guest in cluster.guests.items()}
+    return True
+
+
+def has_samples(cluster: Cluster, node: Node) -> bool:
+    return node.reports and (node.offline_since is None or cluster.clock.now() < node.offline_since + SAMPLE_LIFETIME)
+
+
+def guest_sample(cluster: Cluster, guest: Guest) -> dict[str, Any]:
+    """A guest's present figures, named as in /cluster/resources."""
+    is_vm, maxmem, maxdisk = guest.kind == "qemu", guest.memory, _boot_disk_size(guest)
+    uptime = max(1, int(cluster.clock.now() - guest.started)) if guest.running else 0
+    # Without a balloon device the host cannot see inside, and reports all memory as used.
+    load = 1 if is_vm and str(guest.config.get("balloon")) == "0" else guest.memory_load
+    sample = {
+        "status": "paused" if guest.running and guest.paused else guest.status,
+        "name": guest.name,
+        "template": int(guest.template),
+        "uptime": uptime,
+        "cpu": guest.cpu_load if uptime and not guest.paused else 0,
+        "maxcpu": guest.cpus,
+        "mem": int(maxmem * load) if uptime else 0,
+        "maxmem": maxmem,
+        "disk": int(maxdisk * guest.disk_load) if uptime and not is_vm else 0,
+        "maxdisk": maxdisk,
+        "netin": uptime * 5200,
+        "netout": uptime * 3100,
+        "diskread": uptime * 9000,
+        "diskwrite": uptime * 14000,
+    }
+    if cluster.version >= 9:
+        sample["memhost"] = sample["mem"] if is_vm else 0
+    return sample
+
+
+def reported_sample(cluster: Cluster, guest: Guest) -> dict[str, Any]:
+    """What the cluster believes of a guest, which may be old or nothing."""
+    if guest.sampled and has_samples(cluster, cluster.nodes[guest.node]):
+        sample = cluster.samples.get(guest.vmid) if cluster.stats_lag else guest_sample(cluster, guest)
+        if sample:
+            return sample
+    return {"status": "unknown"}
+
+
+def node_sample(cluster: Cluster, node: Node) -> dict[str, Any]:
+    """A node's present figures, named as in /cluster/resources."""
+    guests = [guest for guest in cluster.guests.values() if guest.node == node.name and guest.running]
+    return {
+        "uptime": max(1, int(cluster.clock.now() - node.booted)),
+        "cpu": min(1, node.idle_cpu + sum(guest.cpu_load * guest.cpus for guest in guests) / node.cpus),
+        "maxcpu": node.cpus,
+        "mem": min(node.memory, node.idle_memory + sum(int(guest.memory * guest.memory_load) for guest in guests)),
+        "maxmem": node.memory,
+        "disk": node.root_used,
+        "maxdisk": node.root_size,
+    }
+
+
+def _boot_disk_size(guest: Guest) -> int:
+    order = properties(guest.config.get("boot", "")).get("order", "").split(";")
+    for key in ("rootfs", *order, guest.config.get("bootdisk", "")):
+        if key in guest.config and not key.startswith("net"):
+            disk = Disk.parse(key, guest.config[key])
+            if not disk.is_cdrom:
+                return disk.size
+    return 0
