@@ -29,6 +29,7 @@ class Param:
     format: "str | Params | None" = None  # a name in FORMATS, or the keys of a property string
     bare: bool = False  # in a property string, the key whose name may be left out
     alias: str | None = None  # in a property string, another name for this key
+    names: str | None = None  # in a property string, the key that takes this alias as its value (virtio=<MAC>)
     items: "Param | None" = None
     versions: tuple[int, ...] = (8, 9)
 
@@ -46,6 +47,7 @@ class Rules(TypedDict, total=False):
     format: str | Params
     bare: bool
     alias: str
+    names: str
     versions: tuple[int, ...]
 
 
@@ -104,13 +106,17 @@ def parse_properties(keys: Params, text: str, name: str = "") -> dict[str, str]:
                 raise ApiError("value without key, but schema does not define a default key")
         elif not key or not value:
             raise ApiError("missing key in comma-separated list property")
+        if key in keys and (named := keys[key].names):
+            if named in found:
+                raise ApiError(f"key alias '{named}' is already defined")
+            found[named] = key
         if key in keys and (alias := keys[key].alias):
             key = alias
         if key in found:
             raise ApiError(f"duplicate key in comma-separated list property: {key}")
         found[key] = _TRUTH.get(value.lower(), value) if key in keys and keys[key].type == "boolean" else value
     if errors := _check_all(keys, found, f"{name}." if name else "")[1]:
-        raise ApiError("\n".join(["format error", *(f"{key}: {text.rstrip()}" for key, text in errors.items())]))
+        raise ApiError("\n".join(["format error", *(f"{key}: {text}" for key, text in errors.items())]))
     return found
 
 

@@ -12,6 +12,7 @@ class HaResource:
     error: bool = False
     failed_starts: int = 0
     move_to: str | None = None
+    unreachable: str | None = None  # the node that its last move failed to reach
     stop_timeout: int = 60
     activity: str | None = None  # the manager's state while one of its tasks runs
 

@@ -1,0 +1,1 @@
+"""What happens to guests, whether a request, the HA manager or a bulk action asked for it."""

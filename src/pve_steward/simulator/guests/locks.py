@@ -1,0 +1,37 @@
+"""A guest's two locks: the `lock` in its configuration, and the one on the file itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..errors import ApiError
+from ..state.guests import Guest
+from ..tasks import Steps, Task
+
+
+@contextmanager
+def locked(guest: Guest, reason: str) -> Iterator[None]:
+    guest.config["lock"] = reason
+    try:
+        yield
+    finally:
+        guest.config.pop("lock", None)
+
+
+def check_file_free(guest: Guest, why: str = "got timeout") -> None:
+    if guest.config_held:
+        vm_file, ct_file = (
+            f"/var/lock/qemu-server/lock-{guest.vmid}.conf",
+            f"/run/lock/lxc/pve-config-{guest.vmid}.lock",
+        )
+        raise ApiError(f"can't lock file '{vm_file if guest.kind == 'qemu' else ct_file}' - {why}")
+
+
+def wait_for_file(task: Task, guest: Guest) -> Steps:
+    if guest.config_held:
+        task.log.append("trying to acquire lock...")
+        try:
+            yield 1
+        except ApiError as interruption:
+            check_file_free(guest, interruption.message)
+            raise
+        check_file_free(guest)

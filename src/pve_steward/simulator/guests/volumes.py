@@ -1,0 +1,136 @@
+"""Making, copying and freeing the volumes behind guests' disks."""
+
+import itertools
+import re
+
+from ..cluster import Cluster
+from ..errors import ApiError, bad_param
+from ..formats import print_size
+from ..privileges import Rights
+from ..state.guests import Config, Disk, Guest, disks_of
+from ..state.storage import FILE_TYPES, Storage, Volume
+
+_COPY_ON_WRITE = {"lvmthin", "zfspool", "zfs", "rbd", "btrfs"}
+
+
+def storage_of(cluster: Cluster, disk: Disk) -> Storage:
+    return cluster.storage(str(disk.storage))
+
+
+def existing(cluster: Cluster, node: str, volid: str) -> Volume:
+    cluster.active_storage(node, volid.partition(":")[0])
+    volume = cluster.volume(node, volid)
+    if not volume:
+        raise ApiError(f"volume '{volid}' does not exist")
+    return volume
+
+
+def content_type(guest: Guest) -> str:
+    return "images" if guest.kind == "qemu" else "rootdir"
+
+
+def check_holds_disks(cluster: Cluster, guest: Guest, name: str) -> Storage:
+    storage = cluster.storage(name)
+    storage.check_enabled(guest.node)
+    if content_type(guest) not in storage.content:
+        what = "vm images" if guest.kind == "qemu" else "container directories"
+        raise bad_param("storage", f"storage '{name}' does not support {what}")
+    return storage
+
+
+def allocate(cluster: Cluster, guest: Guest, name: str, size: int, format: str = "raw", suffix: str = "") -> str:
+    storage = check_holds_disks(cluster, guest, name)
+    storage.activate(guest.node)
+    # A linked clone's volume has its base in front, so look at how the names end.
+    taken = " ".join(volume.name for volume in storage.on(guest.node).values() if volume.vmid == guest.vmid)
+    endings = (f"disk-{index}" for index in itertools.count())
+    suffix = suffix or next(ending for ending in endings if not re.search(rf"-{guest.vmid}-{ending}\b", taken))
+    if storage.type == "lvm" and size > storage.total - storage.used(guest.node):
+        raise ApiError(
+            f"lvcreate '{name}/vm-{guest.vmid}-{suffix}' error:   Volume group \"{name}\" has insufficient free space"
+        )
+    return storage.allocate(guest.node, guest.vmid, size, content_type(guest), cluster.clock.now(), format, suffix)
+
+
+def copy_disk(cluster: Cluster, owner: Guest, disk: Disk, storage: str | None, format: str | None = None) -> str:
+    """Gives `owner` a new volume like this disk's, and returns the drive string for it."""
+    format = format or ("qcow2" if disk.volid.endswith(".qcow2") else "raw")
+    suffix = "cloudinit" if disk.is_cloudinit else ""
+    return disk.text(allocate(cluster, owner, storage or str(disk.storage), disk.size, format, suffix))
+
+
+def rename(cluster: Cluster, node: str, volid: str, name: str) -> str:
+    storage = cluster.storage(volid.partition(":")[0])
+    volume = existing(cluster, node, volid)
+    del storage.on(node)[volume.name]
+    volume.name = name
+    return storage.add(node, volume)
+
+
+def free(cluster: Cluster, guest: Guest, volid: str) -> None:
+    """Only a guest's own volumes are ever destroyed with it."""
+    volume = cluster.volume(guest.node, volid)
+    if volume and volume.vmid == guest.vmid and volume.content != "backup":
+        del cluster.storage(volid.partition(":")[0]).on(guest.node)[volume.name]
+
+
+def all_disks(guest: Guest) -> list[Disk]:
+    """Those of its snapshots and pending changes too, each volume once."""
+    configs = [*(snapshot.config for snapshot in guest.snapshots.values()), guest.pending, guest.config]
+    return list({disk.volid: disk for config in configs for disk in disks_of(config)}.values())
+
+
+def free_all(cluster: Cluster, guest: Guest) -> None:
+    for disk in all_disks(guest):
+        free(cluster, guest, disk.volid)
+
+
+def keep_as_unused(cluster: Cluster, guest: Guest, disk: Disk) -> None:
+    volume = cluster.volume(guest.node, disk.volid)
+    if disk.is_cloudinit:
+        free(cluster, guest, disk.volid)
+    elif disk.is_image and volume and volume.vmid == guest.vmid and all(d.volid != disk.volid for d in guest.disks):
+        key = next(key for index in itertools.count() if (key := f"unused{index}") not in guest.config)
+        guest.config[key] = disk.volid
+
+
+def set_size(cluster: Cluster, guest: Guest, disk: Disk, size: int) -> None:
+    existing(cluster, guest.node, disk.volid).size = size
+    guest.config[disk.key] = disk.text(size=print_size(size))
+
+
+def has_feature(cluster: Cluster, disk: Disk, feature: str) -> bool:
+    if not disk.storage:
+        return False
+    kind = storage_of(cluster, disk).type
+    if feature == "snapshot":
+        return kind in _COPY_ON_WRITE or disk.volid.endswith(".qcow2")
+    if feature == "clone":
+        return kind in _COPY_ON_WRITE | FILE_TYPES and bool(re.search(r"[:/]base(vol)?-[^/]+$", disk.volid))
+    return True
+
+
+def data_disks(config: Config) -> list[Disk]:
+    """The attached disks that snapshots, clones and templates cover."""
+    return [disk for disk in disks_of(config) if not (disk.is_cdrom or disk.is_unused or disk.key == "vmstate")]
+
+
+def check_access(cluster: Cluster, rights: Rights, is_root: bool, node: str, volid: str) -> None:
+    if volid.startswith("/"):
+        if not is_root:
+            raise ApiError(
+                "Only root can pass arbitrary filesystem paths. at /usr/share/perl5/PVE/Storage.pm line 651."
+            )
+        return
+    path = f"/storage/{cluster.storage(volid.partition(':')[0]).name}"
+    volume = cluster.volume(node, volid)
+    if rights.has(path, "Datastore.Allocate"):
+        return
+    if volume and volume.vmid and volume.content == "backup":
+        rights.require(path, "Datastore.AllocateSpace")
+        rights.require(f"/vms/{volume.vmid}", "VM.Backup")
+    elif volume and volume.vmid:
+        rights.require(path, "Datastore.Audit")
+        rights.require(f"/vms/{volume.vmid}", "VM.Config.Disk")
+    else:
+        rights.require(path, "Datastore.AllocateSpace", "Datastore.Audit", any_of=True)
