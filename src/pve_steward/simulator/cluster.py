@@ -9,6 +9,7 @@ from .clock import Clock
 from .errors import ApiError
 from .state.access import Access, builtin_roles
 from .state.backup_jobs import BackupJob
+from .state.extras import Ceph, Firewall, Peak, RemoteFile
 from .state.guests import Guest
 from .state.ha import Ha
 from .state.nodes import Node
@@ -38,7 +39,14 @@ class Cluster:
         self.access = Access(builtin_roles(version))
         self.pools = self.access.pools
         self.options: dict[str, Any] = {}  # datacenter.cfg
-        self.firewalls: dict[str, Any] = {}  # by "cluster", a node's name or a guest's ID as text
+        self.firewalls: dict[str, Firewall] = {}  # by "cluster", a node's name or a guest's ID as text
+        self.backup_failures: dict[int, str] = {}  # by guest, the error that each of its backups ends with
+        self.peaks: list[Peak] = []
+        self.ceph: Ceph | None = None
+        self.remote_files: dict[str, RemoteFile] = {}  # by URL; any other URL is a sound file
+        self.metric_servers: dict[str, dict[str, Any]] = {}
+        self.acme_accounts: dict[str, str] = {}  # each one's contact address
+        self.acme_plugins: dict[str, dict[str, Any]] = {"standalone": {"type": "standalone"}}
         self.samples: dict[int, dict[str, Any]] = {}  # guests' last statistics, while they lag
         self.sampled_at = 0.0
 

@@ -1,6 +1,7 @@
 """Users, groups, tokens, roles, ACLs and pools."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 ROOT = "root@pam"
 
@@ -13,6 +14,7 @@ class User:
     expire: int = 0
     groups: list[str] = field(default_factory=list)
     details: dict[str, str] = field(default_factory=dict)  # comment, email...
+    second_factors: list[str] = field(default_factory=list)  # such as totp; listed, but a login is not asked for one
 
 
 @dataclass
@@ -58,6 +60,7 @@ class Access:
     tokens: dict[str, Token] = field(default_factory=dict)
     acls: list[Acl] = field(default_factory=list)
     pools: dict[str, Pool] = field(default_factory=dict)
+    realms: dict[str, dict[str, Any]] = field(default_factory=lambda: {"pam": {"type": "pam"}, "pve": {"type": "pve"}})
     tickets: dict[str, tuple[str, float]] = field(default_factory=dict)  # each one's user and time of issue
 
 

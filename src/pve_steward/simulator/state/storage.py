@@ -9,6 +9,8 @@ from ..errors import ApiError
 
 TIB = 2**40
 FILE_TYPES = {"dir", "nfs", "cifs", "cephfs"}
+THIN_TYPES = {"lvmthin", "zfspool", "rbd"}
+THIN_FILL = 0.4  # how much of a thin disk is written, unless its volume says
 ALWAYS_SHARED = {"nfs", "cifs", "rbd", "cephfs", "iscsi", "iscsidirect", "zfs", "pbs"}
 
 
@@ -26,6 +28,8 @@ class Volume:
     verification: str | None = None
     guest_config: dict[str, Any] | None = None  # of a backup: what a restore brings back
     base: str | None = None  # of a linked clone: the name of the template's volume
+    used: int | None = None  # the space it takes, if not the usual
+    encrypted: str | None = None  # on a backup server: the key's fingerprint
 
 
 @dataclass
@@ -39,6 +43,7 @@ class Storage:
     offline_on: set[str] = field(default_factory=set)  # nodes that cannot reach it
     total: int = 4 * TIB
     other_used: int = 0  # space taken by what is not listed
+    growth_per_day: int = 0  # in its usage history
     options: dict[str, Any] = field(default_factory=dict)  # the rest of its definition: path, prune-backups...
     volumes: dict[str, dict[str, Volume]] = field(default_factory=dict)  # by node ("" if shared), then by name
 
@@ -59,7 +64,51 @@ class Storage:
         return self.available_on(node) and node not in self.offline_on
 
     def used(self, node: str) -> int:
-        return min(self.total, self.other_used + sum(volume.size for volume in self.on(node).values()))
+        return min(self.total, self.other_used + sum(map(self.space_of, self.on(node).values())))
+
+    def space_of(self, volume: Volume) -> int:
+        if volume.used is not None:
+            return volume.used
+        return int(volume.size * THIN_FILL) if self.type in THIN_TYPES else volume.size
+
+    def definition(self) -> dict[str, Any]:
+        """As /storage shows it. What its type requires and `options` lacks is made up from its name."""
+        path, host = f"/mnt/pve/{self.name}", "192.0.2.50"
+        usual = {
+            "dir": {"path": f"/mnt/{self.name}"},
+            "nfs": {"path": path, "server": host, "export": f"/export/{self.name}"},
+            "cifs": {"path": path, "server": host, "share": self.name},
+            "cephfs": {"path": path},
+            "lvm": {"vgname": self.name},
+            "lvmthin": {"vgname": "pve", "thinpool": "data" if self.name == "local-lvm" else self.name},
+            "zfspool": {"pool": self.name},
+            "rbd": {"pool": self.name},
+            "pbs": {"server": host, "datastore": self.name, "username": "backup@pbs"},
+        }
+        settings = {
+            "nodes": ",".join(self.nodes or ()),
+            "shared": int(self.shared),
+            "disable": int(not self.enabled),
+        }
+        return (
+            {"storage": self.name, "type": self.type, "content": ",".join(self.content)}
+            | usual.get(self.type, {})
+            | {key: value for key, value in settings.items() if value}
+            | self.options
+        )
+
+    def path_of(self, name: str) -> str:
+        """Where a node finds a volume."""
+        config = self.definition()
+        if self.type in FILE_TYPES:
+            folder, _, file = name.rpartition("/")
+            folders = {"backup": "dump", "iso": "template/iso", "vztmpl": "template/cache"}
+            disks = f"images/{folder.rpartition('/')[2]}"
+            return f"{config['path']}/{disks if folder[:1].isdigit() else folders.get(folder, folder)}/{file}"
+        if self.type == "pbs":
+            return f"pbs://{config['username']}@{config['server']}:{config['datastore']}/{name.partition('/')[2]}"
+        root = {"zfspool": "/dev/zvol/", "rbd": "rbd:"}.get(self.type, "/dev/")
+        return f"{root}{config.get('pool') or config.get('vgname')}/{name.rpartition('/')[2]}"
 
     def check_enabled(self, node: str) -> None:
         if not self.enabled:

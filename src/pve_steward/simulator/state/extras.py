@@ -1,0 +1,35 @@
+"""Firewalls, Ceph, load peaks, and the files that nodes can download."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Firewall:
+    options: dict[str, Any] = field(default_factory=dict)
+    rules: list[dict[str, Any]] = field(default_factory=list)
+    log: list[tuple[float, str]] = field(default_factory=list)  # when, and what: "policy DROP: IN=fwbr100i0 ..."
+
+
+@dataclass
+class Ceph:
+    checks: dict[str, tuple[str, str]] = field(default_factory=dict)  # "OSD_DOWN": ("HEALTH_WARN", "1 osds down")
+    osds: int = 6
+    osds_down: int = 0
+
+
+@dataclass
+class Peak:
+    """A stretch of history with other figures than usual. A guest's CPU peak shows on its node too."""
+
+    subject: int | str  # a guest's ID or a node's name
+    start: float
+    seconds: float
+    values: dict[str, float]  # by field of the history, such as cpu or iowait
+
+
+@dataclass
+class RemoteFile:
+    size: int = 600 * 2**20
+    checksum: str | None = None  # None matches any
+    status: str = "200 OK"
