@@ -9,6 +9,7 @@ from . import ha_manager, statistics
 from .cluster import Cluster
 from .faults import Fault
 from .formats import print_size
+from .guests import volumes
 from .state.access import Acl, Pool, Token, User
 from .state.guests import Config, Guest, Snapshot
 from .state.ha import HaResource
@@ -105,6 +106,7 @@ class Simulator(Cluster):
         guest.config = {k: int(v) if isinstance(v, bool) else v for k, v in merged.items() if v is not None}
         if guest.template:
             guest.status = "stopped"
+            guest.config |= volumes.as_base_images(self, guest)
         self.guests[guest.vmid] = guest
         if pool:
             self.pools.setdefault(pool, Pool(pool)).vms.append(guest.vmid)

@@ -17,6 +17,15 @@ def locked(guest: Guest, reason: str) -> Iterator[None]:
         guest.config.pop("lock", None)
 
 
+@contextmanager
+def holding_file(guest: Guest) -> Iterator[None]:
+    guest.config_held = True
+    try:
+        yield
+    finally:
+        guest.config_held = False
+
+
 def check_file_free(guest: Guest, why: str = "got timeout") -> None:
     if guest.config_held:
         vm_file, ct_file = (

@@ -7,9 +7,9 @@ from ..statistics import node_sample
 from ..tasks import Steps, Task
 from . import pending
 from .keys import family
-from .locks import wait_for_file
+from .locks import holding_file, locked, wait_for_file
 from .network import nics
-from .volumes import existing, free
+from .volumes import allocate, data_disks, existing, free
 
 SECONDS_PER_STEP = 10  # a timeout of this many seconds lasts one `task_seconds`
 _QEMU_FAILED = "start failed: QEMU exited with code 1"
@@ -70,17 +70,28 @@ def shut_down(cluster: Cluster, task: Task, guest: Guest, timeout: int, force: b
     if guest.running and not skiplock:
         guest.check_unlocked()
     deaf = guest.running and guest.ignores_shutdown
-    guest.config_held = True
-    try:
+    with holding_file(guest):
         yield timeout / SECONDS_PER_STEP if deaf else 1
-    finally:
-        guest.config_held = False
     if deaf and not force:
         raise ApiError("VM quit/powerdown failed - got timeout" if guest.kind == "qemu" else "container did not stop")
     if deaf and guest.kind == "qemu":
         task.log.append("VM quit/powerdown failed - terminating now with SIGTERM")
     if guest.running:
         halt(cluster, guest)
+
+
+def state_storage(guest: Guest) -> str:
+    first = next((disk.storage for disk in data_disks(guest.config) if disk.storage), "local")
+    return str(guest.config.get("vmstatestorage", first))
+
+
+def hibernate(cluster: Cluster, guest: Guest, storage: str) -> Steps:
+    guest.check_unlocked()
+    with locked(guest, "suspending"):
+        yield 1
+    state = allocate(cluster, guest, storage, 2 * guest.memory, suffix="state-suspend")
+    guest.config |= {"lock": "suspended", "vmstate": state}
+    guest.status, guest.paused = "stopped", False
 
 
 def _missing_bridge(cluster: Cluster, guest: Guest) -> str | None:

@@ -59,7 +59,7 @@ def copy_disk(cluster: Cluster, owner: Guest, disk: Disk, storage: str | None, f
     return disk.text(allocate(cluster, owner, storage or str(disk.storage), disk.size, format, suffix))
 
 
-def rename(cluster: Cluster, node: str, volid: str, name: str) -> str:
+def _rename(cluster: Cluster, node: str, volid: str, name: str) -> str:
     storage = cluster.storage(volid.partition(":")[0])
     volume = existing(cluster, node, volid)
     del storage.on(node)[volume.name]
@@ -134,3 +134,23 @@ def check_access(cluster: Cluster, rights: Rights, is_root: bool, node: str, vol
         rights.require(f"/vms/{volume.vmid}", "VM.Config.Disk")
     else:
         rights.require(path, "Datastore.AllocateSpace", "Datastore.Audit", any_of=True)
+
+
+def as_base_images(cluster: Cluster, guest: Guest) -> Config:
+    """Renames a template's volumes as the bases of linked clones, and returns the drive strings for them."""
+    changed = {}
+    for disk in data_disks(guest.config):
+        if disk.storage and storage_of(cluster, disk).type in _COPY_ON_WRITE | FILE_TYPES:
+            name = re.sub(r"(^|/)vm-", r"\1base-", disk.volid.partition(":")[2]).replace("subvol-", "basevol-")
+            changed[disk.key] = disk.text(_rename(cluster, guest.node, disk.volid, name))
+    return changed
+
+
+def link_disk(cluster: Cluster, owner: Guest, disk: Disk) -> str:
+    """Like `copy_disk`, for a volume that leans on a template's. Thin LVM needs no base once it is made."""
+    copy = Disk.parse(disk.key, copy_disk(cluster, owner, disk, None, "qcow2"))
+    if storage_of(cluster, disk).type == "lvmthin":
+        return copy.text()
+    base = disk.volid.partition(":")[2]
+    existing(cluster, owner.node, copy.volid).base = base
+    return copy.text(_rename(cluster, owner.node, copy.volid, f"{base}/{copy.volid.partition(':')[2]}"))

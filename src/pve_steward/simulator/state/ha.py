@@ -52,3 +52,10 @@ class Ha:
     def managing(self, sid: str) -> HaResource | None:
         resource = self.resources.get(sid)
         return resource if resource and resource.state != "ignored" else None
+
+    def forget(self, sid: str) -> None:
+        self.resources.pop(sid, None)
+        for rule in list(self.rules.values()):
+            rule.resources = ",".join(each for each in rule.resources.split(",") if each != sid)
+            if not rule.resources:
+                del self.rules[rule.name]

@@ -4,9 +4,8 @@ from ... import ha_manager
 from ...call import Call
 from ...errors import ApiError, NotSimulated, bad_param
 from ...formats import STORAGE
-from ...guests import power, volumes
+from ...guests import power
 from ...guests.keys import family
-from ...guests.locks import locked
 from ...params import boolean, integer
 from ...state.access import ROOT
 from ...state.guests import Guest
@@ -176,23 +175,13 @@ def suspend(call: Call) -> Task:
             "save/restore their internal state"
         )
     call.rights.require(f"/vms/{guest.vmid}", "VM.Config.Disk")
-    storage = call.get("statestorage") or state_storage(guest)
+    storage = call.get("statestorage") or power.state_storage(guest)
     call.rights.require(f"/storage/{storage}", "Datastore.AllocateSpace")
 
     def hibernate(task: Task) -> Steps:
-        _check_lock(call, guest)
-        with locked(guest, "suspending"):
-            yield 1
-        state = volumes.allocate(call.sim, guest, storage, 2 * guest.memory, suffix="state-suspend")
-        guest.config |= {"lock": "suspended", "vmstate": state}
-        guest.status, guest.paused = "stopped", False
+        yield from power.hibernate(call.sim, guest, storage)
 
     return call.task("qmsuspend", guest.vmid, hibernate)
-
-
-def state_storage(guest: Guest) -> str:
-    first = next((disk.storage for disk in volumes.data_disks(guest.config) if disk.storage), "local")
-    return str(guest.config.get("vmstatestorage", first))
 
 
 @guest_route("POST", "/status/resume", "Let a paused or hibernated {guest} go on.", "VM.PowerMgmt", qemu=SKIPLOCK)

@@ -11,7 +11,6 @@ from ...params import boolean, choice, required, string
 from ...state.guests import Config, Guest, Snapshot
 from ...tasks import Steps, Task
 from . import guest_route
-from .power import state_storage
 
 SNAPNAME = string("Name of a snapshot.", format="pve-configid", max_length=40)
 _NAMED = {"snapname": required(SNAPNAME)}
@@ -81,7 +80,9 @@ def create(call: Call) -> Task:
         with_memory = bool(call.get("vmstate")) and guest.running
         if with_memory:
             size = 2 * guest.memory
-            config["vmstate"] = volumes.allocate(call.sim, guest, state_storage(guest), size, suffix=f"state-{name}")
+            config["vmstate"] = volumes.allocate(
+                call.sim, guest, power.state_storage(guest), size, suffix=f"state-{name}"
+            )
         taken, parent = int(call.sim.clock.now()), guest.config.get("parent")
         guest.snapshots[name] = Snapshot(taken, config, call.get("description", ""), parent, with_memory)
         guest.config["parent"] = name
