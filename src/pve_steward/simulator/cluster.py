@@ -2,6 +2,7 @@
 
 import uuid
 from datetime import UTC, tzinfo
+from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -23,6 +24,7 @@ class Cluster:
         self.version = version
         self.task_seconds = task_seconds
         self.stats_lag = stats_lag
+        self.seed = seed
         self.random = Random(seed)
         self.clock = Clock()
         self.tasks = Tasks(self.clock, lambda: self.task_seconds)
@@ -40,6 +42,7 @@ class Cluster:
         self.pools = self.access.pools
         self.options: dict[str, Any] = {}  # datacenter.cfg
         self.firewalls: dict[str, Firewall] = {}  # by "cluster", a node's name or a guest's ID as text
+        self.schema_file: Path | str | None = None  # served as the API schema instead of our own
         self.backup_failures: dict[int, str] = {}  # by guest, the error that each of its backups ends with
         self.peaks: list[Peak] = []
         self.ceph: Ceph | None = None
