@@ -1,7 +1,13 @@
 """Proxmox's retention arithmetic: which backups of one guest a `prune-backups` policy keeps."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime, tzinfo
+
+from .errors import ApiError
+from .params import FORMATS, boolean, integer, parse_properties, string
+from .state.storage import Storage, Volume
+from .volume_names import STANDARD_BACKUP
 
 # In the order of the passes, each with the format that names a backup's period.
 PERIODS = {
@@ -12,13 +18,25 @@ PERIODS = {
     "keep-monthly": "%Y%m",
     "keep-yearly": "%Y",
 }
+_KEYS = {"keep-all": boolean("Keep everything.")} | dict.fromkeys(PERIODS, integer("How many to keep.", minimum=0))
+POLICY = string("Retention, such as keep-last=3,keep-weekly=4.", format="prune-backups")
+
+
+def parse_policy(text: str) -> dict[str, int]:
+    policy = {key: int(value) for key, value in parse_properties(_KEYS, text, "prune-backups").items()}
+    if policy.get("keep-all") and any(policy.get(key) for key in PERIODS):
+        raise ApiError("keep-all cannot be set together with other options.")
+    return policy
+
+
+FORMATS["prune-backups"] = parse_policy
 
 
 def keeps_all(policy: Mapping[str, int]) -> bool:
     return bool(policy.get("keep-all")) or not any(policy.values())
 
 
-def marks(times: Sequence[int], policy: Mapping[str, int], zone: tzinfo) -> list[str]:
+def _mark_group(times: Sequence[int], policy: Mapping[str, int], zone: tzinfo) -> list[str]:
     """`keep` or `remove` for each backup time. Of two equal times, the one given first counts as newer."""
     if keeps_all(policy):
         return ["keep"] * len(times)
@@ -39,3 +57,41 @@ def marks(times: Sequence[int], policy: Mapping[str, int], zone: tzinfo) -> list
             marked[index] = "remove" if period in taken else "keep"
             taken.add(period)
     return [marked.get(index, "remove") for index in range(len(times))]
+
+
+def marks(
+    storage: Storage, node: str, policy: Mapping[str, int], zone: tzinfo, vmid: int | None, kind: str | None
+) -> list[tuple[Volume, str]]:
+    """Each backup on a storage, or those of one guest or kind, with what pruning would do to it."""
+    backups = [
+        volume
+        for _, volume in sorted(storage.on(node).items())
+        if volume.content == "backup" and vmid in (None, volume.vmid) and kind in (None, volume.subtype)
+    ]
+    marked = {}
+    groups = defaultdict(list)
+    for volume in backups:
+        if volume.protected:
+            marked[volume.name] = "protected"
+        elif is_renamed(storage, volume):
+            marked[volume.name] = "renamed"
+        else:
+            groups[volume.subtype, volume.vmid].append(volume)
+    for group in groups.values():
+        names, times = [volume.name for volume in group], [volume.ctime for volume in group]
+        marked.update(zip(names, _mark_group(times, policy, zone), strict=True))
+    return [(volume, marked[volume.name]) for volume in backups]
+
+
+def is_renamed(storage: Storage, backup: Volume) -> bool:
+    return storage.type != "pbs" and not STANDARD_BACKUP.fullmatch(backup.name)
+
+
+def prune(
+    storage: Storage, node: str, policy: Mapping[str, int], zone: tzinfo, vmid: int | None, kind: str | None
+) -> list[str]:
+    """Removes what the policy does not keep. Returns a log line for each."""
+    names = [volume.name for volume, mark in marks(storage, node, policy, zone, vmid, kind) if mark == "remove"]
+    for name in names:
+        del storage.on(node)[name]
+    return [f"removing backup '{storage.name}:{name}'" for name in names]

@@ -30,6 +30,7 @@ class Volume:
     base: str | None = None  # of a linked clone: the name of the template's volume
     used: int | None = None  # the space it takes, if not the usual
     encrypted: str | None = None  # on a backup server: the key's fingerprint
+    checksum: str | None = None  # of a download; None matches any
 
 
 @dataclass
