@@ -14,6 +14,7 @@ from urllib.parse import unquote, unquote_plus
 
 import msgspec
 
+from . import apidoc
 from .auth import authenticate
 from .call import Call, Download, Reply
 from .errors import ApiError, NotSimulated, bad_param, denied
@@ -48,6 +49,7 @@ class Response:
     reason: str
     body: bytes = b""
     content_type: str | None = None
+    always_gzip: bool = False
     _packed: dict[str, bytes] = field(default_factory=dict)
 
     def encode(self, request: Request) -> tuple[list[tuple[str, str]], bytes]:
@@ -57,7 +59,8 @@ class Response:
             headers.append(("Content-Type", self.content_type))
         body = self.body
         coding = next((c for c in ("gzip", "deflate") if c in request.headers.get("accept-encoding", "")), None)
-        if coding and len(body) > 1024:
+        coding = "gzip" if self.always_gzip else coding if len(body) > 1024 else None
+        if coding:
             if coding not in self._packed:
                 self._packed[coding] = gzip.compress(body, 1) if coding == "gzip" else zlib.compress(body, 1)
             body = self._packed[coding]
@@ -169,8 +172,8 @@ def _outside_the_api(sim: Simulator, request: Request) -> Response | None:
         return bare(501, "for data too large")
     if request.body and media not in ("", "application/json", "application/x-www-form-urlencoded"):
         return bare(506, f"upload 'Content-Type '{media}' not implemented")
-    if path in sim.static_files:
-        return Response(200, "OK", sim.static_files[path], "application/javascript")
+    if path in sim.static_files or path == apidoc.PATH:
+        return Response(200, "OK", sim.static_files.get(path) or apidoc.script(sim), "application/javascript")
     if not path.startswith("/api2"):
         return bare(500, f"no such file '{path}'")
     if path == "/api2":
@@ -203,6 +206,7 @@ def _dispatch(call: Call, request: Request, received: Received) -> Response:
         if isinstance(result, Task):
             result = received.upid = result.upid
         response = _success(result)
+        response.always_gzip = route.path == "/nodes/{node}/journal"
         if route.cacheable and sim.reuse_answers:
             sim.answers[key] = (sim.clock.now(), response)
     received.acted = True

@@ -1,14 +1,14 @@
 """HA resources, and what the manager is doing."""
 
-import hashlib
 import time
 from typing import Any
 
 from .. import ha_manager
 from ..call import Call
+from ..editing import check_digest, digest_of, edited
 from ..errors import ApiError
 from ..formats import DELETE, DIGEST, NODE, pattern_format
-from ..params import Params, boolean, choice, integer, required, split_list, string
+from ..params import Params, boolean, choice, integer, required, string
 from ..privileges import needs
 from ..routing import route
 from ..state.ha import HaResource
@@ -31,10 +31,6 @@ _OPTIONS: Params = {
 _STATE: Params = {"state": choice("started stopped enabled disabled ignored", "What HA is to maintain.")}
 
 
-def digest_of(section: object) -> str:
-    return hashlib.sha1(repr(section).encode()).hexdigest()
-
-
 def groups_migrated(call: Call) -> bool:
     return call.sim.version >= 9 and not call.sim.ha.groups
 
@@ -43,7 +39,7 @@ def _sid(call: Call) -> str:
     if not call["sid"].isdigit():
         return str(call["sid"])
     if int(call["sid"]) not in call.sim.guests:
-        raise ApiError(f"unable do detect SID from VMID - VM/CT {call['sid']} does not exist")
+        raise ApiError(f"unable to detect SID from VMID - VM/CT {call['sid']} does not exist")
     return call.sim.guests[int(call["sid"])].sid
 
 
@@ -53,13 +49,15 @@ def _resource(call: Call, prefix: str = "") -> HaResource:
     return call.sim.ha.resources[sid]
 
 
+def _settings(call: Call) -> dict[str, dict[str, Any]]:
+    resources = call.sim.ha.resources
+    return {sid: {"sid": sid, "type": sid[:2], "state": each.state} | each.options for sid, each in resources.items()}
+
+
 def _rows(call: Call) -> dict[str, dict[str, Any]]:
-    rows = {
-        sid: {"sid": sid, "type": sid[:2], "state": each.state} | each.options
-        for sid, each in call.sim.ha.resources.items()
-    }
-    digest = digest_of(rows)
-    return {sid: row | {"digest": digest} for sid, row in rows.items()}
+    settings = _settings(call)
+    digest = digest_of(settings)
+    return {sid: row | {"digest": digest} for sid, row in settings.items()}
 
 
 def _configure(call: Call, resource: HaResource, prefix: str) -> None:
@@ -70,9 +68,7 @@ def _configure(call: Call, resource: HaResource, prefix: str) -> None:
         if group not in call.sim.ha.groups:
             raise ApiError(f"{prefix}HA group '{group}' does not exist")
     resource.state = call.get("state", resource.state).replace("enabled", "started")
-    resource.options |= {key: call[key] for key in _OPTIONS if key in call.params}
-    for key in split_list(call.get("delete")):
-        resource.options.pop(key, None)
+    resource.options = edited(call, resource.options, _OPTIONS)
 
 
 @route("GET", "/cluster/ha/resources", "List the guests under HA.", READ, {"type": _TYPE}, returns="array")
@@ -108,14 +104,9 @@ def update_resource(call: Call) -> None:
     resource = _resource(call, prefix)
     if call.get("state") != "disabled":
         ha_manager.check_not_failed(resource)
-    check_digest(call, _rows(call)[resource.sid]["digest"], prefix)
+    check_digest(call, _settings(call))
     _configure(call, resource, prefix)
     resource.error, resource.failed_starts = False, 0
-
-
-def check_digest(call: Call, digest: str, prefix: str) -> None:
-    if call.get("digest", digest) != digest:
-        raise ApiError(f"{prefix}detected modified configuration - file changed by other user? Try again.")
 
 
 @route("DELETE", "/cluster/ha/resources/{sid}", "Take a guest out of HA. It keeps running.", WRITE, _SID)

@@ -4,12 +4,13 @@ from dataclasses import asdict, fields, replace
 from typing import Any, TypeVar
 
 from ..call import Call
+from ..editing import check_digest, digest_of
 from ..errors import ApiError, bad_param
 from ..formats import DELETE, DIGEST, pattern_format
 from ..params import MISSING, Params, boolean, choice, required, split_list, string
 from ..routing import route
 from ..state.ha import HaGroup, HaRule
-from .ha import COMMENT, MIGRATED, READ, WRITE, check_digest, digest_of, groups_migrated
+from .ha import COMMENT, MIGRATED, READ, WRITE, groups_migrated
 
 Entry = TypeVar("Entry", HaGroup, HaRule)
 
@@ -92,7 +93,7 @@ def add_group(call: Call) -> None:
 def update_group(call: Call) -> None:
     groups = _groups(call, "update group")
     call.sim.check_quorum("domain-ha", "update group failed: ")
-    check_digest(call, digest_of(groups), "update group failed: ")
+    check_digest(call, groups)
     groups[call["group"]] = _edited(call, groups[call["group"]])
 
 
@@ -168,7 +169,7 @@ def add_rule(call: Call) -> None:
 
 @route("PUT", "/cluster/ha/rules/{rule}", "Change an HA rule.", WRITE, {**_RULE, **_EDIT}, versions=(9,))
 def update_rule(call: Call) -> None:
-    check_digest(call, digest_of(call.sim.ha.rules), "update ha rule failed: ")
+    check_digest(call, call.sim.ha.rules)
     _save_rule(call, _edited(call, _rule(call)), "update")
 
 

@@ -3,10 +3,11 @@
 from typing import Any
 
 from ..call import Call, Reply
+from ..editing import edited
 from ..errors import ApiError, bad_param
 from ..formats import DELETE, LIMIT, NODE, START, VMID
 from ..guests import volumes
-from ..params import Params, boolean, choice, number, required, split_list, string
+from ..params import Params, boolean, choice, number, required, string
 from ..routing import route
 from ..schedule import next_run
 from ..state.replication import ReplicationJob
@@ -49,9 +50,7 @@ def _configure(call: Call, job: ReplicationJob) -> None:
         raise bad_param(
             "schedule", f"invalid format - invalid calendar event '{call['schedule']}' - {error}\n"
         ) from None
-    job.options |= {key: call[key] for key in _OPTIONS if key in call.params}
-    for key in split_list(call.get("delete")):
-        job.options.pop(key, None)
+    job.options = edited(call, job.options, _OPTIONS)
 
 
 def _row(call: Call, job: ReplicationJob) -> dict[str, Any]:

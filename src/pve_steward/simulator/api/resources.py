@@ -59,12 +59,14 @@ def _pool_rows(call: Call, guests: list[Row]) -> Iterator[Row]:
 
 def _storage_rows(call: Call) -> Iterator[Row]:
     for name, storage in call.sim.storages.items():
+        shared_use = storage.used(call.local_node) if storage.shared else None
         for node in call.sim.nodes.values():
             if storage.available_on(node.name) and call.rights.has(f"/storage/{name}", "Datastore.Audit"):
                 row: Row = {"id": f"storage/{node.name}/{name}", "type": "storage", "storage": name, "node": node.name}
                 row |= {"plugintype": storage.type, "content": ",".join(storage.content), "shared": int(storage.shared)}
                 if storage.active_on(node.name) and has_samples(call.sim, node):
-                    yield row | {"status": "available", "disk": storage.used(node.name), "maxdisk": storage.total}
+                    used = storage.used(node.name) if shared_use is None else shared_use
+                    yield row | {"status": "available", "disk": used, "maxdisk": storage.total}
                 else:
                     yield row | {"status": "unknown"}
 

@@ -54,7 +54,11 @@ def migrate(cluster: Cluster, task: Task, guest: Guest, how: Migration) -> Steps
     try:
         _check_possible(cluster, guest, how)
     except ApiError as error:
-        log(f"ERROR: migration aborted (duration 00:00:00): {error.message}")
+        cause = error.message
+        if cause.startswith("can't migrate local disk"):
+            log(cause)
+            cause = f"Problem found while scanning volumes - can't migrate {guest.label} - check log"
+        log(f"ERROR: migration aborted (duration 00:00:00): {cause}")
         raise ApiError("migration aborted") from None
     if restarts:
         log(f"shutdown CT {guest.vmid}")
@@ -89,7 +93,8 @@ def _check_possible(cluster: Cluster, guest: Guest, how: Migration) -> None:
     for disk in volumes.all_disks(guest):
         if disk.volid.startswith("/") and disk.options.get("shared") != "1":
             if guest.kind == "lxc":
-                raise ApiError(f"cannot migrate local bind mount point '{disk.key}'")
+                type = "device" if disk.volid.startswith("/dev/") else "bind"
+                raise ApiError(f"cannot migrate local {type} mount point '{disk.key}'")
             raise ApiError(f"can't migrate local disk '{disk.volid}': local file/device")
         if disk.storage:
             name = how.storage_for(disk) if disk in local else disk.storage

@@ -128,5 +128,12 @@ def _check_container_can_run(cluster: Cluster, task: Task, guest: Guest) -> None
     for disk in guest.disks:
         if disk.storage and not disk.is_unused:
             existing(cluster, guest.node, disk.volid)
-    if bridge := _missing_bridge(cluster, guest):
-        raise ApiError(f"bridge '{bridge}' does not exist")
+    if _missing_bridge(cluster, guest):
+        # The hook that fails knows the bridge's name, but the task's log does not get it.
+        task.log += [
+            "run_buffer: 571 Script exited with status 2",
+            "lxc_create_network_priv: 3466 Success - Failed to create network device",
+            "lxc_spawn: 1847 Failed to create the network",
+            f'__lxc_start: 2114 Failed to spawn container "{guest.vmid}"',
+        ]
+        raise ApiError(f"startup for container '{guest.vmid}' failed")

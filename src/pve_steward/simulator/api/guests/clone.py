@@ -12,7 +12,7 @@ from ...params import boolean, choice, required, string
 from ...state.guests import DISK_KEY, Config, Disk, Guest, disks_of
 from ...tasks import Steps, Task
 from . import guest_route
-from .create import BWLIMIT, may_allocate, new_identity, under_construction
+from .create import CT_BWLIMIT, VM_BWLIMIT, may_allocate, new_identity, under_construction
 from .snapshots import SNAPNAME, snapshot_named
 
 FORMAT = {"format": choice("raw qcow2 vmdk", "Image format, on file storage.")}
@@ -25,7 +25,6 @@ _NAME = string("Name of the clone.", format="dns-name")
     "Copy a {guest}, or make a linked clone of a template.",
     "VM.Clone",
     {
-        **BWLIMIT,
         "newid": required(VMID),
         "full": boolean("Copy the disks; the default for all but templates."),
         "description": string("Notes for the clone."),
@@ -34,8 +33,8 @@ _NAME = string("Name of the clone.", format="dns-name")
         "storage": STORAGE,
         "target": NODE,
     },
-    qemu={"name": _NAME, **FORMAT},
-    lxc={"hostname": _NAME},
+    qemu={**VM_BWLIMIT, "name": _NAME, **FORMAT},
+    lxc={**CT_BWLIMIT, "hostname": _NAME},
 )
 def clone(call: Call) -> Task:
     sim, newid = call.sim, call["newid"]

@@ -175,7 +175,7 @@ def _check_consistent(guest: Guest, changes: Config) -> None:
     if guest.kind == "lxc":
         if "unprivileged" in changes and changes["unprivileged"] != guest.flag("unprivileged"):
             raise ApiError("unable to modify read-only option: 'unprivileged'")
-        for key in ("hostname", "memory", "rootfs"):
+        for key in ("memory", "rootfs", "ostype"):
             if changes.get(key, "") is None:
                 raise ApiError(f"unable to delete required option '{key}'")
     elif changes.get("balloon") or changes.get("memory"):

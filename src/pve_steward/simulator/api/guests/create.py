@@ -4,21 +4,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ...call import Call
-from ...errors import ApiError, bad_param, denied
+from ...errors import ApiError, NotSimulated, bad_param, denied
 from ...formats import POOL, STORAGE, VMID
 from ...guests import network, power, settings, volumes
 from ...guests.keys import KEYS, family
 from ...guests.locks import locked
-from ...params import Params, boolean, integer, required, string
+from ...params import Params, boolean, integer, number, required, string
 from ...routing import route
 from ...state.guests import DISK_KEY, Config, Disk, Guest, disks_of
 from ...state.ha import HaResource
 from ...state.storage import Volume
 from ...tasks import Steps, Task
 
-BWLIMIT = {"bwlimit": integer("Cap on the transfer rate, in KiB/s.", minimum=0)}
+_RATE = "Cap on the transfer rate, in KiB/s."
+VM_BWLIMIT, CT_BWLIMIT = {"bwlimit": integer(_RATE, minimum=0)}, {"bwlimit": number(_RATE, minimum=0)}
 _PARAMS: Params = {
-    **BWLIMIT,
     "vmid": required(VMID),
     "pool": POOL,
     "storage": STORAGE,
@@ -63,6 +63,7 @@ def new_identity(call: Call) -> Config:
     "all",
     {
         **KEYS["qemu"],
+        **VM_BWLIMIT,
         **_PARAMS,
         "archive": string("The backup to restore.", max_length=255),
         "import-working-storage": STORAGE,
@@ -101,6 +102,7 @@ def create_vm(call: Call) -> Task:
     "all",
     {
         **KEYS["lxc"],
+        **CT_BWLIMIT,
         **_PARAMS,
         "ostemplate": string("The template, or the backup to restore.", required=True, max_length=255),
         "restore": boolean("Treat `ostemplate` as a backup."),
@@ -194,10 +196,10 @@ def _task(
 def _restore(call: Call, guest: Guest, replaced: Guest | None, volid: str, values: Config, refusal: str) -> Task:
     volumes.check_access(call.sim, call.rights, call.is_root, guest.node, volid)
     backup = volumes.existing(call.sim, guest.node, volid)
+    if backup.content != "backup" or backup.subtype not in (guest.kind, None, "unknown"):
+        raise NotSimulated("restoring from what is no backup of this kind of guest")
 
     def build(task: Task) -> None:
-        if backup.subtype not in (guest.kind, None, "unknown"):
-            raise ApiError(f"ERROR: file '{backup.name}' is no backup of this kind of guest")
         saved = _saved_config(backup, guest)
         guest.config |= {key: value for key, value in saved.items() if not DISK_KEY.fullmatch(key)}
         for disk in disks_of(saved):

@@ -12,11 +12,10 @@ from ...tasks import Steps, Task
 from . import SKIPLOCK, guest_route
 from .clone import FORMAT
 from .config import DIGEST, check_digest
-from .create import BWLIMIT
+from .create import CT_BWLIMIT, VM_BWLIMIT
 
 _MOVE = {
     **DIGEST,
-    **BWLIMIT,
     "storage": STORAGE,
     "delete": boolean("Destroy the old volume, not keep it as unused."),
     "target-vmid": VMID,
@@ -74,7 +73,7 @@ def resize(call: Call) -> Task:
     "/move_disk",
     "Move a VM's disk to another storage.",
     "VM.Config.Disk",
-    {**_MOVE, **FORMAT, "disk": _disk_key("qemu", unused=True)},
+    {**_MOVE, **VM_BWLIMIT, **FORMAT, "disk": _disk_key("qemu", unused=True)},
     kinds=("qemu",),
 )
 @guest_route(
@@ -82,7 +81,7 @@ def resize(call: Call) -> Task:
     "/move_volume",
     "Move a container's volume to another storage.",
     "VM.Config.Disk",
-    {**_MOVE, "volume": _disk_key("lxc", unused=True)},
+    {**_MOVE, **CT_BWLIMIT, "volume": _disk_key("lxc", unused=True)},
     kinds=("lxc",),
 )
 def move(call: Call) -> Task:

@@ -13,7 +13,7 @@ from ...routing import route
 from ...state.guests import Disk, Guest
 from ...tasks import Steps, Task
 from . import guest_route
-from .create import BWLIMIT
+from .create import CT_BWLIMIT, VM_BWLIMIT
 from .power import configured
 
 _MAPPING = string("A storage for all local disks, or source:target pairs.", format="storage-pair-list")
@@ -52,14 +52,16 @@ def start_migration(call: Call, guest: Guest, how: migration.Migration) -> Task:
     "/migrate",
     "Move a {guest} to another node.",
     "VM.Migrate",
-    {**BWLIMIT, "target": required(NODE), "online": boolean("Move it while it runs.")},
+    {"target": required(NODE), "online": boolean("Move it while it runs.")},
     qemu={
+        **VM_BWLIMIT,
         "targetstorage": _MAPPING,
         "with-local-disks": boolean("Copy local disks while it runs."),
         "with-conntrack-state": boolean("Carry the firewall's connection table over.", versions=(9,)),
         "force": boolean("Move it despite local devices; root@pam only."),
     },
     lxc={
+        **CT_BWLIMIT,
         "target-storage": _MAPPING,
         "restart": boolean("Stop it, move it and start it again."),
         "timeout": integer("Seconds to wait for the shutdown."),
