@@ -54,3 +54,26 @@ def log_in(call: Call) -> dict[str, Any]:
     cap = {area: {each: 1 for each in held if each.startswith(starts)} for area, starts in _CAPABILITIES.items()}
     answer = {"username": name, "ticket": ticket, "CSRFPreventionToken": csrf_token(ticket), "cap": cap}
     return answer | ({"clustername": sim.name} if sim.name else {})
+
+
+@route(
+    "PUT",
+    "/access/password",
+    "Change a user's password.",
+    "all",
+    {
+        "userid": string("Whose password.", required=True, max_length=64),
+        "password": string("The new one.", required=True, max_length=64),
+        "confirmation-password": string("The caller's own, unless that is root@pam.", max_length=64),
+    },
+    tokens=False,
+)
+def change_password(call: Call) -> None:
+    users, userid = call.sim.access.users, call["userid"]
+    if userid != call.user:
+        call.rights.require("/access/groups", "User.Modify")
+    if not call.is_root and call.get("confirmation-password") != users[call.user].password:
+        raise ApiError("invalid credentials", 403)
+    if userid not in users:
+        raise ApiError(f"no such user ('{userid}')")
+    users[userid].password = call["password"]

@@ -40,6 +40,7 @@ _DRIVE: Params = {
     **{key + burst: number() if key[0] == "m" else integer() for key in THROTTLES for burst in ("", "_max")},
     **{f"{key.removeprefix('m')}_max_length": integer(minimum=1) for key in THROTTLES},
     **dict.fromkeys(("bps", "bps_rd", "bps_wr"), integer()),
+    **{f"{key}_length": integer(alias=f"{key}_max_length") for key in ("bps_rd", "bps_wr", "iops_rd", "iops_wr")},
     "aio": choice("native threads io_uring"),
     "cache": choice("none writethrough writeback unsafe directsync"),
     "discard": choice("ignore on"),
