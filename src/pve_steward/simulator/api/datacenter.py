@@ -8,8 +8,8 @@ from ..call import Call
 from ..editing import check_digest, digest_of, each, edited, given
 from ..errors import ApiError, bad_param
 from ..formats import DELETE, DIGEST, NODE
-from ..params import boolean, choice, integer, required, split_list, string
-from ..privileges import needs
+from ..params import Params, boolean, choice, integer, required, split_list, string
+from ..privileges import Needs, needs
 from ..routing import route
 from ..state.guests import properties
 from ..tasks import Task
@@ -120,13 +120,13 @@ def metric_server(call: Call) -> dict[str, Any]:
     return _entry(call, call.sim.metric_servers, "status server entry '{}' does not exist")
 
 
-@route(
-    "POST",
-    "/cluster/metrics/server/{id}",
-    "Add a metric server.",
-    _MODIFY,
-    _METRIC_SERVER | {"id": _NAME, "type": choice("graphite influxdb opentelemetry", "Its kind.", required=True)},
-)
+def _new_metric_server(types: str) -> tuple[str, str, str, Needs, Params]:
+    params = _METRIC_SERVER | {"id": _NAME, "type": choice(types, "Its kind.", required=True)}
+    return "POST", "/cluster/metrics/server/{id}", "Add a metric server.", _MODIFY, params
+
+
+@route(*_new_metric_server("graphite influxdb"), versions=(8,))
+@route(*_new_metric_server("graphite influxdb opentelemetry"), versions=(9,))
 def add_metric_server(call: Call) -> None:
     if call["id"] in call.sim.metric_servers:
         raise ApiError(f"Metric server '{call['id']}' already exists")

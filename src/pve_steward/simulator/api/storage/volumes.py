@@ -27,10 +27,18 @@ _MISSING = {
 }
 
 
-def _row(storage: Storage, volume: Volume) -> dict[str, Any]:
+def _content(call: Call, volume: Volume) -> str:
+    """A disk counts as a container's only while a container has its ID."""
+    if volume.content not in ("images", "rootdir"):
+        return volume.content
+    owner = call.sim.guests.get(volume.vmid or 0)
+    return "rootdir" if owner and owner.kind == "lxc" else "images"
+
+
+def _row(call: Call, storage: Storage, volume: Volume) -> dict[str, Any]:
     row: dict[str, Any] = {
         "volid": volume_names.listed_id(storage, volume.name),
-        "content": volume.content,
+        "content": _content(call, volume),
         "format": volume.format,
         "size": volume.size,
         "ctime": volume.ctime,
@@ -77,9 +85,9 @@ def content(call: Call) -> list[dict[str, Any]]:
         return True
 
     return [
-        _row(storage, volume)
+        _row(call, storage, volume)
         for name, volume in sorted(storage.on(call.node.name).items())
-        if volume.content in kinds and vmid in (None, volume.vmid) and (sees_all or visible(name))
+        if _content(call, volume) in kinds and vmid in (None, volume.vmid) and (sees_all or visible(name))
     ]
 
 
