@@ -27,3 +27,6 @@ pin: .venv/installed-dev
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install -q -r requirements-dev.txt
 	touch $@
+
+test-external: .venv/installed-dev
+	$(BIN)/pytest -q -m external

@@ -1,6 +1,103 @@
+import os
+from contextlib import AsyncExitStack
+from types import SimpleNamespace
+
 import pytest
+from mcp import Client
+
+from pve_steward.server.assembly import build_toolbox
+from pve_steward.server.mcp_server import build_server
+from pve_steward.simulator import presets
+from pve_steward.simulator.https import serve
+from tests.api_schema import violations
+from tests.harness import Assistant, settings_for
+from tests.shared import SHARED
 
 
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(autouse=True)
+def private_home(monkeypatch, tmp_path):
+    """No test, and no process that one starts, sees the developer's own cluster or state."""
+    for name in list(os.environ):
+        if name.startswith(("PROXMOX_", "PVE_STEWARD_")):
+            monkeypatch.delenv(name)
+    for name in ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / "home" / name.lower()))
+
+
+@pytest.fixture
+def sim():
+    """The demo cluster on version 9. `simulator/presets.py` says what is in it."""
+    return presets.build("demo")
+
+
+@pytest.fixture
+def witnessed(request):
+    """Simulators whose requests must all be simulated, and valid under Proxmox's own schema."""
+    simulators = []
+    yield simulators
+    if request.node.get_closest_marker("invalid_requests") or not (SHARED.exists() or os.environ.get("CI") == "true"):
+        return
+    for each in simulators:
+        assert not each.unsimulated
+        sent = {(r.method, r.path, repr(r.params)): r for r in each.requests if not r.path.startswith("/pve-docs")}
+        assert not [bad for r in sent.values() for bad in violations(each.version, r.method, r.path, r.params)]
+
+
+@pytest.fixture
+async def connect(tmp_path, witnessed):
+    """`await connect(sim, target={...}, person=Person(True), era="legacy", access="read")` gives an Assistant.
+
+    Access is full and approval is by phrase unless said. For several clusters, pass {name: sim} and {name: settings}.
+    """
+    async with AsyncExitStack() as stack:
+
+        async def connect(sims, target=None, person=None, era="auto", **settings):
+            several = isinstance(sims, dict)
+            sims, own = (sims, target or {}) if several else ({"lab": sims}, {"lab": target or {}})
+            witnessed.extend(sims.values())
+            written = settings_for(tmp_path / "state", {name: own.get(name, {}) for name in sims}, **settings)
+            toolbox = build_toolbox(written, {name: each.transport() for name, each in sims.items()})
+            stack.push_async_callback(toolbox.gate.close)
+            client = Client(build_server(toolbox), mode=era, elicitation_callback=person, validate_tool_results=False)
+            await stack.enter_async_context(client)
+            return Assistant(client, (await client.list_tools()).tools, toolbox)
+
+        yield connect
+
+
+@pytest.fixture
+async def assistant(connect, sim):
+    return await connect(sim)
+
+
+@pytest.fixture
+async def https(tmp_path, witnessed):
+    """`served = await https(sim)` serves it on loopback. `served.environment` points a process at it."""
+    async with AsyncExitStack() as stack:
+
+        async def https(sim):
+            witnessed.append(sim)
+            directory = tmp_path / f"tls{len(witnessed)}"
+            directory.mkdir()
+            served = await stack.enter_async_context(serve(sim, directory=directory))
+            environment = {
+                "PROXMOX_URL": served.url,
+                "PROXMOX_TOKEN_ID": presets.TOKEN_ID,
+                "PROXMOX_TOKEN_SECRET": presets.TOKEN_SECRET,
+                "PROXMOX_FINGERPRINT": served.fingerprint,
+                "PVE_STEWARD_STATE_DIR": str(tmp_path / "state"),
+            }
+            return SimpleNamespace(
+                url=served.url,
+                port=served.port,
+                fingerprint=served.fingerprint,
+                ca_file=served.ca_file,
+                environment=environment,
+            )
+
+        yield https

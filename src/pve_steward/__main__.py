@@ -1,0 +1,3 @@
+from pve_steward.cli.main import main
+
+main()

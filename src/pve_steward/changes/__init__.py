@@ -1,0 +1,1 @@
+"""The gate: plan, policy, approval, recheck, record, run, verify, record."""

@@ -1,0 +1,50 @@
+"""Who is calling, and how this call can reach their person."""
+
+import getpass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from pve_steward.config.settings import Grant
+
+Answer = Literal["yes", "no", "dismissed"]
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    grant: Grant
+
+
+def local_caller() -> Caller:
+    """Whoever started the process. The settings alone limit them."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = "unnamed"  # A container may run under a number that has no account.
+    return Caller(f"local:{user}", Grant(access="full"))
+
+
+@dataclass(frozen=True)
+class Question:
+    plan_id: str
+    text: str
+    seconds: float
+
+
+class AskLater(Exception):
+    """Raised by an `ask` whose protocol ends the call with the question. The answer comes to `Gate.answer`."""
+
+    def __init__(self, question: Question) -> None:
+        self.question = question
+
+
+@dataclass(frozen=True)
+class Session:
+    caller: Caller
+    client: str
+    """The program that the call came through, for the audit trail."""
+    ask: Callable[[Question], Awaitable[Answer]] | None = None
+    progress: Callable[[int, int, str], Awaitable[None]] | None = None
+    command_line: bool = False
+    assume_yes: bool = False

@@ -1,0 +1,97 @@
+"""Keeps jobs running beyond the calls that started them, and takes over those whose process died."""
+
+import asyncio
+import contextlib
+import time
+from typing import TYPE_CHECKING
+
+from pve_steward.changes.audit import AuditTrail
+from pve_steward.changes.callers import Session
+from pve_steward.changes.link import Link
+from pve_steward.changes.outcome import tally
+from pve_steward.changes.records import JobRecord, Records
+from pve_steward.changes.review import Review
+from pve_steward.changes.runner import Runner
+from pve_steward.errors import StewardError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+PROGRESS_SECONDS = 0.25
+HEARTBEAT_SECONDS = 5
+
+
+class Jobs:
+    def __init__(self, records: Records, audit: AuditTrail, links: dict[str, Link]) -> None:
+        self._records = records
+        self._audit = audit
+        self._links = links
+        self._running: dict[str, tuple[Runner, asyncio.Task[None]]] = {}
+        self._claimed_ids: dict[str, set[int]] = {name: set() for name in links}
+
+    def own(self, job_id: str) -> "BaseFileLock | None":
+        """A process holds this lock while it runs the job. The system frees it however the process ends."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self._records.store.private_folder("locks") / job_id, blocking=False, thread_local=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            return None
+        except OSError as error:
+            raise StewardError("store_unavailable", f"Cannot lock a job: {error}.", "Check the state folder.") from None
+        return lock
+
+    def start(self, job: JobRecord, review: Review, lock: "BaseFileLock", *, settle: bool = False) -> None:
+        runner = Runner(job, review, self._links[job.target], self._records, self._audit, self._claimed_ids[job.target])
+        task = asyncio.create_task(runner.settle() if settle else runner.run(), name="settle" if settle else "run")
+        self._running[job.id] = runner, task
+
+        def release(_: object) -> None:
+            del self._running[job.id]
+            lock.release()
+
+        task.add_done_callback(release)
+
+    def live(self, job_id: str) -> JobRecord | None:
+        return self._running[job_id][0].job if job_id in self._running else None
+
+    def adopt(self, job: JobRecord, review: Review) -> JobRecord:
+        """Settles a job that nobody runs any more, or looks again at an unknown outcome. Nothing is replayed."""
+        if job.status in ("running", "unknown") and job.id not in self._running and (lock := self.own(job.id)):
+            job = self._records.job(job.id) or job
+            self.start(job, review, lock, settle=True)
+        return self.live(job.id) or job
+
+    def is_settling(self, job_id: str) -> bool:
+        return job_id in self._running and self._running[job_id][1].get_name() == "settle"
+
+    def halt(self, job_id: str) -> None:
+        if job_id in self._running:
+            self._running[job_id][0].halted = True
+
+    async def wait(self, job: JobRecord, seconds: float, session: Session) -> JobRecord:
+        deadline, told, told_at = time.monotonic() + seconds, -1, 0.0
+        while (job.id in self._running or job.status == "running") and (left := deadline - time.monotonic()) > 0:
+            if job.id in self._running:
+                await asyncio.wait([self._running[job.id][1]], timeout=min(left, PROGRESS_SECONDS))
+            else:
+                await asyncio.sleep(min(left, PROGRESS_SECONDS))
+                job = self._records.job(job.id) or job
+            ended = sum(step.status not in ("waiting", "sending", "running") for step in job.progress)
+            if session.progress and (ended != told or time.monotonic() - told_at > HEARTBEAT_SECONDS):
+                told, told_at = ended, time.monotonic()
+                await session.progress(ended, len(job.progress), tally(job))
+        return job
+
+    async def drain(self, seconds: float | None) -> None:
+        """Lets jobs finish. What is still running afterwards is left for the next process to settle."""
+        tasks = [task for _, task in self._running.values()]
+        if tasks:
+            try:
+                await asyncio.wait(tasks, timeout=seconds)
+            finally:
+                for task in tasks:
+                    task.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.gather(*tasks, return_exceptions=True)

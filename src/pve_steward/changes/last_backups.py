@@ -1,0 +1,80 @@
+"""Guards a guest's last backup on a storage, whichever tool would delete it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pve_steward.changes.facts import Observation
+from pve_steward.changes.plan import Plan, Step
+from pve_steward.changes.reach import STORAGE_PATH
+from pve_steward.cluster.ids import is_backup, owner_of, volume_name
+from pve_steward.cluster.inventory import Inventory
+from pve_steward.errors import StewardError, some
+from pve_steward.proxmox.failures import not_proxmox
+from pve_steward.proxmox.paths import node_of
+
+
+class Deletion(NamedTuple):
+    listing: str
+    storage: str
+    name: str
+
+    @property
+    def vmid(self) -> int | None:
+        return owner_of(self.name)
+
+    @property
+    def group(self) -> str:
+        return f"{self.listing} {self.vmid}"
+
+
+def deletion_in(step: Step) -> Deletion | None:
+    found = STORAGE_PATH.fullmatch(step.path) if step.method == "DELETE" else None
+    if not found or not found["volume"] or not is_backup(found["volume"]):
+        return None
+    return Deletion(step.path[: found.start("volume") - 1], found["storage"], volume_name(found["volume"]))
+
+
+async def find_survivors(plan: Plan, inventory: Inventory, seen: Observation) -> tuple[dict[str, list[str]], list[str]]:
+    """The backups that each guest keeps where the plan deletes some of them, and warnings for those left with none."""
+    deletions = [deletion for step in plan.steps if (deletion := deletion_in(step))]
+    shared = {storage.storage for storage in inventory.storages if storage.shared}
+
+    def place(deletion: Deletion) -> str:
+        """A shared storage is the same one through every node."""
+        return deletion.storage if deletion.storage in shared else f"{deletion.storage} on {node_of(deletion.listing)}"
+
+    doomed = {(place(deletion), deletion.name) for deletion in deletions}
+    kept: defaultdict[tuple[str, int | None], list[str]] = defaultdict(list)
+    for where, listing in {place(deletion): deletion.listing for deletion in deletions}.items():
+        for name in _by_name(await seen.read(listing, {"content": "backup"})):
+            if (where, name) not in doomed:
+                kept[where, owner_of(name)].append(name)
+    owned = [deletion for deletion in deletions if deletion.vmid is not None]
+    emptied: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for deletion in owned:
+        if not kept[place(deletion), deletion.vmid]:
+            guest = inventory.by_id.get(deletion.vmid or 0)
+            emptied[place(deletion)][guest.label if guest else str(deletion.vmid)] = None
+    warnings = [f"Leaves {some(labels, 40)} with no backup on {where}." for where, labels in emptied.items()]
+    if warnings and not plan.include_last:
+        raise StewardError("last_backup", f"Refused: {' '.join(warnings)}", "Pass include_last=true if that is meant.")
+    return {deletion.group: kept[place(deletion), deletion.vmid] for deletion in owned}, warnings
+
+
+async def what_changed(deletion: Deletion, survivors: Sequence[str], seen: Observation) -> str | None:
+    """Why this backup must not be deleted after all."""
+    listed = _by_name(await seen.read(deletion.listing, {"content": "backup", "vmid": deletion.vmid}))
+    if deletion.name not in listed:
+        return "the backup is not there, or the token cannot see it"
+    if listed[deletion.name].get("protected") not in (None, 0, "0", ""):
+        return "the backup is protected"
+    if lost := [name for name in survivors if name not in listed]:
+        return f"{some(lost, 2)}, which was to stay, is gone"
+    return None
+
+
+def _by_name(rows: Any) -> dict[str, dict[str, Any]]:
+    if not isinstance(rows, list) or not all(isinstance(row, dict) and "volid" in row for row in rows):
+        raise not_proxmox("a backup listing without volumes")
+    return {volume_name(str(row["volid"])): row for row in rows}

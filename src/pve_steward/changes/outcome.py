@@ -1,0 +1,114 @@
+"""How a plan or a job is shown, to a model and to the person who approves it."""
+
+from collections import Counter
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from pve_steward.changes.plan import Progress, Reviewed, Step
+from pve_steward.changes.records import JobRecord
+from pve_steward.cluster.units import one_line
+from pve_steward.config.settings import Risk
+from pve_steward.errors import shorten
+
+Status = Literal[
+    "planned", "needs_confirmation", "declined", "unchanged", "running", "done", "failed", "partial", "unknown"
+]
+FAILED: tuple[Status, ...] = ("failed", "partial", "unknown")
+SHOWN_STEPS = 10
+SHOWN_PROBLEMS = 50
+SHOWN_WARNINGS = 20
+SHOWN_RESULTS = 50
+
+
+class Change(Struct, omit_defaults=True):
+    status: Status
+    summary: str
+    risk: Risk
+    steps: list[str]
+    plan_id: str | None = None
+    confirm: str | None = None
+    job_id: str | None = None
+    next: str | None = None
+    result: dict[str, Any] = {}
+    warnings: list[str] = []
+    error: dict[str, str] | None = None
+
+
+def phrase_of(reviewed: Reviewed) -> str:
+    return one_line(reviewed.plan.summary)
+
+
+def of_plan(status: Status, reviewed: Reviewed, plan_id: str | None = None, **fields: Any) -> Change:
+    plan = reviewed.plan
+    steps = _capped([step.summary for step in plan.steps], SHOWN_STEPS, f'get_job("{plan_id}") lists them')
+    warnings = _capped(plan.warnings, SHOWN_WARNINGS, "narrow the selection to see them")
+    return Change(
+        status, phrase_of(reviewed), reviewed.risk, steps, plan_id, result=plan.facts, warnings=warnings, **fields
+    )
+
+
+def question_text(reviewed: Reviewed, target: str) -> str:
+    """Each line starts with our own words, so nothing from the cluster can pose as one."""
+    plan = reviewed.plan
+    steps = _capped([step.summary for step in plan.steps], 25, "`pve-steward approve` shows all")
+    lines = [
+        f"Approve this {reviewed.risk} change on {target}: {phrase_of(reviewed)}?",
+        *(f"- {step}" for step in steps),
+        *(f"Note: {warning}" for warning in _capped(plan.warnings, SHOWN_WARNINGS, "see the plan")),
+    ]
+    return "\n".join(lines)
+
+
+def of_job(job: JobRecord) -> Change:
+    plan = job.reviewed.plan
+    pairs = list(zip(plan.steps, job.progress, strict=True))
+    problems = [(step, progress) for step, progress in pairs if progress.status in ("failed", "unknown")]
+    rest = [_line(step, progress) for step, progress in pairs if progress.status not in ("failed", "unknown")]
+    more = f'get_job("{job.id}") lists them'
+    steps = _capped([_line(*pair) for pair in problems], SHOWN_PROBLEMS, more) + _capped(rest, SHOWN_STEPS, more)
+    # The plan's warnings stay: where no approval was needed, this is the first time that they are shown.
+    warnings = _capped(plan.warnings, SHOWN_WARNINGS, "narrow the selection to see them")
+    change = Change(job.status, phrase_of(job.reviewed), job.reviewed.risk, steps, job_id=job.id, warnings=warnings)
+    change.result = result_of(job)
+    if job.status == "running":
+        change.next = f'{tally(job)}. get_job("{job.id}", wait_seconds=45) follows it.'
+    elif job.status in FAILED:
+        first = problems[0][1] if problems else Progress(code="cancelled", detail="Not all steps were sent.")
+        change.error = {
+            "code": first.code,
+            "message": f"{tally(job)}. {first.detail}" if len(pairs) > 1 else first.detail,
+            "retry": "no" if job.status == "unknown" else "after_fix",
+            "next": first.next or f'control_job("{job.id}", "retry") plans what is left.',
+        }
+    return change
+
+
+def tally(job: JobRecord) -> str:
+    counts = Counter(progress.status for progress in job.progress)
+    return ", ".join(f"{total} {status}" for status, total in counts.items())
+
+
+def result_of(job: JobRecord) -> dict[str, Any]:
+    # The plan's figures say what was intended, which only a finished job bears out.
+    result = dict(job.reviewed.plan.facts) if job.status == "done" else {}
+    joined: dict[str, list[Any]] = {}
+    for progress in job.progress:
+        for name, value in progress.result.items():
+            if isinstance(value, list):
+                joined.setdefault(name, []).extend(value)
+            else:
+                result[name] = value
+    for name, values in joined.items():
+        more = len(values) - SHOWN_RESULTS
+        result[name] = [*values[:SHOWN_RESULTS], f"… and {more} more"] if more > 0 else values
+    return result
+
+
+def _line(step: Step, progress: Progress) -> str:
+    return f"{progress.status}: {step.summary}" + (f": {progress.detail}" if progress.detail else "")
+
+
+def _capped(lines: list[str], limit: int, where: str) -> list[str]:
+    shown = [shorten(one_line(line), 2000 if len(lines) < 5 else 400) for line in lines[:limit]]
+    return [*shown, f"… and {len(lines) - limit} more; {where}"] if len(lines) > limit else shown

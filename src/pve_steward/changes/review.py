@@ -1,0 +1,154 @@
+"""Holds a plan against the policy and against the cluster: when it is made, and again before each step."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from pve_steward.changes import last_backups
+from pve_steward.changes.facts import MISSING, Observation
+from pve_steward.changes.plan import GUEST_PATH, LATE_DIGEST, Plan, Reviewed, SeenGuest, Step
+from pve_steward.changes.policy import Policy, check_access, out_of_scope
+from pve_steward.changes.reach import Reach, reach_of
+from pve_steward.changes.risk import effect_of, highest, pattern
+from pve_steward.cluster.guests import macs_of
+from pve_steward.cluster.ids import id_is_free
+from pve_steward.cluster.inventory import Inventory, read_inventory
+from pve_steward.cluster.scope import ScopedInventory
+from pve_steward.cluster.view import Cluster, node_offline
+from pve_steward.errors import StewardError
+from pve_steward.proxmox.failures import not_proxmox
+
+MAX_STEPS = 25_000
+TAKES_GUEST_DIGEST = pattern(r"G/(config|resize|move_disk|move_volume)")
+
+
+def stale(reason: str) -> StewardError:
+    return StewardError("plan_stale", f"Not sent: {reason}.", "Look at the present state, and plan it again.")
+
+
+def identity_of(config: dict[str, Any]) -> str:
+    """What tells a guest from a later one with the same ID."""
+    marks = [config.get(key) for key in ("name", "hostname", "smbios1", "meta")]
+    return hashlib.sha256(repr([marks, macs_of(config)]).encode()).hexdigest()[:16]
+
+
+def config_path_of(step: Step) -> str | None:
+    found = GUEST_PATH.match(step.path)
+    return f"{found[0]}/config" if found else None
+
+
+async def read_guest_config(path: str, seen: Observation) -> dict[str, Any]:
+    config = await seen.read(path, {})
+    if config is MISSING:
+        raise stale(f"guest {path.split('/')[4]} was moved or deleted")
+    if not isinstance(config, dict):
+        raise not_proxmox(f"{path} is not an object")
+    return config
+
+
+class Review:
+    """One caller's plan on one cluster."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.policy = Policy(cluster.access, cluster.target.commands)
+
+    async def admit(self, plan: Plan) -> Reviewed:
+        """Judges a new plan, and notes what it rests on."""
+        if len(plan.steps) > MAX_STEPS:
+            raise StewardError("too_large", f"A plan has at most {MAX_STEPS} steps.", "Select fewer guests at a time.")
+        seen = Observation(self.cluster.api)
+        reaches = await self.judge(plan.steps, await self.cluster.scoped(), seen)
+        whole = (await self.cluster.scoped()).whole
+        named = sorted({vmid for reach in reaches for vmid in reach.guests} - self.policy.created.keys())
+        configs = dict(zip(named, await asyncio.gather(*(self._config(id, whole, seen) for id in named)), strict=True))
+        if renamed := self._with_live_names(whole, configs):
+            await self.judge(plan.steps, ScopedInventory(self.cluster.scope, renamed), seen)
+        guests = {
+            vmid: SeenGuest(whole.by_id[vmid].path("config"), config.get("digest"), identity_of(config))
+            for vmid, config in configs.items()
+        }
+        _check_basis(plan, guests)
+        survivors, warnings = await last_backups.find_survivors(plan, whole, seen)
+        risk = highest(*(effect_of(step.method, step.path, step.params).risk for step in plan.steps))
+        return Reviewed(replace(plan, warnings=[*warnings, *plan.warnings]), risk, guests, survivors)
+
+    async def judge(self, steps: Iterable[Step], scoped: ScopedInventory, seen: Observation) -> list[Reach]:
+        reaches = []
+        for step in steps:
+            effect = effect_of(step.method, step.path, step.params)
+            check_access(self.cluster.access, effect.risk, step.summary)
+            reach = await reach_of(step, scoped.whole, seen)
+            self.policy.judge(step, effect, reach, scoped)
+            reaches.append(reach)
+        if scoped.scope.is_limited:
+            await self._check_gone({vmid for reach in reaches for vmid in reach.others | reach.sources}, scoped.whole)
+        return reaches
+
+    async def recheck(self, step: Step, reviewed: Reviewed, seen: Observation) -> str | None:
+        """Raises unless all that the step rests on still holds. Returns the digest of the guest in its path."""
+        scoped = await self.cluster.scoped()
+        if self.cluster.scope.is_limited:
+            scoped = ScopedInventory(self.cluster.scope, await read_inventory(self.cluster.api))
+        [reach] = await self.judge([step], scoped, seen)
+        unmet, *digests = await asyncio.gather(
+            seen.unmet(step.guards), *(self._check_guest(vmid, step, reviewed, seen) for vmid in sorted(reach.guests))
+        )
+        if unmet:
+            raise stale(f"it is no longer so that {unmet[0].says}")
+        if (deletion := last_backups.deletion_in(step)) and (
+            change := await last_backups.what_changed(deletion, reviewed.survivors.get(deletion.group, []), seen)
+        ):
+            raise stale(change)
+        return dict(zip(sorted(reach.guests), digests, strict=True)).get(step.vmid or 0)
+
+    async def _check_guest(self, vmid: int, step: Step, reviewed: Reviewed, seen: Observation) -> Any:
+        before = reviewed.guests.get(vmid)
+        path = config_path_of(step) if step.vmid == vmid else before.config_path if before else None
+        if path is None:
+            return None
+        config = await read_guest_config(path, seen)
+        if before and identity_of(config) != before.identity:
+            raise stale(f"ID {vmid} now belongs to another guest, or the guest was renamed")
+        if before and before.digest not in (None, config.get("digest")):
+            raise stale(f"the config of guest {vmid} has changed since the plan was made")
+        return config.get("digest")
+
+    async def _config(self, vmid: int, whole: Inventory, seen: Observation) -> dict[str, Any]:
+        guest = whole.by_id[vmid]
+        if guest.node in whole.down_nodes:
+            raise node_offline(guest.node)
+        return await read_guest_config(guest.path("config"), seen)
+
+    def _with_live_names(self, whole: Inventory, configs: dict[int, dict[str, Any]]) -> Inventory | None:
+        """The inventory with the names from the configs, if any differs: a reused ID shows the old name for a while."""
+        renamed = {}
+        for vmid, config in configs.items():
+            guest, name = whole.by_id[vmid], config.get("name", config.get("hostname"))
+            if name is not None and str(name) != guest.name:
+                if vmid in self.cluster.chosen_by_name and guest.name:
+                    raise stale(f"guest {vmid} is now named {name}, not {guest.name}")
+                renamed[vmid] = replace(guest, name=str(name))
+        guests = [renamed.get(guest.vmid, guest) for guest in whole.guests]
+        return Inventory(guests, whole.nodes, whole.storages, whole.pools) if renamed else None
+
+    async def _check_gone(self, reached: set[int | None], whole: Inventory) -> None:
+        """An owner that the inventory lacks may only be hidden from the token, and then no selector can judge it."""
+        unseen = [vmid for vmid in reached if vmid and vmid not in whole.by_id and vmid not in self.policy.created]
+        free = await asyncio.gather(*(id_is_free(self.cluster.api, vmid) for vmid in unseen))
+        if not all(free):
+            raise out_of_scope("it reaches a guest that the token cannot see, so the scope cannot be evaluated")
+
+
+def _check_basis(plan: Plan, guests: dict[int, SeenGuest]) -> None:
+    """The tool read the cluster a moment before the gate did, or an earlier job long before."""
+    for step in plan.steps:
+        digest, guest = step.params.get("digest", LATE_DIGEST), guests.get(step.vmid or 0)
+        if guest and TAKES_GUEST_DIGEST.fullmatch(step.path) and digest not in (LATE_DIGEST, guest.digest):
+            raise stale(f"the config of guest {step.vmid} has changed")
+    for vmid, identity in plan.identities.items():
+        if vmid in guests and guests[vmid].identity != identity:
+            raise stale(f"ID {vmid} now belongs to another guest, or the guest was renamed")

@@ -1,0 +1,268 @@
+"""The risk and the action of any request, from its method, path and parameters alone."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from pve_steward.cluster.ids import is_image
+from pve_steward.cluster.inventory import split_list
+from pve_steward.config.settings import Action, Risk
+from pve_steward.proxmox.properties import DISK_KEY, is_on, parse_properties, volume_of
+
+Params = Mapping[str, Any]
+RISK_ORDER: tuple[Risk, ...] = ("safe", "disruptive", "destructive")
+
+
+class Effect(NamedTuple):
+    risk: Risk
+    action: Action
+
+
+def highest(*risks: Risk) -> Risk:
+    return max(risks, key=RISK_ORDER.index, default="safe")
+
+
+def at_least(risk: Risk, floor: Risk) -> bool:
+    return highest(risk, floor) == risk
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    """N is a node, G a guest and S a storage on a node."""
+    for short, long in {"G": "N/(?:qemu|lxc)/[^/]+", "S": "N/storage/[^/]+", "N": "/nodes/[^/]+"}.items():
+        text = re.sub(rf"(?<![A-Za-z]){short}(?![A-Za-z])", long, text)
+    return re.compile(text)
+
+
+REFUSED = {
+    pattern(r"GET .*/(vnc|mtunnel)websocket"): "it is a websocket",
+    pattern(r"POST S/upload|GET S/file-restore/download"): "it transfers a file; download_image fetches images",
+    pattern(r"POST /access/(ticket|vncticket|openid/.*)"): "it is a login",
+    pattern(r"POST (N|G)/((term|vnc|spice)proxy|(vnc|spice)shell|mtunnel)"): "it hands out a console ticket",
+}
+HARMLESS_POST = pattern(r"POST G/agent/(ping|fsfreeze-status)")
+UNSAFE_GET = pattern(
+    r"GET (G/agent/(file-read|exec-status)|S/file-restore/.*|/cluster/acme/(meta|tos)"
+    r"|N/(report|query-url-metadata|query-oci-repo-tags|scan/(nfs|cifs|pbs|iscsi|glusterfs)))"
+)
+
+# Config keys that only alter how a guest runs. Any other key may hand over a device, credentials or a command.
+ORDINARY_KEY = re.compile(
+    r"acpi|agent|allow-ksm|arch|audio0|autostart|balloon|bios|boot|bootdisk|cdrom|citype|ciupgrade|cmode|console|cores"
+    r"|cpu|cpulimit|cpuunits|debug|description|freeze|hostname|hotplug|hugepages|keephugepages|keyboard|kvm|localtime"
+    r"|machine|memory|migrate_downtime|migrate_speed|name|nameserver|numa\d*|onboot|ostype|reboot|rng0|scsihw"
+    r"|searchdomain|shares|smbios1|smp|sockets|spice_enhancements|startdate|startup|swap|tablet|tags|tdf|timezone|tty"
+    r"|vcpus|vga|vmgenid|vmstatestorage|watchdog|(net|ipconfig|ide|sata|scsi|virtio|efidisk|tpmstate|mp)\d+|rootfs"
+)
+CREATION_KEY = re.compile(
+    r"vmid|pool|storage|start|unique|archive|ostemplate|restore|bwlimit|password|ssh-public-keys|unprivileged"
+    r"|ciuser|cipassword|sshkeys|protection|template|import-working-storage|live-restore|ha-managed"
+)
+BACKUP_KEYS = frozenset(
+    [
+        "vmid",
+        "pool",
+        "all",
+        "exclude",
+        "exclude-path",
+        "storage",
+        "mode",
+        "compress",
+        "zstd",
+        "pigz",
+        "remove",
+        "prune-backups",
+        "notes-template",
+        "protected",
+        "bwlimit",
+        "ionice",
+        "performance",
+        "fleecing",
+        "lockwait",
+        "stopwait",
+        "stdexcludes",
+        "quiet",
+        "notification-mode",
+        "pbs-change-detection-mode",
+    ]
+)
+
+
+def refusal(method: str, path: str) -> str | None:
+    """Why this operation cannot go through an assistant at all."""
+    return next((reason for rule, reason in REFUSED.items() if rule.fullmatch(f"{method} {path}")), None)
+
+
+def is_read(method: str, path: str) -> bool:
+    request = f"{method} {path}"
+    if method == "GET":
+        return not UNSAFE_GET.fullmatch(request) and not refusal(method, path)
+    return HARMLESS_POST.fullmatch(request) is not None
+
+
+def effect_of(method: str, path: str, params: Params) -> Effect:
+    given = {name: value for name, value in params.items() if value is not None}
+    request = f"{method} {path}"
+    for rule, outcome in RULES:
+        if rule.fullmatch(request):
+            return outcome if isinstance(outcome, Effect) else outcome(given)
+    return Effect("destructive", "delete" if method == "DELETE" and OWNED.fullmatch(path) else "other")
+
+
+def is_set(value: Any) -> bool:
+    """For a flag that adds danger: anything but a clear no."""
+    return value is not None and str(value).lower() not in ("0", "false")
+
+
+def prunes(params: Params) -> bool:
+    """Proxmox prunes after a backup unless it is told not to."""
+    keeps_all = str(params.get("prune-backups")) == "keep-all=1" and "maxfiles" not in params
+    return is_set(params.get("remove", 1)) and not keeps_all
+
+
+def is_new_volume(volume: str) -> bool:
+    """`storage:32` allocates a disk, `storage:cloudinit` a cloud-init drive."""
+    return re.fullmatch(r"([\w.-]+:)?([0-9.]+|cloudinit)|none", volume) is not None
+
+
+def _plain(risk: Risk, action: Action, *harmless: str) -> Callable[[Params], Effect]:
+    """Its usual risk, unless it carries a parameter that we do not know to be harmless."""
+    return lambda params: Effect(risk if params.keys() <= set(harmless) else "destructive", action)
+
+
+def _reaches_host(key: str, value: Any) -> bool:
+    if re.fullmatch(r"serial\d", key):
+        return str(value) != "socket"
+    if not DISK_KEY.fullmatch(key) and key != "cdrom":
+        return False
+    return any(text.startswith("/") for text in (volume_of(value), parse_properties(value).get("import-from", "")))
+
+
+def _is_ordinary(key: str, value: Any) -> bool:
+    return bool(ORDINARY_KEY.fullmatch(key) or re.fullmatch(r"serial\d", key)) and not _reaches_host(key, value)
+
+
+def _configure(params: Params) -> Effect:
+    written = {
+        key: value for key, value in params.items() if key not in ("digest", "delete", "revert", "background_delay")
+    }
+    removed = split_list(params.get("delete")) + split_list(params.get("revert"))
+    if {*written, *removed} <= {"description"}:
+        return Effect("safe", "configure")
+    ordinary = all(_is_ordinary(key, value) or (key == "protection" and is_on(value)) for key, value in written.items())
+    only_detaches = all(_is_ordinary(key, "socket") for key in removed)
+    return Effect("disruptive" if ordinary and only_detaches else "destructive", "configure")
+
+
+def _create(params: Params) -> Effect:
+    restores = "archive" in params or is_set(params.get("restore"))
+    known = all(
+        _is_ordinary(key, value)
+        or CREATION_KEY.fullmatch(key)
+        or (key, str(value)) in (("features", "nesting=1"), ("force", "0"), ("force", "False"))
+        for key, value in params.items()
+    )
+    volumes = [volume_of(value) for key, value in params.items() if DISK_KEY.fullmatch(key)]
+    borrows_a_disk = any(not is_new_volume(volume) and not is_image(volume) for volume in volumes)
+    if not known or borrows_a_disk or not is_set(params.get("unprivileged", 1)):
+        return Effect("destructive", "restore" if restores else "create")
+    # A second running guest with the same MACs takes the first one off the network.
+    starts = is_set(params.get("start")) or is_set(params.get("live-restore"))
+    twin = restores and starts and not is_on(params.get("unique"))
+    return Effect("disruptive" if twin else "safe", "restore" if restores else "create")
+
+
+def _backup(params: Params) -> Effect:
+    if prunes(params) or not params.keys() <= BACKUP_KEYS:
+        return Effect("destructive", "backup")
+    return Effect("safe" if params.get("mode", "snapshot") == "snapshot" else "disruptive", "backup")
+
+
+def _new_backup_job(params: Params) -> Effect:
+    run = {key: value for key, value in params.items() if key not in ("id", "schedule", "enabled", "comment", "node")}
+    return Effect(highest("disruptive", _backup(run).risk), "backup")
+
+
+def _volume_attributes(params: Params) -> Effect:
+    if params.keys() <= {"notes"}:
+        return Effect("safe", "configure")
+    return Effect("disruptive" if is_on(params.get("protected")) else "destructive", "configure")
+
+
+def _shutdown(params: Params) -> Effect:
+    forced = is_set(params.get("forceStop"))
+    return _plain("disruptive", "stop" if forced else "shutdown", "timeout", "forceStop")(params)
+
+
+def _suspend(params: Params) -> Effect:
+    return _plain("disruptive", "hibernate" if is_set(params.get("todisk")) else "pause", "todisk", "statestorage")(
+        params
+    )
+
+
+def _move_disk(params: Params) -> Effect:
+    gives_up_data = is_set(params.get("delete")) or "target-vmid" in params
+    return Effect("destructive" if gives_up_data else "disruptive", "configure")
+
+
+def _ha_resource(params: Params) -> Effect:
+    actions: dict[str, Action] = {"started": "start", "enabled": "start", "stopped": "stop", "disabled": "stop"}
+    return Effect("disruptive", actions.get(str(params.get("state")), "configure"))
+
+
+def _agent_dispatch(params: Params) -> Effect:
+    named = effect_of("POST", f"/nodes/n/qemu/0/agent/{params.get('command')}", {})
+    return Effect("destructive", named.action)
+
+
+OWNED = pattern(r"G|G/snapshot/[^/]+|S/content/.+|S/prunebackups")
+MIGRATION = ("target", "online", "restart", "timeout", "bwlimit", "targetstorage", "target-storage")
+_TABLE: dict[str, Effect | Callable[[Params], Effect]] = {
+    r"POST G/status/start": _plain("safe", "start", "timeout"),
+    r"POST G/status/resume": _plain("safe", "resume"),
+    r"POST G/status/shutdown": _shutdown,
+    r"POST G/status/stop": _plain("disruptive", "stop", "timeout", "overrule-shutdown"),
+    r"POST G/status/reboot": _plain("disruptive", "reboot", "timeout"),
+    r"POST G/status/reset": _plain("disruptive", "reset"),
+    r"POST G/status/suspend": _suspend,
+    r"POST G/snapshot": _plain("safe", "snapshot", "snapname", "description", "vmstate"),
+    r"POST G/snapshot/[^/]+/rollback": Effect("destructive", "rollback"),
+    r"PUT G/snapshot/[^/]+/config": _plain("safe", "configure", "description"),
+    r"(PUT|POST) G/config": _configure,
+    r"PUT G/(resize|cloudinit)": _plain("disruptive", "configure", "disk", "size", "digest"),
+    r"PUT G/unlink": lambda params: _configure(
+        {"delete": params.get("idlist"), **{k: 1 for k in params if k != "idlist"}}
+    ),
+    r"POST G/move_(disk|volume)": _move_disk,
+    r"POST G/template": Effect("destructive", "configure"),
+    r"(PUT|POST|DELETE) G/firewall/.*": Effect("disruptive", "configure"),
+    r"POST N/(qemu|lxc)": _create,
+    r"POST G/clone": Effect("safe", "create"),
+    r"POST G/migrate": _plain("disruptive", "migrate", *MIGRATION, "with-local-disks", "with-conntrack-state"),
+    r"POST G/remote_migrate": Effect("destructive", "migrate"),
+    r"POST G/agent": _agent_dispatch,
+    r"POST G/agent/shutdown": Effect("disruptive", "shutdown"),
+    r"POST G/agent/suspend-(disk|hybrid)": Effect("disruptive", "hibernate"),
+    r"POST G/agent/(suspend-ram|fsfreeze-freeze)": Effect("disruptive", "pause"),
+    r"POST G/agent/(fsfreeze-thaw|fstrim)": Effect("disruptive", "other"),
+    r"\w+ G/(agent/(exec|exec-status|file-read|file-write)|monitor|sendkey)|SSH .*": Effect("destructive", "command"),
+    r"POST N/vzdump": _backup,
+    r"POST /cluster/backup": _new_backup_job,
+    r"(PUT|DELETE) /cluster/backup/[^/]+": Effect("destructive", "backup"),
+    r"PUT S/content/.+": _volume_attributes,
+    r"POST N/aplinfo": Effect("safe", "other"),
+    r"(POST|PUT) /cluster/ha/resources(/[^/]+)?": _ha_resource,
+    r"DELETE /cluster/ha/resources/[^/]+": Effect("disruptive", "configure"),
+    r"POST /cluster/ha/resources/[^/]+/(migrate|relocate)": Effect("disruptive", "migrate"),
+    r"\w+ /cluster/ha/(groups|rules)(/[^/]+)?": Effect("disruptive", "other"),
+    r"POST (N/startall|/cluster/bulk-action/guest/start)": Effect("disruptive", "start"),
+    r"POST (N/stopall|/cluster/bulk-action/guest/shutdown)": Effect("disruptive", "stop"),
+    r"POST (N/suspendall|/cluster/bulk-action/guest/suspend)": Effect("disruptive", "hibernate"),
+    r"POST (N/migrateall|/cluster/bulk-action/guest/migrate)": Effect("disruptive", "migrate"),
+    r"(POST|PUT) /cluster/replication(/[^/]+)?": _plain(
+        "disruptive", "configure", "id", "type", "target", "schedule", "rate", "comment", "digest"
+    ),
+    r"DELETE N/tasks/[^/]+": Effect("disruptive", "other"),
+    r"POST N/(apt/update|wakeonlan|replication/[^/]+/schedule_now)": Effect("disruptive", "other"),
+    r"POST (/pools|/cluster/notifications/targets/[^/]+/test)": Effect("disruptive", "other"),
+}
+RULES = [(pattern(request), outcome) for request, outcome in _TABLE.items()]

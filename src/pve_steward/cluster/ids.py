@@ -1,0 +1,59 @@
+"""Guest IDs: whose a volume is, and which ID is free."""
+
+import re
+from collections.abc import Set
+from itertools import count, islice
+
+from pve_steward.cluster.scope import ScopedInventory
+from pve_steward.errors import StewardError
+from pve_steward.proxmox.reader import Reader
+
+BACKUP_OWNER = re.compile(r"backup/(?:(?:vm|ct)/([0-9]{1,9})/|vzdump-\w+-([0-9]{1,9})-|.*?-([0-9]{1,9})-)")
+DISK_OWNER = re.compile(r"(?:^|/)(?:vm|base|subvol|basevol)-([0-9]{1,9})-[^/]*$|^([0-9]{1,9})/[^/]+$")
+
+
+def volume_name(volume: str) -> str:
+    """Without its storage."""
+    return re.sub(r"^[\w.-]+:", "", volume)
+
+
+def is_backup(volume: str) -> bool:
+    return volume_name(volume).startswith("backup/")
+
+
+def is_image(volume: str) -> bool:
+    """An ISO, template, snippet or import, which belongs to no guest."""
+    return volume_name(volume).startswith(("iso/", "vztmpl/", "snippets/", "import/"))
+
+
+def owner_of(volume: str) -> int | None:
+    """The guest that a disk or a backup belongs to, as far as its name tells."""
+    name = volume_name(volume)
+    found = None if is_image(volume) else BACKUP_OWNER.match(name) if is_backup(volume) else DISK_OWNER.search(name)
+    return int(next(group for group in found.groups() if group)) if found else None
+
+
+async def id_is_free(api: Reader, vmid: int) -> bool:
+    """Unlike the inventory, this also knows the guests that the token cannot see."""
+    try:
+        await api.get("/cluster/nextid", int, {"vmid": vmid})
+    except StewardError as error:
+        if error.code == "id_taken":
+            return False
+        raise
+    return True
+
+
+async def free_id(api: Reader, scoped: ScopedInventory, avoid: Set[int]) -> int:
+    """The lowest free ID, within the ranges that `allow` names if it names any. Proxmox reserves nothing."""
+    lowest = await api.get("/cluster/nextid", int)
+    candidates = (
+        vmid
+        for numbers in [*scoped.allowed_ranges, count(lowest)]
+        for vmid in numbers
+        if vmid >= 100 and vmid not in avoid and vmid not in scoped.whole.by_id
+    )
+    for vmid in islice(candidates, 200):
+        if vmid == lowest or await id_is_free(api, vmid):
+            return vmid
+    raise StewardError("id_taken", f"The 200 IDs after {lowest} are taken.", "Choose an ID yourself.")

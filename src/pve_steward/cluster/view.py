@@ -1,0 +1,125 @@
+"""One cluster as one call sees it: a client that only reads, the caller's scope, and what could not be seen."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TypeVar
+
+from pve_steward.cluster.inventory import Guest, Inventory, Resource, read_inventory
+from pve_steward.cluster.scope import Scope, ScopedInventory
+from pve_steward.cluster.selectors import select, uses_names
+from pve_steward.config.settings import Access, Settings, Target
+from pve_steward.errors import StewardError, shorten, some
+from pve_steward.proxmox.failures import grant_lines
+from pve_steward.proxmox.reader import Reader
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Resource)
+
+SURVEY_SECONDS = 40
+MAX_WARNINGS = 12
+
+
+class Cluster:
+    def __init__(self, name: str, settings: Settings, api: Reader, scope: Scope, access: Access) -> None:
+        self.name = name
+        self.settings = settings
+        self.target: Target = settings.targets[name]
+        self.api = api
+        self.scope = scope
+        self.access = access
+        self.reserved_ids: set[int] = set()
+        """IDs that this call's plans will give to new guests."""
+        self.chosen_by_name: set[int] = set()
+        """Names are samples, so the gate confirms these before it changes such a guest."""
+        self._warnings: dict[str, None] = {}
+        self._unseen: dict[tuple[str, str], tuple[StewardError, list[str]]] = {}
+        self._scoped: ScopedInventory | None = None
+
+    async def scoped(self) -> ScopedInventory:
+        """Read once for each call, and never kept beyond it."""
+        if self._scoped is None:
+            self._scoped = ScopedInventory(self.scope, await read_inventory(self.api))
+            self._warn_of_blind_spots(self._scoped)
+        return self._scoped
+
+    async def inventory(self) -> Inventory:
+        """What the caller may see."""
+        return (await self.scoped()).visible
+
+    async def guest(self, reference: str) -> Guest:
+        guest = (await self.inventory()).guest(reference)
+        if reference.strip() != str(guest.vmid):
+            self.chosen_by_name.add(guest.vmid)
+        return guest
+
+    async def guests(self, selectors: Sequence[str] | None) -> list[Guest]:
+        """All guests where no selector is given; an empty one selects nothing."""
+        inventory = await self.inventory()
+        if selectors is None:
+            return inventory.guests
+        guests = select(inventory, selectors)
+        if uses_names(selectors):
+            self.chosen_by_name.update(guest.vmid for guest in guests)
+        return guests
+
+    def warn(self, text: str) -> None:
+        self._warnings[text] = None
+
+    def unseen(self, what: str, error: StewardError, subject: str = "") -> None:
+        """Notes something that could not be read. Alike failures become one warning."""
+        self._unseen.setdefault((what, error.code), (error, []))[1].append(subject)
+
+    @property
+    def warnings(self) -> list[str]:
+        unseen = [
+            f"Could not read {what}{' of ' + some(subjects, 5) if any(subjects) else ''}: "
+            f"{shorten(error.message).rstrip('.')}. {error.next}"
+            for (what, _), (error, subjects) in self._unseen.items()
+        ]
+        every = [*self._warnings, *unseen]
+        more = len(every) - MAX_WARNINGS
+        return [*every[:MAX_WARNINGS], f"{more} more warnings; narrow the question."] if more > 0 else every
+
+    async def attempt(self, what: str, read: Awaitable[T], subject: str = "") -> T | None:
+        """The answer, or None and a warning."""
+        try:
+            return await read
+        except StewardError as error:
+            self.unseen(what, error, subject)
+            return None
+
+    async def survey(
+        self, what: str, subjects: Iterable[R], read: Callable[[R], Awaitable[T]], seconds: float = SURVEY_SECONDS
+    ) -> list[tuple[R, T]]:
+        """Reads something of many guests, nodes or storages at once. Those that fail or hang become a warning."""
+        down = (await self.scoped()).whole.down_nodes
+        deadline = asyncio.get_running_loop().time() + seconds
+
+        async def ask(subject: R) -> list[tuple[R, T]]:
+            try:
+                if subject.node in down:
+                    raise node_offline(subject.node)
+                async with asyncio.timeout_at(deadline):
+                    return [(subject, await read(subject))]
+            except TimeoutError:
+                failure = StewardError("timeout", f"no answer in {seconds:g} s", "Check it, or ask about less.")
+            except StewardError as error:
+                failure = error
+            self.unseen(what, failure, getattr(subject, "label", subject.node))
+            return []
+
+        return [pair for answer in await asyncio.gather(*map(ask, subjects)) for pair in answer]
+
+    def _warn_of_blind_spots(self, scoped: ScopedInventory) -> None:
+        whole = scoped.whole
+        if down := sorted(scoped.visible.down_nodes):
+            self.warn(f"Offline: {some(down)}. The state of guests and local storage there is unknown.")
+        if not whole.guests and not whole.storages and all(node.maxmem is None for node in whole.nodes):
+            self.warn(
+                f"{self.api.principal} has no rights, so Proxmox hides every guest and storage. "
+                f"Grant them to user and token: {grant_lines(self.api.principal, '/', 'PVEAuditor')}"
+            )
+
+
+def node_offline(node: str) -> StewardError:
+    return StewardError("node_unreachable", f"Node {node} is offline.", "Bring it back.", "later")

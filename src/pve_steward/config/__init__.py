@@ -1,0 +1,1 @@
+"""Settings, and how they are read from the file and the environment."""

@@ -1,0 +1,1 @@
+"""The wire: how to talk to Proxmox VE."""

@@ -1,0 +1,196 @@
+"""Proxmox's errors, classified once. Most are a 500 whose text is all there is to go by."""
+
+import re
+import ssl
+
+import httpx2
+import msgspec
+
+from pve_steward.errors import Retry, StewardError, shorten
+from pve_steward.proxmox.paths import node_of
+
+
+class ProxmoxError(StewardError):
+    """`may_have_acted` is true where a request left and no verdict came back."""
+
+    may_have_acted = False
+
+
+def _unanswered(code: str, message: str, next: str) -> ProxmoxError:
+    error = ProxmoxError(code, message, next, "later")
+    error.may_have_acted = True
+    return error
+
+
+TEXTS: list[tuple[str, str, Retry, str]] = [
+    (
+        r"only root|only allowed for root@pam|user != root@pam|not available with API token",
+        "root_only",
+        "no",
+        "No role or token mends this. Leave that option out, or log in with PROXMOX_USER=root@pam and its password.",
+    ),
+    (r"no quorum", "no_quorum", "later", "Bring enough nodes back; describe_cluster shows which are down."),
+    (r"can't lock file|cfs-lock", "busy", "later", "Another task holds it; list_jobs shows what runs."),
+    (
+        r"is locked \(",
+        "locked",
+        "later",
+        "Wait for its task (list_jobs). If none runs, it is stale: `qm unlock ID` or `pct unlock ID` on its node.",
+    ),
+    (r"checksum mismatch \(file|detected modified configuration", "plan_stale", "after_fix", "Plan it again."),
+    (r"(VM|CT) \d+ already exists|config file already exists", "id_taken", "after_fix", "Choose another ID."),
+    (r"already (used|exists|defined)", "already_exists", "after_fix", "Choose another name."),
+    (
+        r"protection mode enabled|cannot remove protected",
+        "protected",
+        "no",
+        "Its owner protected it in Proxmox. Lifting that is a change of its own.",
+    ),
+    (
+        r"Configuration file .* does not exist|unable to find configuration file",
+        "guest_not_on_node",
+        "after_fix",
+        "The guest was moved or deleted; list_guests tells which.",
+    ),
+    (
+        r"guest agent (configured|is not running)",
+        "agent_unavailable",
+        "after_fix",
+        "Enable the agent in the VM's options, and run qemu-guest-agent inside it.",
+    ),
+    (r"not running|already running|is running|is paused", "wrong_state", "after_fix", "get_guest shows its state."),
+    (
+        r"storage '.*' is (disabled|not online|not available)|unable to activate storage",
+        "storage_unavailable",
+        "later",
+        "Check the storage on that node with `pvesm status`.",
+    ),
+    (r"hostname lookup|no such cluster node", "not_found", "after_fix", "describe_cluster lists the nodes."),
+    (r"does not exist|no such|no format$", "not_found", "after_fix", "List what exists, and check the name."),
+    (
+        r"not support|feature is not available|binary not installed|migrated to rules|not initialized",
+        "unsupported",
+        "no",
+        "This guest, storage or cluster cannot do that.",
+    ),
+    (
+        r"powerdown failed|container did not stop",
+        "still_running",
+        "after_fix",
+        'The guest is still running. Shut it down from inside, or cut its power with action="stop".',
+    ),
+    (r"got timeout", "timeout", "later", "Look at the present state before you try again."),
+]
+
+
+def from_text(text: str, fallback: str = "proxmox_error") -> ProxmoxError:
+    """Classifies a handler's message or a task's verdict."""
+    for pattern, code, retry, next in TEXTS:
+        if re.search(pattern, text, re.IGNORECASE):
+            return ProxmoxError(code, text, next, retry)
+    return ProxmoxError(fallback, text, "Mend the cause that the message names; read_logs may say more.")
+
+
+def from_response(response: httpx2.Response, path: str, principal: str) -> ProxmoxError:
+    status, text = response.status_code, _message(response)
+    node = f"Node {node_of(path)}" if node_of(path) else "The node"
+    if status == 401:
+        return ProxmoxError(
+            "auth_failed",
+            f"Proxmox refused the credentials of {principal}: {text}",
+            "Check the ID, the secret and their expiry; `pve-steward doctor` tests them.",
+        )
+    if status == 595:
+        return ProxmoxError("node_unreachable", f"{node} is unreachable: {text}", "Check that it is up.", "later")
+    if status > 595:
+        return _unanswered("timeout", f"{node} gave no answer ({status} {text}).", "Check its load and its storage.")
+    if "html" in response.headers.get("content-type", "") or status < 400 or status in (404, 502, 503, 504):
+        if status == 404 and "json" in response.headers.get("content-type", ""):
+            return ProxmoxError("not_found", text, "List what exists, and check the name.")
+        return not_proxmox(f"{status} {response.reason_phrase}")
+    error = from_text(text)
+    if error.code in ("root_only", "id_taken"):
+        return error
+    if status == 403:
+        return ProxmoxError("permission_denied", text, _grant_for(text, principal))
+    if status == 400:
+        return ProxmoxError("invalid_argument", text, "Mend the parameter that the message names.")
+    if status == 501:
+        return ProxmoxError("unsupported", text, "Check the path and method; search_api lists what this version has.")
+    return error
+
+
+def from_transport(error: Exception, address: str, path: str) -> ProxmoxError:
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout):
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, ssl.SSLCertVerificationError):
+            cause = cause.__cause__ or cause.__context__
+        if cause:
+            return ProxmoxError(
+                "tls_untrusted",
+                f"The certificate of {address} is not trusted: {getattr(cause, 'verify_message', cause.args[0])}.",
+                "Set PROXMOX_FINGERPRINT (`pvenode cert info` on the node shows it) or PROXMOX_CA_FILE.",
+            )
+        return ProxmoxError(
+            "unreachable",
+            f"Cannot connect to {address}: {str(error) or 'no answer in time'}.",
+            "Check the address and that the node is up; `pve-steward doctor` tests each layer.",
+            "later",
+        )
+    if isinstance(error, TimeoutError | httpx2.TimeoutException):
+        return _unanswered("timeout", f"No answer in time for {path}.", "Check that node's load and its storage.")
+    return _unanswered("connection_lost", f"The connection to {address} broke during {path}.", "Check the network.")
+
+
+def not_proxmox(what: str) -> ProxmoxError:
+    return _unanswered(
+        "bad_answer",
+        f"The answer is not what Proxmox's API sends: {shorten(what)}.",
+        "Check the address, and any proxy in between.",
+    )
+
+
+def grant_lines(principal: str, path: str, role: str) -> str:
+    """A privilege-separated token has only the rights that both it and its user hold."""
+    user, is_token, _ = principal.partition("!")
+    holders = [f"--users {user}"] + ([f"--tokens '{principal}'"] if is_token else [])
+    return "; ".join(f"pveum acl modify {path} --roles {role} {holder}" for holder in holders)
+
+
+ROLES = {
+    r"\.Audit$": "PVEAuditor",
+    r"^VM\.(PowerMgmt|Backup|Console)": "PVEVMUser",
+    r"^VM\.": "PVEVMAdmin",
+    r"^Datastore\.AllocateSpace": "PVEDatastoreUser",
+    r"^Datastore\.": "PVEDatastoreAdmin",
+    r"^SDN\.Use": "PVESDNUser",
+    r"^Pool\.": "PVEPoolAdmin",
+}
+
+
+def _grant_for(text: str, principal: str) -> str:
+    missing = re.search(r"\((/[\w./@-]*), ([\w.]+)", text)
+    if not missing:
+        return "describe_cluster shows what this token may do."
+    path, privilege = missing.groups()
+    for pattern, role in ROLES.items():
+        if re.search(pattern, privilege):
+            return grant_lines(principal, path, role)
+    role = "Steward" + privilege.replace(".", "")
+    return f"pveum role add {role} --privs {privilege}; {grant_lines(principal, path, role)}"
+
+
+class _ErrorBody(msgspec.Struct):
+    message: str | None = None
+    errors: dict[str, str] | None = None
+
+
+def _message(response: httpx2.Response) -> str:
+    try:
+        body = msgspec.json.decode(response.content, type=_ErrorBody)
+    except (ValueError, msgspec.DecodeError):
+        body = _ErrorBody()
+    # Older nodes put the text in the reason phrase alone, from which `reason_phrase` drops non-ASCII bytes.
+    text = (body.message or response.extensions.get("reason_phrase", b"").decode(errors="replace")).strip()
+    details = [f"{name}: {problem.strip()}" for name, problem in (body.errors or {}).items()]
+    return shorten(" ".join([text, "; ".join(details)]).strip(), 1000)

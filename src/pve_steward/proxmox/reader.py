@@ -1,0 +1,78 @@
+"""The client that tools are given. It can only read."""
+
+import contextlib
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from pve_steward.proxmox.connection import Connection
+from pve_steward.proxmox.failures import not_proxmox
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+
+class Envelope(msgspec.Struct, Generic[T]):
+    data: T
+    total: int | None = None
+    changes: str | None = None
+
+
+@cache
+def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
+    # Not strict: Proxmox sends numbers as strings and booleans as numbers.
+    return msgspec.json.Decoder(Envelope[shape], strict=False)
+
+
+def decode(body: bytes, shape: Any, path: str) -> Envelope[Any]:
+    try:
+        envelope: Envelope[Any] = _decoder(shape).decode(body)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise not_proxmox(f"{path}: {error}") from None
+    return envelope
+
+
+def recover_utf8(text: str) -> str:
+    """Proxmox serialises raw bytes (logs, agent output, file names) as if they were Latin-1."""
+    with contextlib.suppress(UnicodeError):
+        return text.encode("latin-1").decode()
+    return text
+
+
+class Reader:
+    """Build paths with `api_path`. `shape` is a msgspec type; an answer that does not fit it is `bad_answer`."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.principal = connection.principal
+
+    async def envelope(
+        self, path: str, shape: Any, params: Mapping[str, Any] | None = None, *, timeout: float | None = None
+    ) -> Envelope[Any]:
+        return decode(await self._connection.read(path, params or {}, timeout), shape, path)
+
+    async def get(
+        self, path: str, shape: type[T], params: Mapping[str, Any] | None = None, *, timeout: float | None = None
+    ) -> T:
+        data: T = (await self.envelope(path, shape, params, timeout=timeout)).data
+        return data
+
+    async def rows(
+        self, path: str, row: type[T], params: Mapping[str, Any] | None = None, *, timeout: float | None = None
+    ) -> list[T]:
+        """A list. Some endpoints answer null for an empty one."""
+        shape = list[row] | None  # type: ignore[valid-type]
+        return (await self.envelope(path, shape, params, timeout=timeout)).data or []
+
+    async def probe_agent(self, guest_path: str, command: str = "ping") -> Any:
+        """`ping` and `fsfreeze-status` are the two POSTs that change nothing."""
+        if command not in ("ping", "fsfreeze-status"):
+            raise ValueError(f"{command} is not a read")
+        path = f"{guest_path}/agent/{command}"
+        return decode(await self._connection.write("POST", path, {}), Any, path).data
+
+    async def api_viewer(self) -> bytes:
+        """The script in which the node publishes its API schema."""
+        return await self._connection.download("/pve-docs/api-viewer/apidoc.js")

@@ -1,0 +1,50 @@
+"""How a node's certificate is trusted: by the system's CAs, a CA file or a fingerprint."""
+
+import hashlib
+import ssl
+
+from pve_steward.config.settings import Target
+from pve_steward.config.typed import bad_config
+
+
+def fingerprint_of(certificate: bytes) -> str:
+    return hashlib.sha256(certificate).digest().hex(":").upper()
+
+
+def tls_context(target: Target) -> ssl.SSLContext:
+    if target.fingerprint:
+        return _pinned(target.fingerprint)
+    if not target.verify_ssl and not target.ca_file:
+        return unverified()
+    try:
+        context = ssl.create_default_context(cafile=target.ca_file)
+    except OSError as error:
+        raise bad_config(
+            f"Cannot use the CA file {target.ca_file}: {error.strerror}.",
+            "Copy /etc/pve/pve-root-ca.pem from a node, and name that copy.",
+        ) from None
+    # Proxmox's own CA has no keyUsage, which Python 3.13 demands. Chain and host name are still checked.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
+def unverified() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+def _pinned(pins: list[str]) -> ssl.SSLContext:
+    class Pinned(ssl.SSLObject):
+        """Checks inside the handshake, so that nothing is sent to the wrong peer."""
+
+        def do_handshake(self) -> None:
+            super().do_handshake()
+            seen = fingerprint_of(self.getpeercert(binary_form=True) or b"")
+            if seen not in pins:
+                raise ssl.SSLCertVerificationError(f"its fingerprint is {seen}, which is not the pinned one")
+
+    context = unverified()
+    context.sslobject_class = Pinned
+    return context

@@ -1,0 +1,1 @@
+"""A file per subject, one typed function per tool."""

@@ -1,0 +1,208 @@
+"""Plans and jobs: ours, and the cluster's own tasks."""
+
+import asyncio
+import contextlib
+import time
+from typing import Annotated, Any, Literal
+
+from msgspec import Struct
+
+from pve_steward.changes import outcome
+from pve_steward.changes.gate import DEFAULT_WAIT_SECONDS
+from pve_steward.changes.outcome import Change
+from pve_steward.changes.plan import Progress, Step
+from pve_steward.changes.records import JobRecord, PlanRecord
+from pve_steward.cluster.tasks import read_tasks, task_status
+from pve_steward.cluster.units import DAY, one_line, utc
+from pve_steward.cluster.view import Cluster
+from pve_steward.config.settings import Risk
+from pve_steward.errors import StewardError, not_found, shorten
+from pve_steward.proxmox.secrets import redact_text
+from pve_steward.proxmox.tasks import Task, Upid, parse_upid, read_log, read_verdict, succeeded
+from pve_steward.tools.arguments import GuestRef, WaitSeconds, about
+from pve_steward.tools.registry import tool
+from pve_steward.tools.results import Columns, Listing, Result
+from pve_steward.tools.toolbox import Call
+
+
+class Entry(Struct):
+    job_id: str
+    started: float
+    what: str
+    user: str
+    status: str
+    ended: float | None
+    detail: str | None = None
+
+
+JOB_COLUMNS: Columns[Entry] = {
+    "started": lambda entry: utc(entry.started),
+    "what": lambda entry: entry.what,
+    "user": lambda entry: entry.user,
+    "status": lambda entry: entry.status,
+    "seconds": lambda entry: None if entry.ended is None else round(entry.ended - entry.started),
+    "detail": lambda entry: entry.detail,
+    "job_id": lambda entry: entry.job_id,
+}
+
+
+@tool("always", "List jobs and tasks", columns=JOB_COLUMNS)
+async def list_jobs(
+    call: Call,
+    cluster: Cluster,
+    *,
+    status: Annotated[Literal["running", "failed"], about("Default all")] | None = None,
+    guest: GuestRef | None = None,
+    days: Annotated[float, about("Look back; default 7", gt=0, le=3650)] = 7,
+) -> Listing[Entry]:
+    """Who did what, and what failed: our jobs and Proxmox's tasks, newest first."""
+    since = time.time() - days * DAY
+    vmid = (await cluster.guest(guest)).vmid if guest else None
+    tasks = await read_tasks(cluster, since=since, vmid=vmid, only=status)
+    inventory = await cluster.inventory()
+
+    def subject(task: Task) -> str:
+        known = inventory.by_id.get(task.vmid or 0)
+        return known.label if known else task.id or f"on {task.node}"
+
+    entries = [
+        Entry(
+            task.upid,
+            task.starttime,
+            f"{task.type} {subject(task)}",
+            task.owner,
+            task_status(task),
+            task.endtime,
+            None if task.verdict in (None, "OK") else shorten(redact_text(task.verdict or "")),
+        )
+        for task in tasks
+    ]
+    try:
+        entries += await _our_jobs(call, cluster, since, vmid, status)
+    except StewardError as error:
+        cluster.unseen("our own jobs", error)
+    entries.sort(key=lambda entry: -entry.started)
+    return Listing(entries, JOB_COLUMNS, lambda entry: entry.job_id)
+
+
+async def _our_jobs(call: Call, cluster: Cluster, since: float, vmid: int | None, only: str | None) -> list[Entry]:
+    if not call.gate.store.path.exists():
+        return []
+    caller, entries = call.session.caller, []
+    for row in call.gate.records.jobs(caller.name, call.gate.address(cluster.name), since):
+        entry = Entry(row["id"], row["started"], row["summary"], caller.name, row["status"], row["ended"])
+        if vmid or entry.status == "running":
+            job = call.gate.find_job(entry.job_id, caller)
+            if job is None or (vmid and all(step.vmid != vmid for step in job.reviewed.plan.steps)):
+                continue
+            entry.status = job.status
+        if only in (None, entry.status) or (only == "failed" and entry.status in outcome.FAILED):
+            entries.append(entry)
+    return entries
+
+
+class JobHead(Result):
+    status: str
+    summary: str
+    risk: Risk | None = None
+    job_id: str | None = None
+    tally: str | None = None
+    next: str | None = None
+    result: dict[str, Any] = {}
+    warnings: list[str] = []
+
+
+NumberedStep = tuple[int, Step, Progress]
+STEP_COLUMNS: Columns[NumberedStep] = {
+    "step": lambda row: one_line(row[1].summary),
+    "request": lambda row: f"{row[1].method} {row[1].path}",
+    "status": lambda row: row[2].status,
+    "detail": lambda row: row[2].detail or None,
+}
+
+
+@tool("always", "Get a job, plan or task", columns=[*STEP_COLUMNS, "line"], head=JobHead)
+async def get_job(
+    call: Call,
+    *,
+    job_id: Annotated[str, about("Job ID, plan ID or UPID")],
+    wait_seconds: Annotated[float, about("Wait for its end; default 0", ge=0, le=3600)] = 0,
+) -> Listing[Any]:
+    """A job's or plan's steps, or a task's log, newest line first."""
+    job_id, caller = job_id.strip(), call.session.caller
+    if upid := parse_upid(job_id):
+        return await _task(call, upid, wait_seconds)
+    if job := call.gate.find_job(job_id, caller):
+        # A job that was only now taken over needs a moment to look at the cluster.
+        is_settling = call.gate.jobs.is_settling(job.id)
+        return _job(await call.gate.jobs.wait(job, max(wait_seconds, 5 if is_settling else 0), call.session))
+    if plan := call.gate.find_plan(job_id, caller):
+        return _plan(plan)
+    raise not_found("job, plan or task of yours", job_id, [], "list_jobs shows them.")
+
+
+def _job(job: JobRecord) -> Listing[NumberedStep]:
+    change = outcome.of_job(job)
+    head = JobHead(
+        status=job.status,
+        summary=change.summary,
+        risk=change.risk,
+        job_id=job.id,
+        tally=outcome.tally(job),
+        next=change.error["next"] if change.error else None,
+        result=change.result,
+    )
+    rows = [(number, step, job.progress[number]) for number, step in enumerate(job.reviewed.plan.steps)]
+    rows.sort(key=lambda row: row[2].status not in ("failed", "unknown"))
+    return Listing(rows, STEP_COLUMNS, lambda row: row[0], ["step", "status", "detail"], head)
+
+
+def _plan(plan: PlanRecord) -> Listing[NumberedStep]:
+    states = {"pending": "planned", "asked": "needs_confirmation", "operator": "needs_confirmation"}
+    status = (
+        "expired" if plan.expires <= time.time() and plan.state != "declined" else states.get(plan.state, plan.state)
+    )
+    change = outcome.of_plan("planned", plan.reviewed)
+    head = JobHead(status=status, summary=change.summary, risk=change.risk, warnings=change.warnings)
+    rows = [(number, step, Progress()) for number, step in enumerate(plan.reviewed.plan.steps)]
+    return Listing(rows, STEP_COLUMNS, lambda row: row[0], ["step", "request"], head)
+
+
+async def cluster_with_task(call: Call, upid: Upid) -> tuple[Cluster, str | None]:
+    """The cluster that knows this task, and its verdict so far."""
+    error = not_found("task", upid.text, [], "list_jobs shows those that this token and scope may see.")
+    for target in call.gate.targets(call.session.caller):
+        cluster = call.gate.cluster(target, call.session.caller)
+        try:
+            scoped = await cluster.scoped()
+            on_our_node = any(node.node == upid.node for node in scoped.visible.nodes)
+            if on_our_node and scoped.allows_id(Task(upid.text, id=upid.id).vmid):
+                return cluster, await read_verdict(cluster.api, upid)
+        except StewardError as failure:
+            error = error if "no such task" in failure.message else failure
+    raise error
+
+
+async def _task(call: Call, upid: Upid, wait: float) -> Listing[tuple[int, str]]:
+    cluster, verdict = await cluster_with_task(call, upid)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(wait):
+            verdict = verdict or await call.gate.follow_task(cluster.name, upid)
+    lines = list(enumerate(await read_log(cluster.api, upid)))[::-1]
+    head = JobHead(
+        status="running" if verdict is None else "done" if succeeded(verdict) else "failed",
+        summary=redact_text(f"{upid.type} {upid.id} on {upid.node} by {upid.user}: {verdict or 'running'}"),
+    )
+    return Listing(lines, {"line": lambda row: shorten(redact_text(row[1]), 500)}, lambda row: row[0], head=head)
+
+
+@tool("always", "Apply a plan", risks=("safe", "destructive"))
+async def apply_plan(
+    call: Call,
+    *,
+    plan_id: Annotated[str, about("From a change tool")],
+    confirm: Annotated[str, about("The plan's exact phrase, if it has one")] | None = None,
+    wait_seconds: WaitSeconds = DEFAULT_WAIT_SECONDS,
+) -> Change:
+    """Run a plan, once the user has agreed to it."""
+    return await call.gate.apply(plan_id, confirm, call.session, wait_seconds)
