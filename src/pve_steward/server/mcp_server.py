@@ -1,23 +1,30 @@
 """The MCP server, for the 2026 protocol and the older handshake alike."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import mcp_types as types
 from mcp.server import CacheHint, Server
 from mcp.server.context import ServerRequestContext
 from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from pve_steward import __version__
 from pve_steward.changes.callers import AskLater, Caller, Session, local_caller
 from pve_steward.cluster.units import one_line
 from pve_steward.errors import shorten
+from pve_steward.server import dashboard
 from pve_steward.server.asking import answer_in, asker, input_required
+from pve_steward.server.completion import complete
 from pve_steward.server.definitions import definitions, instructions
+from pve_steward.server.prompts import fill_prompt, prompts
+from pve_steward.server.resources import read_resource, resources, templates
 from pve_steward.tools.schemas import input_schema
+from pve_steward.tools.selection import Offer
 from pve_steward.tools.toolbox import Toolbox
 
 NAME = "pve-steward"
+LISTS: tuple[Any, ...] = ("tools/list", "resources/list", "resources/templates/list", "prompts/list")
 Context = ServerRequestContext[Any]
 
 
@@ -33,8 +40,25 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
         progress = context.session.report_progress if wants_progress else None
         return Session(caller_of(context) if caller_of else owner, client, asker(context), progress)
 
-    async def list_tools(context: Context, _: types.PaginatedRequestParams | None) -> Any:
-        return {"resultType": "complete", "tools": definitions(toolbox.offer(session_of(context).caller))}
+    def offer_to(context: Context) -> Offer:
+        return toolbox.offer(session_of(context).caller)
+
+    def lister(key: str, entries: Callable[[Offer], object]) -> Callable[[Context, Any], Awaitable[Any]]:
+        async def handle(context: Context, _: types.PaginatedRequestParams | None) -> Any:
+            return {"resultType": "complete", key: entries(offer_to(context))}
+
+        return handle
+
+    async def get_resource(context: Context, params: types.ReadResourceRequestParams) -> Any:
+        modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
+        content = await read_resource(toolbox, session_of(context), params.uri, modern=modern)
+        return types.ReadResourceResult(contents=[types.TextResourceContents.model_validate(content)])
+
+    async def get_prompt(context: Context, params: types.GetPromptRequestParams) -> Any:
+        return {"resultType": "complete", **fill_prompt(offer_to(context), params.name, params.arguments or {})}
+
+    async def get_completion(context: Context, params: types.CompleteRequestParams) -> Any:
+        return {"resultType": "complete", "completion": await complete(toolbox, session_of(context), params)}
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> Any:
         session, arguments = session_of(context), params.arguments or {}
@@ -58,10 +82,17 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
         NAME,
         version=__version__,
         instructions=instructions(widest),
-        cache_hints={"tools/list": CacheHint(ttl_ms=60_000, scope="private")},
+        cache_hints=dict.fromkeys(LISTS, CacheHint(ttl_ms=60_000, scope="private")),
         get_tool_input_schema=schema_of,
-        on_list_tools=list_tools,
+        on_list_tools=lister("tools", definitions),
         on_call_tool=call_tool,
+        on_list_resources=lister("resources", resources),
+        on_list_resource_templates=lister("resourceTemplates", templates),
+        on_read_resource=get_resource,
+        on_list_prompts=lister("prompts", prompts),
+        on_get_prompt=get_prompt,
+        on_completion=get_completion,
     )
+    server.extensions[dashboard.EXTENSION] = {}
     server.middleware.append(RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience=NAME))
     return server
