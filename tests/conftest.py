@@ -12,6 +12,7 @@ from pve_steward.simulator.https import serve
 from tests.api_schema import violations
 from tests.harness import Assistant, settings_for
 from tests.shared import SHARED
+from tests.sshd import sshd  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -106,7 +106,7 @@ class Gate:
             record = self.records.plan(plan_id)
             if record is None or not (at_terminal or record in self.awaiting(approver)):
                 raise not_found("plan for you to approve", plan_id, [], "Nobody approves their own plan.")
-            _check_open(record)
+            check_open(record)
             state: PlanState = "approved" if approve else "declined"
             self._move(record, state, approver.name, client, f"operator {approver.name}")
         return record
@@ -194,7 +194,7 @@ class Gate:
             record = self.find_plan(plan_id.strip(), session.caller)
             if record is None:
                 raise not_found("plan of yours", plan_id, [], "Call the change tool again for a new plan.")
-            _check_open(record)
+            check_open(record)
             if record.has_secrets:
                 if record.id not in self._with_secrets:
                     raise _expired("held a secret, which only the process that made it knew")
@@ -301,7 +301,7 @@ class Gate:
     ) -> None:
         with self.store.transaction():
             if not self.records.move_plan(record, state, approver, expires):
-                _check_open(self.records.plan(record.id) or record)
+                check_open(self.records.plan(record.id) or record)
                 raise StewardError(
                     "plan_changed", "Someone decided on this plan meanwhile.", "Call apply_plan.", "later"
                 )
@@ -320,7 +320,7 @@ def _for_operator(record: PlanRecord, before: str = "") -> Change:
     return outcome.of_plan("needs_confirmation", record.reviewed, record.id, next=next)
 
 
-def _check_open(record: PlanRecord) -> None:
+def check_open(record: PlanRecord) -> None:
     if record.state == "used":
         raise StewardError(
             "plan_used", "This plan was already applied.", f'get_job("{record.id}") shows how it went.', "no"

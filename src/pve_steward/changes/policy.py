@@ -62,6 +62,8 @@ class Policy:
         for reached in (reach.guests - (reach.sources if reach.created else set())) | reach.others:
             self._check_guest(reached, step, effect, reach, scoped)
         if reach.created:
+            if reach.created.vmid in scoped.whole.by_id and not step.free_id:
+                raise StewardError("id_taken", f"ID {reach.created.vmid} is taken.", "Choose another, or leave it out.")
             self._note_created(reach.created, scoped)
         if effect.action == "command":
             self._check_command(step, scoped)

@@ -12,12 +12,13 @@ from pve_steward.changes.facts import MISSING, Observation
 from pve_steward.changes.plan import GUEST_PATH, LATE_DIGEST, Plan, Reviewed, SeenGuest, Step
 from pve_steward.changes.policy import Policy, check_access, out_of_scope
 from pve_steward.changes.reach import Reach, reach_of
-from pve_steward.changes.risk import effect_of, highest, pattern
+from pve_steward.changes.risk import Effect, effect_of, highest, pattern
 from pve_steward.cluster.guests import macs_of
 from pve_steward.cluster.ids import id_is_free
 from pve_steward.cluster.inventory import Inventory, read_inventory
 from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.cluster.view import Cluster, node_offline
+from pve_steward.config.settings import Risk
 from pve_steward.errors import StewardError
 from pve_steward.proxmox.failures import not_proxmox
 
@@ -55,6 +56,7 @@ class Review:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.policy = Policy(cluster.access, cluster.target.commands)
+        self.risk: Risk = "safe"
 
     async def admit(self, plan: Plan) -> Reviewed:
         """Judges a new plan, and notes what it rests on."""
@@ -73,13 +75,13 @@ class Review:
         }
         _check_basis(plan, guests)
         survivors, warnings = await last_backups.find_survivors(plan, whole, seen)
-        risk = highest(*(effect_of(step.method, step.path, step.params).risk for step in plan.steps))
-        return Reviewed(replace(plan, warnings=[*warnings, *plan.warnings]), risk, guests, survivors)
+        return Reviewed(replace(plan, warnings=[*warnings, *plan.warnings]), self.risk, guests, survivors)
 
     async def judge(self, steps: Iterable[Step], scoped: ScopedInventory, seen: Observation) -> list[Reach]:
         reaches = []
         for step in steps:
-            effect = effect_of(step.method, step.path, step.params)
+            effect = self._effect_of(step)
+            self.risk = highest(self.risk, effect.risk)
             check_access(self.cluster.access, effect.risk, step.summary)
             reach = await reach_of(step, scoped.whole, seen)
             self.policy.judge(step, effect, reach, scoped)
@@ -104,6 +106,15 @@ class Review:
         ):
             raise stale(change)
         return dict(zip(sorted(reach.guests), digests, strict=True)).get(step.vmid or 0)
+
+    def _effect_of(self, step: Step) -> Effect:
+        """Setting up a guest that this very plan creates is part of its creation, keys and passwords included."""
+        if step.vmid in self.policy.created and step.path.endswith(("/config", "/resize")):
+            settings = {key: value for key, value in step.params.items() if key not in ("digest", "disk", "size")}
+            as_creation = effect_of("POST", step.path.rsplit("/", 2)[0], settings)
+            if as_creation.risk == "safe":
+                return as_creation
+        return effect_of(step.method, step.path, step.params)
 
     async def _check_guest(self, vmid: int, step: Step, reviewed: Reviewed, seen: Observation) -> Any:
         before = reviewed.guests.get(vmid)

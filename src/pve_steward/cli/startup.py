@@ -3,12 +3,27 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from pve_steward.changes.gate import Gate
 
 
 def is_demo() -> bool:
     return bool(click.get_current_context().find_root().params["demo"])
+
+
+def open_gate() -> "Gate":
+    """For commands that need only the store, so they run with no cluster configured."""
+    import os
+
+    from pve_steward.changes.gate import Gate
+    from pve_steward.config.loading import load_settings
+    from pve_steward.server.assembly import demo_settings
+
+    return Gate(demo_settings(os.environ) if is_demo() else load_settings())
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from pve_steward.cluster.rights import Rights, read_rights
 from pve_steward.cluster.units import days, gib, percent, tidy
 from pve_steward.cluster.view import Cluster
 from pve_steward.errors import some
+from pve_steward.tools.dashboard import ON_DASHBOARD
 from pve_steward.tools.guests import state_of
 from pve_steward.tools.registry import tool
 from pve_steward.tools.results import Columns, Result, Table, table
@@ -53,7 +54,7 @@ class Topology(Result):
     ha_rules: Table | None = None
 
 
-@tool("cluster", "Describe the cluster", spans=True)
+@tool("cluster", "Describe the cluster", spans=True, meta=ON_DASHBOARD)
 async def describe_cluster(cluster: Cluster) -> Topology:
     """Version, quorum, nodes, storage, pools, HA rules, guest counts, next free ID, and what this token may do."""
     api = cluster.api

@@ -1,0 +1,61 @@
+"""`pve-steward approve [PLAN_ID]`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from pve_steward.cli.startup import open_gate
+
+if TYPE_CHECKING:
+    from pve_steward.changes.records import PlanRecord
+
+
+@click.command("approve")
+@click.argument("plan_id", required=False)
+def command(plan_id: str | None) -> None:
+    """List the plans that wait for approval, or show one and ask. Needs a terminal."""
+    from pve_steward.changes.callers import local_caller
+    from pve_steward.changes.gate import check_open
+    from pve_steward.errors import StewardError, not_found
+
+    gate = open_gate()
+    if plan_id is None:
+        _list(gate.records.open_plans())
+        return
+    record = gate.records.plan(plan_id.strip())
+    if record is None:
+        next = "Use the server's own PVE_STEWARD_STATE_DIR and OS user, and --demo for a demo plan."
+        raise not_found(f"plan in {gate.store.path} with the ID", plan_id, [], next)
+    check_open(record)
+    if not sys.stdin.isatty():
+        raise StewardError(
+            "needs_terminal", "Only a person at a terminal can approve a plan.", "Run this yourself.", "no"
+        )
+    _show(record)
+    approve = click.confirm("Approve it? No declines it for good")
+    gate.decide(record.id, local_caller(), "terminal", approve=approve, at_terminal=True)
+    click.echo("Approved. The assistant can now call apply_plan." if approve else "Declined.")
+
+
+def _list(plans: "list[PlanRecord]") -> None:
+    from pve_steward.cli.terminal import table_lines
+    from pve_steward.cluster.units import utc
+
+    rows = [[p.id, p.target, p.caller, p.reviewed.risk, utc(p.expires), p.reviewed.plan.summary] for p in plans]
+    columns = ["plan", "target", "caller", "risk", "expires", "summary"]
+    click.echo("\n".join(table_lines(columns, rows)) if rows else "No plan is waiting.")
+
+
+def _show(record: "PlanRecord") -> None:
+    """Every step with its exact request: a summary is the tool's word, the request is what will be sent."""
+    from pve_steward.cli.terminal import cell
+
+    plan = record.reviewed.plan
+    click.echo(cell(f"{record.caller} asks through {record.client}, on {record.target} ({record.address}):"))
+    for step in plan.steps:
+        click.echo(f"- {cell(step.summary)}")
+        click.secho(f"    {step.method} {cell(step.path)} {cell(step.params)}", dim=True)
+    for warning in plan.warnings:
+        click.secho(f"Note: {cell(warning)}", fg="yellow")
+    click.secho(f"{record.reviewed.risk}: {cell(plan.summary)}", bold=True)

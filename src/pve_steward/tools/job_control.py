@@ -1,0 +1,160 @@
+"""Cancelling, retrying and undoing a job. Each is a new plan, which meets the gate like any other."""
+
+from typing import Annotated, Literal
+
+from msgspec.structs import replace
+
+from pve_steward.changes import outcome
+from pve_steward.changes.facts import Observation
+from pve_steward.changes.gate import DEFAULT_WAIT_SECONDS
+from pve_steward.changes.outcome import Change
+from pve_steward.changes.plan import LATE_DIGEST, Fact, Plan, Step
+from pve_steward.changes.records import JobRecord
+from pve_steward.changes.review import TAKES_GUEST_DIGEST
+from pve_steward.cluster.units import count
+from pve_steward.cluster.view import Cluster
+from pve_steward.errors import StewardError, invalid, not_found, some
+from pve_steward.proxmox.secrets import holds_mask
+from pve_steward.proxmox.tasks import Upid, parse_upid
+from pve_steward.tools.arguments import DryRun, WaitSeconds, about
+from pve_steward.tools.jobs import cluster_with_task
+from pve_steward.tools.registry import tool
+from pve_steward.tools.toolbox import Call
+
+SETTLE_SECONDS = 5
+
+
+@tool("always", "Cancel, retry or undo a job", risks=("safe", "destructive"))
+async def control_job(
+    call: Call,
+    *,
+    job_id: Annotated[str, about("Job ID; cancel also takes a UPID")],
+    action: Annotated[Literal["cancel", "retry", "undo"], about("retry plans what is left")],
+    dry_run: DryRun = False,
+    wait_seconds: WaitSeconds = DEFAULT_WAIT_SECONDS,
+) -> Change:
+    """Cancel a running job, retry a failed one, or undo a config, power or migration change."""
+    gate, session = call.gate, call.session
+    if upid := parse_upid(job_id.strip()):
+        if action != "cancel":
+            raise invalid(f"A Proxmox task has no {action}; only a job of ours has.", "Give a job ID from list_jobs.")
+        cluster, verdict = await cluster_with_task(call, upid)
+        plan = Plan(f"The task has already ended: {verdict}.") if verdict else _stop_tasks([upid], f"task {upid.type}")
+    elif job := gate.find_job(job_id.strip(), session.caller):
+        cluster = gate.cluster(job.target, session.caller)
+        if action == "cancel":
+            return await _cancel(call, cluster, job, dry_run, wait_seconds)
+        job = await gate.jobs.wait(job, SETTLE_SECONDS if gate.jobs.is_settling(job.id) else 0, session)
+        with gate.recording_refusal(session, f"{action} job {job.id}", job.target):
+            if job.status == "running":
+                raise StewardError(
+                    "job_running", "The job is still running.", "Wait with get_job, or cancel it.", "later"
+                )
+            plan = _retry(job) if action == "retry" else await _undo(cluster, job)
+    else:
+        raise not_found("job of yours", job_id, [], "list_jobs shows them.")
+    return await gate.submit(plan, cluster, session, dry_run=dry_run, wait=wait_seconds)
+
+
+async def _cancel(call: Call, cluster: Cluster, job: JobRecord, dry_run: bool, wait: float) -> Change:
+    """Holding back what was not sent needs nobody's approval. Aborting a task halfway does."""
+    running = [upid for step in job.progress if step.status == "running" and (upid := parse_upid(step.upid))]
+    unsent = count(sum(step.status == "waiting" for step in job.progress), "step")
+    if job.status != "running":
+        plan = Plan(f"The job has already ended: {outcome.tally(job)}.")
+    elif dry_run:
+        plan = _stop_tasks(running, f"job {job.id}") if running else Plan("No task of it runs right now.")
+        plan.warnings = [f"A cancel without dry_run also holds back the {unsent} not yet sent."]
+    else:
+        call.gate.cancel(job, call.session)
+        if not running:
+            return Change("done", f"cancel job {job.id}", "safe", [f"held back {unsent}"], job_id=job.id)
+        plan = _stop_tasks(running, f"job {job.id}")
+        plan.warnings = [f"The {unsent} not yet sent will not be sent, whatever becomes of this plan."]
+    return await call.gate.submit(plan, cluster, call.session, dry_run=dry_run, wait=wait)
+
+
+def _stop_tasks(upids: list[Upid], what: str) -> Plan:
+    steps = [
+        Step(
+            f"abort {upid.type} {upid.id} on {upid.node}, which may leave its work half done",
+            "DELETE",
+            upid.path(),
+            expect=[Fact("the task has ended", upid.path("status"), {"status": "stopped"})],
+            patience=10,
+        )
+        for upid in upids
+    ]
+    return Plan(f"abort {what}", steps)
+
+
+def _retry(job: JobRecord) -> Plan:
+    plan = job.reviewed.plan
+    if job.status == "unknown":
+        message = "Whether a step of this job was carried out is unknown, so it is not sent again."
+        raise StewardError("outcome_unknown", message, "Look at the cluster, then call the change tool anew.", "no")
+    if any(progress.code == "plan_stale" for progress in job.progress):
+        raise StewardError(
+            "plan_stale", "The cluster has changed since this job was planned.", "Call the change tool anew."
+        )
+    left = [step for step, progress in zip(plan.steps, job.progress, strict=True) if progress.status != "done"]
+    if not left:
+        return Plan("Every step of this job is done.")
+    if any(holds_mask(value) for step in left for value in step.params.values()):
+        raise StewardError(
+            "plan_expired", "This job held a secret, which was not stored.", "Call the change tool anew."
+        )
+    return Plan(
+        f"retry {count(len(left), 'step')} of: {plan.summary}",
+        [_with_late_digest(step) for step in left],
+        plan.warnings,
+        plan.facts if len(left) == len(plan.steps) else {},
+        plan.include_last,
+        plan.parallel,
+        _identities(job),
+    )
+
+
+async def _undo(cluster: Cluster, job: JobRecord) -> Plan:
+    plan = job.reviewed.plan
+    done = [step for step, progress in zip(plan.steps, job.progress, strict=True) if progress.status == "done"]
+    if not done:
+        return Plan("No step of this job is known to be done, so there is nothing to undo.")
+    reversible = [step for step in done if _has_undo(step)]
+    lasting = some(step.summary for step in done if not _has_undo(step))
+    if not reversible:
+        raise StewardError(
+            "no_undo",
+            f"This change has no undo: {lasting}.",
+            "A snapshot or a backup may bring back the earlier state.",
+            "no",
+        )
+    last_stage = max(step.stage for step in reversible)
+    steps = [
+        replace(_with_late_digest(back), stage=last_stage - step.stage, chain=step.chain or str(step.vmid or step.path))
+        for step in reversed(reversible)
+        for back in step.undo
+    ]
+    # Later steps of a chain rest on what the earlier ones leave, so only its first can be checked now.
+    first_of_chain = {step.chain: step for step in reversed(steps)}
+    if unmet := await Observation(cluster.api).unmet(
+        [fact for step in first_of_chain.values() for fact in step.guards]
+    ):
+        message = f"Someone has changed it since: it is no longer so that {unmet[0].says}."
+        raise StewardError("plan_stale", message, "Look at the present state, and make the change that you want.", "no")
+    warnings = [f"These have no undo, and stay: {lasting}."] if lasting else []
+    return Plan(f"undo: {plan.summary}", steps, warnings, parallel=plan.parallel, identities=_identities(job))
+
+
+def _has_undo(step: Step) -> bool:
+    return bool(step.undo) and not any(holds_mask(value) for back in step.undo for value in back.params.values())
+
+
+def _with_late_digest(step: Step) -> Step:
+    """The old digest is out of date. The step's guards, and the guest's identity, stand in for it."""
+    has_digest = "digest" in step.params and TAKES_GUEST_DIGEST.fullmatch(step.path)
+    return replace(step, params=step.params | {"digest": LATE_DIGEST}) if has_digest else step
+
+
+def _identities(job: JobRecord) -> dict[int, str]:
+    return {vmid: guest.identity for vmid, guest in job.reviewed.guests.items()}
