@@ -1,0 +1,131 @@
+"""Scheduled backup jobs, whom they cover, and what failed when they ran."""
+
+import asyncio
+import re
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from pve_steward.cluster.inventory import Guest, Inventory, Node, split_list
+from pve_steward.cluster.units import DAY
+from pve_steward.cluster.view import Cluster
+from pve_steward.errors import shorten
+from pve_steward.proxmox.paths import api_path
+from pve_steward.proxmox.reader import Reader
+from pve_steward.proxmox.secrets import redact_text
+from pve_steward.proxmox.tasks import Task, parse_upid, read_log
+
+RUN_HISTORY_DAYS = 8
+RUNS_PER_NODE = 500
+LOGS_PER_NODE = 5
+GUEST_FAILED = re.compile(r"ERROR: Backup of VM (\d+) failed - (.*)")
+RUN_STORAGE = re.compile(r"starting new backup job: .*--storage (\S+)")
+
+
+class BackupJob(Struct, rename="kebab", dict=True):
+    id: str
+    enabled: bool = True
+    schedule: str | None = None
+    storage: str = "local"
+    node: str | None = None
+    all: bool = False
+    pool: str | None = None
+    vmid: str | int | None = None
+    exclude: str | int | None = None
+    mode: str | None = None
+    remove: bool = True
+    prune_backups: dict[str, Any] | str | None = None
+    next_run: int | None = None
+
+    @cached_property
+    def listed(self) -> set[int]:
+        return {int(word) for word in split_list(self.vmid) if word.isdecimal()}
+
+    @cached_property
+    def excluded(self) -> set[int]:
+        return {int(word) for word in split_list(self.exclude) if word.isdecimal()}
+
+    def selects(self, guest: Guest, inventory: Inventory) -> bool | None:
+        """None where its pool is hidden from the token."""
+        if self.node not in (None, guest.node):
+            return False
+        if self.pool:
+            return guest.pool == self.pool if guest.pool or self.pool in inventory.pools else None
+        return guest.vmid not in self.excluded if self.all else guest.vmid in self.listed
+
+
+class Failure(NamedTuple):
+    vmid: int | None
+    """None for a run that failed before it reached any guest."""
+    node: str
+    time: int
+    storage: str | None
+    error: str
+    upid: str
+
+
+class _Volume(Struct, gc=False):
+    id: str
+    included: bool = True
+    reason: str = ""
+
+
+class _Member(Struct, gc=False):
+    id: int
+    children: list[_Volume] = []
+
+
+class _Members(Struct):
+    children: list[_Member] = []
+
+
+async def read_jobs(api: Reader) -> list[BackupJob]:
+    return await api.rows("/cluster/backup", BackupJob)
+
+
+async def read_left_out(api: Reader, jobs: Sequence[BackupJob]) -> dict[int, list[str]]:
+    """The disks and mount points that these jobs skip, by guest. One request for each job."""
+    paths = (api_path("cluster", "backup", job.id, "included_volumes") for job in jobs)
+    left_out = {}
+    for members in await asyncio.gather(*(api.get(path, _Members) for path in paths)):
+        for guest in members.children:
+            # An EFI disk without UEFI firmware holds nothing.
+            skipped = (disk for disk in guest.children if not disk.included and "efidisk" not in disk.reason)
+            if keys := [disk.id.partition(":")[2] for disk in skipped]:
+                left_out[guest.id] = keys
+    return left_out
+
+
+async def read_failures(cluster: Cluster, seconds: float) -> list[Failure]:
+    """Of the last eight days, newest first. A job's task names no guest and ends "job errors", so its log is read."""
+    scoped = await cluster.scoped()
+    params = {"typefilter": "vzdump", "since": int(time.time() - RUN_HISTORY_DAYS * DAY), "limit": RUNS_PER_NODE}
+
+    async def read(node: Node) -> list[Failure]:
+        runs = sorted(await cluster.api.rows(node.path("tasks"), Task, params), key=lambda run: -run.starttime)
+        failed = [run for run in runs if run.failed]
+        read_in_full = sorted(failed, key=lambda run: run.vmid is not None)[:LOGS_PER_NODE]
+        upids = [upid for run in read_in_full if (upid := parse_upid(run.upid))]
+        logs = await asyncio.gather(*(read_log(cluster.api, upid) for upid in upids))
+        log_of = {upid.text: log for upid, log in zip(upids, logs, strict=True)}
+        explained = [run for run in failed if run.upid in log_of or run.vmid is not None]
+        return [failure for run in explained for failure in _failures_in(run, log_of.get(run.upid, []))]
+
+    nodes = [node for node in scoped.visible.nodes if not node.is_down]
+    found = [each for _, failures in await cluster.survey("the backup runs", nodes, read, seconds) for each in failures]
+    visible = (each for each in found if each.vmid is None or each.vmid in scoped.visible.by_id)
+    return sorted(visible, key=lambda failure: -failure.time)
+
+
+def _failures_in(run: Task, log: list[str]) -> list[Failure]:
+    storage = next((found[1] for line in log[:5] if (found := RUN_STORAGE.search(line))), None)
+    errors: dict[int | None, str] = {int(found[1]): found[2] for line in log if (found := GUEST_FAILED.match(line))}
+    if not storage and (named := re.search(r"storage (?:information for )?'([^']+)'", run.verdict or "")):
+        storage = named[1]
+    return [
+        Failure(vmid, run.node, run.starttime, storage, shorten(redact_text(error), 160), run.upid)
+        for vmid, error in (errors or {run.vmid: run.verdict or ""}).items()
+    ]

@@ -1,0 +1,228 @@
+"""Which backups exist: one listing for each distinct storage, and what could not be seen."""
+
+import asyncio
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec import Struct
+
+from pve_steward.cluster.inventory import Guest, Inventory, Storage, Vm
+from pve_steward.cluster.rights import Rights, read_rights
+from pve_steward.cluster.selectors import Selector, select
+from pve_steward.cluster.storage import storages_holding, through_any_node
+from pve_steward.cluster.view import SURVEY_SECONDS, Cluster
+from pve_steward.errors import some
+from pve_steward.proxmox.failures import grant_lines
+from pve_steward.proxmox.reader import recover_utf8
+
+STANDARD_NAME = re.compile(
+    r"[^:]+:backup/(?:(?:vm|ct)/\d+/[^/]+"
+    r"|vzdump-(?:lxc|openvz|qemu)-[1-9]\d{2,8}-\d{4}(?:_\d\d){2}-\d\d(?:_\d\d){2}\.(?:tgz|(?:tar|vma)(?:\.\w+)?))"
+)
+CLOCK_SKEW_SECONDS = 3600
+
+
+class Backup(Struct, gc=False):
+    storage: Storage
+    volid: str
+    ctime: int
+    vmid: int | None = None
+    kind: str | None = None
+    """`qemu` or `lxc`, where its name tells."""
+    size: int | None = None
+    protected: bool = False
+    notes: str = ""
+    verification: str | None = None
+    foreign: bool = False
+    """It bears a guest's ID, but is or may be another guest's: an earlier one's, or another cluster's."""
+
+    @property
+    def renamed(self) -> bool:
+        """Then `ctime` is not when it was made, and Proxmox never prunes it."""
+        return STANDARD_NAME.fullmatch(self.volid) is None
+
+    @property
+    def is_sound(self) -> bool:
+        return self.verification != "failed"
+
+    @property
+    def is_dated(self) -> bool:
+        """Its time can be believed."""
+        return self.ctime <= time.time() + CLOCK_SKEW_SECONDS and not self.renamed
+
+
+@dataclass
+class Backups:
+    found: list[Backup]
+    """Newest first, within the scope."""
+    storages: list[Storage]
+    """Those that were listed."""
+    unseen: list[Storage]
+    """Those that failed, hung or lie on a dead node. Each has its warning."""
+    hides_storages: bool
+    """The token or the scope may hide further storages that hold backups."""
+    rights: Rights
+
+    @property
+    def complete(self) -> bool:
+        """Only then does "none found" mean "none"."""
+        return not self.unseen and not self.hides_storages
+
+    @cached_property
+    def by_guest(self) -> dict[int, list[Backup]]:
+        """Newest first, without foreign ones."""
+        own: defaultdict[int, list[Backup]] = defaultdict(list)
+        for backup in self.found:
+            if backup.vmid is not None and not backup.foreign:
+                own[backup.vmid].append(backup)
+        return dict(own)
+
+    def newest(self, vmid: int) -> Backup | None:
+        """The one to restore: not failed in verification, and of a known date."""
+        return next((each for each in self.by_guest.get(vmid, ()) if each.is_sound and each.is_dated), None)
+
+
+class _Verification(Struct, gc=False):
+    state: str | None = None
+
+
+class _Row(Struct, gc=False):
+    """Of a content listing, or of a prune preview, which has `type` and `mark` but no size."""
+
+    volid: str
+    ctime: int = 0
+    vmid: int | None = None
+    subtype: str | None = None
+    type: str | None = None
+    size: int | None = None
+    protected: bool = False
+    mark: str = ""
+    notes: str = ""
+    verification: _Verification | None = None
+
+
+def is_backup_server(storage: Storage) -> bool:
+    return storage.plugintype == "pbs"
+
+
+def total_size(backups: Iterable[Backup]) -> int | None:
+    """None unless every size is known."""
+    sizes = [backup.size for backup in backups]
+    return None if None in sizes else sum(size or 0 for size in sizes)
+
+
+async def read_backups(
+    cluster: Cluster,
+    *,
+    guests: Sequence[str] | None = None,
+    storage: str | None = None,
+    node: str | None = None,
+    seconds: float = SURVEY_SECONDS,
+) -> Backups:
+    """`guests` are selectors, whose IDs and ranges also find the backups of guests that are gone."""
+    scoped, rights = await asyncio.gather(cluster.scoped(), read_rights(cluster.api))
+    wanted = None if guests is None else _wanted(scoped.visible, guests)
+    storages = storages_holding(scoped.visible, "backup", storage, node)
+
+    async def read(chosen: Storage) -> list[Backup]:
+        rows = await through_any_node(scoped.visible, chosen, lambda via: _read_rows(cluster, via, rights, wanted))
+        backups = [_backup(chosen, row) for row in rows if scoped.allows_id(row.vmid)]
+        _mark_foreign(backups, scoped.whole, is_backup_server(chosen))
+        return backups if wanted is None else [backup for backup in backups if wanted.has(backup.vmid)]
+
+    listed = await cluster.survey("the backups", storages, read, seconds)
+    seen = [each for each, _ in listed]
+    if previewed := sorted({each.storage for each in seen if not _lists_all(rights, each)}):
+        cure = grant_lines(cluster.api.principal, "/storage", "PVEDatastoreAdmin")
+        cluster.warn(
+            f"On {some(previewed, 5)}, Proxmox hides sizes, notes and verification of backups that this token may not "
+            f"manage. Showing them takes write rights: {cure}"
+        )
+    blind = not storage and not rights.has_everywhere("/storage", "Datastore.Audit")
+    if blind:
+        cure = grant_lines(cluster.api.principal, "/storage", "PVEAuditor")
+        cluster.warn(f"This token may not see every storage, so there may be more backups. To see all: {cure}")
+    fenced = not storage and len(storages_holding(scoped.whole, "backup", None, node)) > len(storages)
+    found = sorted((backup for _, backups in listed for backup in backups), key=lambda each: (-each.ctime, each.volid))
+    return Backups(found, seen, [each for each in storages if each not in seen], blind or fenced, rights)
+
+
+@dataclass
+class _Wanted:
+    present: set[int]
+    inventory: Inventory
+    selector: Selector
+
+    def has(self, vmid: int | None) -> bool:
+        if vmid is None or vmid in self.inventory.by_id:
+            return vmid in self.present
+        return self.selector.matches(Vm(vmid=vmid)) is True
+
+    @property
+    def only_id(self) -> int | None:
+        """Lets Proxmox filter, which spares it most of a large listing."""
+        match self.selector.terms:
+            case [term] if re.fullmatch(r"[1-9][0-9]{2,8}", term):
+                return int(term)
+            case [term] if term in self.inventory.by_name:
+                return min(self.present)
+        return None
+
+
+def _wanted(inventory: Inventory, selectors: Sequence[str]) -> _Wanted:
+    present = {guest.vmid for guest in select(inventory, selectors, former_ids=True)}
+    return _Wanted(present, inventory, Selector(selectors, inventory.pools))
+
+
+def _lists_all(rights: Rights, storage: Storage) -> bool:
+    path = f"/storage/{storage.storage}"
+    manages = rights.has(path, "Datastore.AllocateSpace") and rights.has_everywhere("/vms", "VM.Backup")
+    return manages or rights.has(path, "Datastore.Allocate")
+
+
+async def _read_rows(cluster: Cluster, storage: Storage, rights: Rights, wanted: _Wanted | None) -> list[_Row]:
+    """A listing silently leaves out the backups that the token may not manage. The prune preview shows them all."""
+    only = {"vmid": wanted.only_id} if wanted and wanted.only_id else {}
+    reads = []
+    if not _lists_all(rights, storage):
+        reads.append(cluster.api.rows(storage.path("prunebackups"), _Row, {"prune-backups": "keep-all=1", **only}))
+    if not reads or rights.has(f"/storage/{storage.storage}", "Datastore.AllocateSpace"):
+        reads.append(cluster.api.rows(storage.path("content"), _Row, {"content": "backup", **only}))
+    return list({row.volid: row for rows in await asyncio.gather(*reads) for row in rows}.values())
+
+
+def _backup(storage: Storage, row: _Row) -> Backup:
+    kind = row.subtype or row.type
+    return Backup(
+        storage,
+        row.volid if row.volid.isascii() else recover_utf8(row.volid),
+        row.ctime,
+        row.vmid,
+        "lxc" if kind == "openvz" else kind if kind in ("qemu", "lxc") else None,
+        None if row.size == 1 else row.size,  # A backup server's way to say that it has no figure.
+        row.protected or row.mark == "protected",
+        row.notes,
+        row.verification.state if row.verification else None,
+    )
+
+
+def _mark_foreign(backups: list[Backup], inventory: Inventory, on_server: bool) -> None:
+    """Nothing in a backup names its cluster. Its type can give it away, and so can notes, which default to the name."""
+    ids_by_notes: defaultdict[str, set[int | None]] = defaultdict(set)
+    for backup in backups if on_server else ():
+        ids_by_notes[backup.notes].add(backup.vmid)
+    for backup in backups:
+        if guest := inventory.by_id.get(backup.vmid or 0):
+            backup.foreign = backup.kind not in (None, guest.kind) or (
+                len(ids_by_notes.get(backup.notes, ())) == 1 and _names_another(backup.notes, guest)
+            )
+
+
+def _names_another(notes: str, guest: Guest) -> bool:
+    if not guest.name or notes in ("", guest.name, str(guest.vmid)):
+        return False
+    return guest.name.lower() not in re.split(r"[^\w.-]+", notes.lower())

@@ -1,0 +1,186 @@
+"""Disks, ISOs, templates and imports on storage, and which guests refer to them."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from pve_steward.cluster.guests import disks_of, read_config
+from pve_steward.cluster.ids import is_image, volume_name
+from pve_steward.cluster.inventory import Guest, Inventory, Storage
+from pve_steward.cluster.rights import Rights, read_rights
+from pve_steward.cluster.storage import storages_holding, through_any_node
+from pve_steward.cluster.view import SURVEY_SECONDS, Cluster
+from pve_steward.errors import some
+from pve_steward.proxmox.failures import grant_lines
+from pve_steward.proxmox.properties import storage_of
+from pve_steward.proxmox.reader import Json, recover_utf8
+
+DISKS = ("images", "rootdir")
+FILES = ("iso", "vztmpl", "import", "snippets")
+MAX_CONFIGS = 300
+
+State = Literal["in_use", "unused", "unreferenced", "orphaned"]
+Place = tuple[str, str, str]
+
+
+class Volume(Struct, gc=False):
+    storage: Storage
+    volid: str
+    content: str
+    size: int | None = None
+    vmid: int | None = None
+    parent: str | None = None
+
+    @property
+    def is_disk(self) -> bool:
+        return self.content in DISKS
+
+    @property
+    def place(self) -> Place:
+        return place_of(self.volid, "" if self.storage.shared else self.storage.node)
+
+
+class Use(NamedTuple):
+    guest: Guest
+    key: str
+
+    @property
+    def is_detached(self) -> bool:
+        return self.key.startswith("unused")
+
+
+@dataclass
+class Uses:
+    """What the guests' configs refer to. These guests may lie outside the caller's scope."""
+
+    inventory: Inventory
+    sees_all_guests: bool
+    configs: dict[int, Json] = field(default_factory=dict)
+    by_place: dict[Place, list[Use]] = field(default_factory=dict)
+    unread_nodes: set[str] = field(default_factory=set)
+
+    def add(self, guest: Guest, config: Json) -> None:
+        held = {disk.key: disk.volume for disk in disks_of(config)}
+        held |= {key: str(config[key]) for key in ("vmstate", "hookscript") if key in config}
+        held |= {f"cicustom {kind}": volume for kind, _, volume in _pairs(config.get("cicustom", ""))}
+        for key, volume in held.items():
+            for node in ("", guest.node) if storage_of(volume) else ():
+                self.by_place.setdefault(place_of(volume, node), []).append(Use(guest, key))
+
+    def is_complete_for(self, storage: Storage) -> bool:
+        """Every guest that could use this storage was read."""
+        return self.sees_all_guests and not (self.unread_nodes if storage.shared else storage.node in self.unread_nodes)
+
+    def state_of(self, volume: Volume) -> State | None:
+        """None where the view is partial. A disk that is `unreferenced` may be a snapshot's, or a replica."""
+        if uses := self.by_place.get(volume.place):
+            return "unused" if all(use.is_detached for use in uses) else "in_use"
+        if not self.is_complete_for(volume.storage):
+            return None
+        if not volume.is_disk:
+            return "unused"
+        if volume.vmid in self.inventory.by_id:
+            return "in_use" if "-state-" in volume.volid else "unreferenced"
+        return "orphaned" if volume.vmid else "unreferenced"
+
+
+class _Row(Struct, gc=False):
+    volid: str
+    content: str = ""
+    size: int | None = None
+    vmid: int | None = None
+    parent: str | None = None
+
+
+def place_of(volid: str, node: str) -> Place:
+    """A linked clone's disk is named with or without its base, so only the last part tells disks apart."""
+    name = volume_name(volid)
+    return storage_of(volid) or "", node, name if is_image(volid) else name.rpartition("/")[2]
+
+
+async def list_content(cluster: Cluster, storage: Storage, content: Sequence[str]) -> list[Volume]:
+    """One storage, in one request, whatever the scope."""
+    kinds = [kind for kind in content if storage.holds(kind)]
+    params = {"content": kinds[0]} if len(kinds) == 1 else None
+    rows = await through_any_node(
+        await cluster.inventory(), storage, lambda via: cluster.api.rows(via.path("content"), _Row, params)
+    )
+    return [
+        Volume(storage, recover_utf8(row.volid), row.content, row.size, row.vmid, row.parent)
+        for row in rows
+        if row.content in content
+    ]
+
+
+async def read_volumes(
+    cluster: Cluster,
+    content: Sequence[str],
+    *,
+    storage: str | None = None,
+    node: str | None = None,
+    seconds: float = SURVEY_SECONDS,
+) -> tuple[list[Volume], Rights]:
+    """Biggest first, within the scope."""
+    scoped, rights = await asyncio.gather(cluster.scoped(), read_rights(cluster.api))
+    storages = [each for each in storages_holding(scoped.visible, None, storage, node) if any(map(each.holds, content))]
+    listed = await cluster.survey("the volumes", storages, lambda each: list_content(cluster, each, content), seconds)
+    with_disks = {each.storage for each in storages if any(each.holds(kind) for kind in content if kind in DISKS)}
+    hidden = sorted(name for name in with_disks if not rights.has(f"/storage/{name}", "Datastore.Allocate"))
+    if hidden and not rights.has_everywhere("/vms", "VM.Config.Disk"):
+        cure = grant_lines(cluster.api.principal, "/storage", "PVEDatastoreAdmin")
+        cluster.warn(
+            f"On {some(hidden, 5)}, Proxmox hides the disks that this token may not change. To see all: {cure}"
+        )
+    volumes = [each for _, found in listed for each in found if not each.is_disk or scoped.allows_id(each.vmid)]
+    return sorted(volumes, key=lambda volume: -(volume.size or 0)), rights
+
+
+async def read_uses(
+    cluster: Cluster,
+    volumes: Sequence[Volume],
+    rights: Rights,
+    *,
+    limit: int | None = MAX_CONFIGS,
+    seconds: float = SURVEY_SECONDS,
+) -> Uses:
+    """Any guest may refer to any volume that its node reaches, so this takes a request for each such guest."""
+    whole = (await cluster.scoped()).whole
+    uses = Uses(whole, rights.has_everywhere("/vms", "VM.Audit"))
+    nodes = {"" if volume.storage.shared else volume.storage.node for volume in volumes}
+    guests = [guest for guest in whole.guests if "" in nodes or guest.node in nodes]
+    uses.unread_nodes = {guest.node for guest in guests}
+    if volumes and not uses.sees_all_guests:
+        cluster.warn("This token may not see every guest, so no volume is called orphaned.")
+    if limit is not None and len(guests) > limit:
+        cluster.warn(f"Which volumes are in use was not checked: that takes the configs of {len(guests)} guests.")
+        return uses
+
+    async def read(node: str) -> None:
+        there = [guest for guest in guests if guest.node == node]
+        configs = await asyncio.gather(*(read_config(cluster.api, guest) for guest in there))
+        for guest, config in zip(there, configs, strict=True):
+            uses.configs[guest.vmid] = config
+            uses.add(guest, config)
+        uses.unread_nodes.remove(node)
+
+    asked = [node for node in whole.nodes if node.node in uses.unread_nodes]
+    await cluster.survey("the guests' configs", asked, lambda node: read(node.node), seconds)
+    return uses
+
+
+async def find_orphans(cluster: Cluster, seconds: float = SURVEY_SECONDS) -> list[Volume]:
+    """Disks whose ID no guest has, and to which no guest refers. Configs are read only if there is a candidate."""
+    deadline = asyncio.get_running_loop().time() + seconds
+    disks, rights = await read_volumes(cluster, DISKS, seconds=seconds)
+    whole = (await cluster.scoped()).whole
+    ownerless = [disk for disk in disks if disk.vmid not in whole.by_id]
+    left = max(deadline - asyncio.get_running_loop().time(), seconds / 4)
+    uses = await read_uses(cluster, ownerless, rights, seconds=left)
+    return [disk for disk in ownerless if uses.state_of(disk) == "orphaned"]
+
+
+def _pairs(text: object) -> list[tuple[str, str, str]]:
+    return [part.partition("=") for part in str(text).split(",") if part]
