@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 SSHD = Path("/usr/sbin/sshd")
@@ -53,11 +54,13 @@ def sshd(tmp_path):
         "key_file": str(folder / "user_key"),
         "known_hosts": str(folder / "known_hosts"),
     }
-    with subprocess.Popen([SSHD, "-D", "-f", folder / "config", "-E", log]) as process:
+    with psutil.Popen([SSHD, "-D", "-f", folder / "config", "-E", log]) as process:
         try:
             while "Server listening" not in log.read_text():
                 assert process.poll() is None, log.read_text()
                 time.sleep(0.01)
-            yield SimpleNamespace(host="127.0.0.1", settings=settings, bin=folder / "bin", folder=folder, log=log)
+            yield SimpleNamespace(
+                host="127.0.0.1", settings=settings, bin=folder / "bin", folder=folder, log=log, process=process
+            )
         finally:
             process.terminate()

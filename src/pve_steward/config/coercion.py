@@ -1,5 +1,6 @@
 """Turns what a person or a model typed into a declared type: it forgives types, never names."""
 
+import re
 from functools import cache
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from pve_steward.errors import StewardError, did_you_mean, shorten, some
 T = TypeVar("T")
 
 TRUTH = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
+IPV6_ADDRESS = re.compile(r"\s*\[[0-9A-Fa-f]*:")
 
 
 def coerce(value: Any, declared: type[T], code: str, next: str) -> T:
@@ -73,7 +75,7 @@ def _choose(value: Any, choices: tuple[Any, ...], where: str) -> Any:
 
 def _unwrap_json(value: Any, opening: str) -> Any:
     """Some hosts send an object or an array as a JSON string."""
-    if isinstance(value, str) and value.lstrip().startswith(opening):
+    if isinstance(value, str) and value.lstrip().startswith(opening) and not IPV6_ADDRESS.match(value):
         try:
             return msgspec.json.decode(value)
         except (msgspec.DecodeError, RecursionError):

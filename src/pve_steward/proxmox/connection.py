@@ -17,6 +17,7 @@ from pve_steward.proxmox import failures
 from pve_steward.proxmox.failures import ProxmoxError
 from pve_steward.proxmox.paths import escape, node_of
 from pve_steward.proxmox.tls import tls_context
+from pve_steward.proxmox.tunnel import Tunnel
 
 Params = Mapping[str, Any]
 
@@ -64,12 +65,14 @@ class Connection:
         self._login_lock = asyncio.Lock()
         self._ticket_headers: dict[str, str] = {}
         self._ticket_time = 0.0
+        self._login_failure: ProxmoxError | None = None
 
     @cached_property
     def _http(self) -> httpx2.AsyncBaseTransport:
         # A bare transport: no proxy from the environment, no redirect and no cookie can take our credentials elsewhere.
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=IDLE_SECONDS)
-        return self._transport or httpx2.AsyncHTTPTransport(verify=tls_context(self.target), limits=limits)
+        direct = self._transport or httpx2.AsyncHTTPTransport(verify=tls_context(self.target), limits=limits)
+        return Tunnel(self.target.ssh, direct) if self.target.ssh and self.target.ssh.tunnel else direct
 
     async def read(self, path: str, params: Params, timeout: float | None = None) -> bytes:
         """Identical reads in flight share one request."""
@@ -123,12 +126,17 @@ class Connection:
     async def _credentials(self, refused: dict[str, str] | None = None) -> dict[str, str]:
         if self.target.token_id:
             return {"Authorization": f"PVEAPIToken={self.target.token_id}={self.target.token_secret}"}
+        earlier_failure = self._login_failure
         async with self._login_lock:
+            if self._login_failure and self._login_failure is not earlier_failure:
+                # Those who waited share the verdict: each refusal takes three seconds, and counts towards a ban.
+                raise self._login_failure
             if refused is self._ticket_headers or time.time() - self._ticket_time > TICKET_RENEWAL_SECONDS:
                 try:
                     self._ticket_headers, self._ticket_time = await self._log_in(), time.time()
                 except ProxmoxError as error:
                     error.may_have_acted = False  # The request that needed the ticket never left.
+                    self._login_failure = error
                     raise
             return self._ticket_headers
 
@@ -146,14 +154,16 @@ class Connection:
     async def _exchange(
         self, method: str, path: str, form: str, credentials: dict[str, str], timeout: float, prefix: str = API
     ) -> httpx2.Response:
-        """Tries the next address only where the request provably never left."""
+        """Tries the next address only where the request provably never left; else the next request starts there."""
         headers = {"User-Agent": f"pve-steward/{__version__}", "Accept-Encoding": "gzip", **credentials}
         in_body = method in ("POST", "PUT")
         if in_body:
             headers["Content-Type"] = "application/x-www-form-urlencoded"
         location = prefix + escape(path) + (f"?{form}" if form and not in_body else "")
         errors = []
-        for address in sorted(self.target.url, key=lambda address: address != self._address):
+        first = self.target.url.index(self._address)
+        addresses = self.target.url[first:] + self.target.url[:first]
+        for address, following in zip(addresses, [*addresses[1:], addresses[0]], strict=True):
             request = httpx2.Request(
                 method,
                 address + location,
@@ -163,10 +173,13 @@ class Connection:
             )
             try:
                 response = await self._send(request, timeout)
-            except (httpx2.HTTPError, OSError) as cause:
-                error = failures.from_transport(cause, address, path)
+            except (httpx2.HTTPError, OSError, ProxmoxError) as cause:
+                error = cause if isinstance(cause, ProxmoxError) else failures.from_transport(cause, address, path)
                 self.request_counts[method, error.code] += 1
                 if error.may_have_acted:
+                    # A call for one node that hangs says nothing of the node that forwards it.
+                    if error.code == "connection_lost" or not node_of(path):
+                        self._address = following
                     raise error from None
                 errors.append(error)
                 continue
@@ -175,7 +188,7 @@ class Connection:
             if response.status_code != 200:
                 raise failures.from_response(response, path, self.principal)
             return response
-        raise next((error for error in errors if error.code == "tls_untrusted"), errors[0])
+        raise failures.from_every_address(errors)
 
     async def _send(self, request: httpx2.Request, timeout: float) -> httpx2.Response:
         async with asyncio.timeout(timeout):

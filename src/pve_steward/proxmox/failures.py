@@ -58,7 +58,12 @@ TEXTS: list[tuple[str, str, Retry, str]] = [
         "after_fix",
         "Enable the agent in the VM's options, and run qemu-guest-agent inside it.",
     ),
-    (r"not running|already running|is running|is paused", "wrong_state", "after_fix", "get_guest shows its state."),
+    (
+        r"not running|already running|is running|is paused|it's a template",
+        "wrong_state",
+        "after_fix",
+        "get_guest shows its state.",
+    ),
     (
         r"storage '.*' is (disabled|not online|not available)|unable to activate storage",
         "storage_unavailable",
@@ -79,6 +84,20 @@ TEXTS: list[tuple[str, str, Retry, str]] = [
         "after_fix",
         'The guest is still running. Shut it down from inside, or cut its power with action="stop".',
     ),
+    (
+        r"used in (HA resources|replication jobs)",
+        "in_use",
+        "after_fix",
+        "Take the guest out of HA and replication first, or delete it with purge.",
+    ),
+    (
+        r"unable to parse|not allowed for|reserved name|value too large|no options specified|options configured for"
+        r"|only backups support",
+        "invalid_argument",
+        "after_fix",
+        "Mend the value that the message names.",
+    ),
+    (r"is limited to \d+", "limit_reached", "after_fix", "Free one of them, or raise that limit in Proxmox."),
     (r"got timeout", "timeout", "later", "Look at the present state before you try again."),
 ]
 
@@ -113,7 +132,11 @@ def from_response(response: httpx2.Response, path: str, principal: str) -> Proxm
         return error
     if status == 403:
         return ProxmoxError("permission_denied", text, _grant_for(text, principal))
-    if status == 400:
+    if status == 400 and "no such task" in text:
+        return ProxmoxError("not_found", text, "list_jobs shows the tasks that the cluster knows.")
+    if status == 501 and "data too large" in text:
+        return ProxmoxError("too_large", text, "Send less: Proxmox takes 512 KiB, and 64 KiB before version 8.4.")
+    if status in (400, 506):
         return ProxmoxError("invalid_argument", text, "Mend the parameter that the message names.")
     if status == 501:
         return ProxmoxError("unsupported", text, "Check the path and method; search_api lists what this version has.")
@@ -126,10 +149,12 @@ def from_transport(error: Exception, address: str, path: str) -> ProxmoxError:
         while cause and not isinstance(cause, ssl.SSLCertVerificationError):
             cause = cause.__cause__ or cause.__context__
         if cause:
+            reason = getattr(cause, "verify_message", cause.args[0]).rstrip(".")
             return ProxmoxError(
                 "tls_untrusted",
-                f"The certificate of {address} is not trusted: {getattr(cause, 'verify_message', cause.args[0])}.",
-                "Set PROXMOX_FINGERPRINT (`pvenode cert info` on the node shows it) or PROXMOX_CA_FILE.",
+                f"The certificate of {address} is not trusted: {reason}.",
+                "Set `fingerprint` (PROXMOX_FINGERPRINT) to what `pvenode cert info` shows on each node, "
+                "or `ca_file` (PROXMOX_CA_FILE) to a copy of /etc/pve/pve-root-ca.pem.",
             )
         return ProxmoxError(
             "unreachable",
@@ -140,6 +165,12 @@ def from_transport(error: Exception, address: str, path: str) -> ProxmoxError:
     if isinstance(error, TimeoutError | httpx2.TimeoutException):
         return _unanswered("timeout", f"No answer in time for {path}.", "Check that node's load and its storage.")
     return _unanswered("connection_lost", f"The connection to {address} broke during {path}.", "Check the network.")
+
+
+def from_every_address(errors: list[ProxmoxError]) -> ProxmoxError:
+    """A node that is down may come back; one that is not trusted needs mending, so that comes first."""
+    first, *rest = sorted(errors, key=lambda error: error.code == "unreachable")
+    return ProxmoxError(first.code, " ".join(error.message for error in (first, *rest)), first.next, first.retry)
 
 
 def not_proxmox(what: str) -> ProxmoxError:

@@ -1,14 +1,33 @@
 """How a node's certificate is trusted: by the system's CAs, a CA file or a fingerprint."""
 
+import asyncio
 import hashlib
 import ssl
+from urllib.parse import urlsplit
 
 from pve_steward.config.settings import Target
 from pve_steward.config.typed import bad_config
+from pve_steward.errors import StewardError
+
+HANDSHAKE_SECONDS = 10
 
 
 def fingerprint_of(certificate: bytes) -> str:
     return hashlib.sha256(certificate).digest().hex(":").upper()
+
+
+async def presented_fingerprint(address: str) -> str:
+    """Of the certificate that an address shows, for a person to judge. Nothing is sent but the handshake."""
+    parts = urlsplit(address)
+    try:
+        async with asyncio.timeout(HANDSHAKE_SECONDS):
+            _, writer = await asyncio.open_connection(parts.hostname, parts.port, ssl=unverified())
+    except OSError as error:
+        message = f"Cannot read the certificate of {address}: {str(error) or 'no answer in time'}."
+        raise StewardError("unreachable", message, "Check that the node is up.", "later") from None
+    certificate = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
+    writer.transport.abort()
+    return fingerprint_of(certificate)
 
 
 def tls_context(target: Target) -> ssl.SSLContext:

@@ -1,0 +1,155 @@
+"""Holds the configuration against the clusters that it names."""
+
+import asyncio
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import click
+
+from pve_steward.changes.callers import local_caller
+from pve_steward.cli.onboarding import recipes
+from pve_steward.cli.onboarding.findings import Finding, failure, has_failed, print_findings
+from pve_steward.cli.onboarding.reaching import check_address
+from pve_steward.cluster.ha import major_of, read_version
+from pve_steward.cluster.inventory import Inventory
+from pve_steward.cluster.rights import Rights, read_rights
+from pve_steward.cluster.selectors import Selector, split_terms
+from pve_steward.cluster.view import Cluster
+from pve_steward.config.loading import state_path
+from pve_steward.config.settings import Allow, Grant, Protect, Settings, Target
+from pve_steward.errors import StewardError, did_you_mean, some
+from pve_steward.tools.selection import offer_for
+from pve_steward.tools.toolbox import Toolbox
+
+
+async def diagnose(toolbox: Toolbox, config_file: Path | None, *, over_network: bool = True) -> bool:
+    """Prints what it finds, and tells whether nothing failed."""
+    settings = toolbox.gate.settings
+    if toolbox.problem:
+        print_findings([failure("config", toolbox.problem)])
+        return False
+    findings = [_check_file(config_file, settings), _check_state(state_path(settings))]
+    print_findings(findings)
+    try:
+        checks = {name: asyncio.create_task(_check_target(toolbox, name, over_network)) for name in settings.targets}
+        for name, check in checks.items():
+            click.secho(f"\n{name}", bold=True)
+            print_findings(await check)
+            findings += check.result()
+    finally:
+        await toolbox.gate.close()
+    return not has_failed(findings)
+
+
+def _check_file(path: Path | None, settings: Settings) -> Finding:
+    if path and os.name == "posix" and path.stat().st_mode & 0o007:
+        text = path.read_text(encoding="utf-8")
+        if any(secret in text for secret in settings.secrets()):
+            return Finding(
+                "warn", "config", f"{path} holds a secret, and every user may read it", [f"chmod 600 {path}"]
+            )
+    return Finding("ok", "config", str(path or "no file is read"))
+
+
+def _check_state(folder: Path) -> Finding:
+    try:
+        tempfile.TemporaryFile(dir=next(each for each in (folder, *folder.parents) if each.exists())).close()
+    except OSError as error:
+        text = f"Cannot write to {folder}: {error.strerror}. Without its audit trail, no change runs."
+        return Finding("FAIL", "state", text, ["Set `state_dir` (PVE_STEWARD_STATE_DIR) to a folder of this user."])
+    return Finding("ok", "state", str(folder))
+
+
+async def _check_target(toolbox: Toolbox, name: str, over_network: bool) -> list[Finding]:
+    cluster = toolbox.gate.cluster(name, local_caller())
+    addresses = cluster.target.url if over_network else []
+    ways = await asyncio.gather(*(check_address(cluster.target, address) for address in addresses))
+    findings = [finding for way in ways for finding in way]
+    if ways and all(map(has_failed, ways)):
+        return findings
+    try:
+        version, rights, scoped = await asyncio.gather(
+            read_version(cluster.api), read_rights(cluster.api), cluster.scoped()
+        )
+    except StewardError as error:
+        return [*findings, failure("privileges", error)]
+    tools = offer_for(toolbox.catalogue, cluster.settings, Grant(access="full", targets=[name])).usable
+    findings += _check_privileges(cluster, rights, tools, major_of(version))
+    if not has_failed(findings[-1:]):
+        findings += _check_names(cluster, scoped.whole)
+    return findings
+
+
+def _check_privileges(cluster: Cluster, rights: Rights, tools: Iterable[str], version: int) -> Iterator[Finding]:
+    principal, access = cluster.api.principal, cluster.access
+    cure = ["Run as root on a node:", *recipes.grants(access, version, principal)]
+    held = {privilege for privileges in rights.by_path.values() for privilege in privileges}
+    if not held:
+        text = f"{principal} has no rights, so Proxmox hides everything. A token needs them, and so does its user."
+        yield Finding("FAIL", "privileges", text, cure)
+        return
+    tools_by_lack: dict[str, list[str]] = defaultdict(list)
+    for tool, privileges in recipes.lacking(rights, tools, version).items():
+        tools_by_lack[", ".join(privileges)].append(tool)
+    if tools_by_lack:
+        lacks = [f"{', '.join(names)}: no {privileges}" for privileges, names in tools_by_lack.items()]
+        yield Finding("warn", "privileges", f"access is {access}, but these tools cannot be served:", [*lacks, *cure])
+    else:
+        yield Finding("ok", "privileges", f"enough for access {access}")
+    on_nodes = [privilege for privilege in held if rights.has_everywhere("/nodes", privilege)]
+    if hidden := recipes.withheld(held, version, on_nodes):
+        yield Finding("ok", "hidden", f"Proxmox keeps from this token: {', '.join(hidden)}")
+
+
+def _check_names(cluster: Cluster, inventory: Inventory) -> list[Finding]:
+    """A rule that names nothing is most often a typo, and a misspelt `protect` protects nothing."""
+    target = cluster.target
+    storages = {row.storage for row in inventory.storages}
+    findings = [
+        *_check_scope("", target.allow, target.protect, inventory),
+        *_check_commands(target, inventory),
+        *_unknown("retention", "storage", target.retention, storages, exact=True),
+        *_unknown("purpose", "storage", target.purpose, storages, exact=True),
+    ]
+    return findings or [Finding("ok", "names", "every guest, node and storage that the settings name exists")]
+
+
+def _check_scope(prefix: str, allow: Allow, protect: Protect, inventory: Inventory) -> Iterator[Finding]:
+    yield from _unmatched(f"{prefix}allow.guests", allow.guests or [], inventory)
+    yield from _unmatched(f"{prefix}protect.guests", protect.guests, inventory)
+    yield from _unknown(f"{prefix}allow.nodes", "node", allow.nodes or [], {row.node for row in inventory.nodes})
+    storages = {row.storage for row in inventory.storages}
+    yield from _unknown(f"{prefix}allow.storages", "storage", allow.storages or [], storages)
+
+
+def _check_commands(target: Target, inventory: Inventory) -> Iterator[Finding]:
+    for rule in target.commands:
+        yield from _unmatched("commands.guests", rule.guests, inventory)
+        nodes = [name for name in rule.nodes if name != "*"]
+        yield from _unknown("commands.nodes", "node", nodes, {row.node for row in inventory.nodes})
+
+
+def _unmatched(where: str, selectors: list[str], inventory: Inventory) -> Iterator[Finding]:
+    known = {
+        *(guest.name for guest in inventory.guests if guest.name),
+        *(f"tag:{tag}" for guest in inventory.guests for tag in guest.tag_list),
+        *(f"pool:{pool}" for pool in inventory.pools),
+        *(f"node:{row.node}" for row in inventory.nodes),
+    }
+    for signed in split_terms(selectors):
+        term = signed.removeprefix("-")
+        if not any(map(Selector([term], inventory.pools).matches, inventory.guests)):
+            is_unseen_pool = term.startswith("pool:") and term not in map(str.lower, known)
+            cure = ["If the pool exists, the token lacks Pool.Audit, and the rule refuses."] if is_unseen_pool else []
+            hint = did_you_mean(term, known - {term})
+            yield Finding("warn", "names", f"{where}: '{term}' matches no guest that this token sees.{hint}", cure)
+
+
+def _unknown(where: str, kind: str, names: Iterable[str], known: set[str], *, exact: bool = False) -> Iterator[Finding]:
+    for name in names:
+        if name not in known and (exact or name.strip().lower() not in map(str.lower, known)):
+            hint = did_you_mean(name, known) or f" It sees {some(sorted(known)) or 'none'}."
+            yield Finding("warn", "names", f"{where}: this token sees no {kind} '{name}'.{hint}")
