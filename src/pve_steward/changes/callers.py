@@ -45,6 +45,6 @@ class Session:
     client: str
     """The program that the call came through, for the audit trail."""
     ask: Callable[[Question], Awaitable[Answer]] | None = None
-    progress: Callable[[int, int, str], Awaitable[None]] | None = None
+    progress: Callable[[float, int, str], Awaitable[None]] | None = None
     command_line: bool = False
     assume_yes: bool = False

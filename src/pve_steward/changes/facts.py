@@ -33,6 +33,8 @@ class Observation:
             return fact.absent == (found is MISSING)
         if fact.restarted and not _restarted(_field(found, "uptime"), sent_at):
             return False
+        if fact.recent and not (isinstance(start := _field(found, "starttime"), int) and start >= int(sent_at)):
+            return False
         return all(same(expected, _field(found, name)) for name, expected in fact.has.items())
 
     async def read(self, path: str, params: dict[str, Any]) -> Any:

@@ -278,7 +278,7 @@ class Gate:
                 self._move(record, "used", record.caller, session.client, approver, job=job.id)
                 self.records.add_job(job)
         except StewardError:
-            lock.release()
+            self.jobs.disown(lock)
             raise
         self._with_secrets.pop(record.id, None)
         self.jobs.start(job, review, lock)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pve_steward.changes.audit import AuditTrail
@@ -42,6 +43,12 @@ class Jobs:
             raise StewardError("store_unavailable", f"Cannot lock a job: {error}.", "Check the state folder.") from None
         return lock
 
+    def disown(self, lock: "BaseFileLock") -> None:
+        """The job has its final record, or none, so whoever takes the lock next only reads."""
+        lock.release()
+        with contextlib.suppress(OSError):
+            Path(lock.lock_file).unlink()
+
     def start(self, job: JobRecord, review: Review, lock: "BaseFileLock", *, settle: bool = False) -> None:
         runner = Runner(job, review, self._links[job.target], self._records, self._audit, self._claimed_ids[job.target])
         task = asyncio.create_task(runner.settle() if settle else runner.run(), name="settle" if settle else "run")
@@ -49,7 +56,7 @@ class Jobs:
 
         def release(_: object) -> None:
             del self._running[job.id]
-            lock.release()
+            self.disown(lock)
 
         task.add_done_callback(release)
 
@@ -71,7 +78,7 @@ class Jobs:
             self._running[job_id][0].halted = True
 
     async def wait(self, job: JobRecord, seconds: float, session: Session) -> JobRecord:
-        deadline, told, told_at = time.monotonic() + seconds, -1, 0.0
+        deadline, told, told_at, beats = time.monotonic() + seconds, -1, 0.0, 0
         while (job.id in self._running or job.status == "running") and (left := deadline - time.monotonic()) > 0:
             if job.id in self._running:
                 await asyncio.wait([self._running[job.id][1]], timeout=min(left, PROGRESS_SECONDS))
@@ -80,8 +87,9 @@ class Jobs:
                 job = self._records.job(job.id) or job
             ended = sum(step.status not in ("waiting", "sending", "running") for step in job.progress)
             if session.progress and (ended != told or time.monotonic() - told_at > HEARTBEAT_SECONDS):
-                told, told_at = ended, time.monotonic()
-                await session.progress(ended, len(job.progress), tally(job))
+                # Progress must rise with each report, so a long step creeps towards the next one.
+                beats, told, told_at = beats + 1 if ended == told else 0, ended, time.monotonic()
+                await session.progress(ended + beats / (beats + 20), len(job.progress), tally(job))
         return job
 
     async def drain(self, seconds: float | None) -> None:

@@ -12,6 +12,7 @@ from pve_steward.cluster.inventory import Inventory
 from pve_steward.errors import StewardError, some
 from pve_steward.proxmox.failures import not_proxmox
 from pve_steward.proxmox.paths import node_of
+from pve_steward.proxmox.reader import recover_utf8
 
 
 class Deletion(NamedTuple):
@@ -77,4 +78,4 @@ async def what_changed(deletion: Deletion, survivors: Sequence[str], seen: Obser
 def _by_name(rows: Any) -> dict[str, dict[str, Any]]:
     if not isinstance(rows, list) or not all(isinstance(row, dict) and "volid" in row for row in rows):
         raise not_proxmox("a backup listing without volumes")
-    return {volume_name(str(row["volid"])): row for row in rows}
+    return {volume_name(recover_utf8(str(row["volid"]))): row for row in rows}

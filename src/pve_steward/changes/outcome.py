@@ -9,7 +9,7 @@ from pve_steward.changes.plan import Progress, Reviewed, Step
 from pve_steward.changes.records import JobRecord
 from pve_steward.cluster.units import one_line
 from pve_steward.config.settings import Risk
-from pve_steward.errors import shorten
+from pve_steward.errors import shorten, some
 
 Status = Literal[
     "planned", "needs_confirmation", "declined", "unchanged", "running", "done", "failed", "partial", "unknown"
@@ -75,9 +75,16 @@ def of_job(job: JobRecord) -> Change:
         change.next = f'{tally(job)}. get_job("{job.id}", wait_seconds=45) follows it.'
     elif job.status in FAILED:
         first = problems[0][1] if problems else Progress(code="cancelled", detail="Not all steps were sent.")
+        broken = {step.chain for step, progress in pairs if progress.status != "done"}
+        left = [
+            step.leaves
+            for step, progress in pairs
+            if step.leaves and progress.status == "done" and step.chain in broken
+        ]
+        message = f"{tally(job)}. {first.detail}" if len(pairs) > 1 else first.detail
         change.error = {
             "code": first.code,
-            "message": f"{tally(job)}. {first.detail}" if len(pairs) > 1 else first.detail,
+            "message": f"{message.rstrip('.')}. {some(left)}" if left else message,
             "retry": "no" if job.status == "unknown" else "after_fix",
             "next": first.next or f'control_job("{job.id}", "retry") plans what is left.',
         }

@@ -33,6 +33,8 @@ class Fact(Struct, omit_defaults=True):
     """The row, or the object, must not exist."""
     restarted: bool = False
     """Its `uptime` must be shorter than the time since the step was sent."""
+    recent: bool = False
+    """For `fails_if`: its `starttime` must not be before that of the step's own task."""
 
 
 class Step(Struct, omit_defaults=True):
@@ -65,6 +67,8 @@ class Step(Struct, omit_defaults=True):
     """For the reporter."""
     earlier: dict[str, Any] = {}
     """The values that it replaces, for the audit trail."""
+    leaves: str = ""
+    """What is left behind, said if this step is done but a later one of its chain is not."""
     undo: "list[Step]" = []
     """Steps that take it back. Their guards hold only while nobody has changed it since."""
     configured_retention: bool = False

@@ -31,6 +31,7 @@ def renumber(step: Step, old: int, new: int) -> Step:
     return replace(
         step,
         summary=words(step.summary),
+        leaves=words(step.leaves),
         path=path(step.path),
         params=values(step.params),
         notes=values(step.notes),

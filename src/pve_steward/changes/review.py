@@ -109,12 +109,15 @@ class Review:
 
     def _effect_of(self, step: Step) -> Effect:
         """Setting up a guest that this very plan creates is part of its creation, keys and passwords included."""
-        if step.vmid in self.policy.created and step.path.endswith(("/config", "/resize")):
-            settings = {key: value for key, value in step.params.items() if key not in ("digest", "disk", "size")}
-            as_creation = effect_of("POST", step.path.rsplit("/", 2)[0], settings)
-            if as_creation.risk == "safe":
-                return as_creation
-        return effect_of(step.method, step.path, step.params)
+        effect = effect_of(step.method, step.path, step.params)
+        if step.vmid not in self.policy.created:
+            return effect
+        if step.path.endswith("/config"):
+            settings = {key: value for key, value in step.params.items() if key != "digest"}
+            is_setup = effect_of("POST", step.path.rsplit("/", 2)[0], settings).risk == "safe"
+        else:
+            is_setup = step.path.endswith(("/resize", "/migrate")) and effect.risk == "disruptive"
+        return Effect("safe", "create") if is_setup else effect
 
     async def _check_guest(self, vmid: int, step: Step, reviewed: Reviewed, seen: Observation) -> Any:
         before = reviewed.guests.get(vmid)

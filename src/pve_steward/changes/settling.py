@@ -63,7 +63,7 @@ async def verify(
 async def _await_expected(
     cluster: Cluster, step: Step, progress: Progress, seen: Observation, patience: float
 ) -> list[Fact]:
-    started = time.monotonic()
+    started, upid = time.monotonic(), parse_upid(progress.upid)
     while True:
         waited = time.monotonic() - started
         try:
@@ -71,7 +71,7 @@ async def _await_expected(
             if not unmet or waited >= patience:
                 return unmet
             for fact in step.fails_if:
-                if await seen.holds(fact):
+                if await seen.holds(fact, upid.started if upid else progress.sent_at):
                     raise not_as_planned(f"Proxmox accepted it, but now {fact.says}.")
         except StewardError as error:
             # A node that reboots, or a guest between two nodes, is silent for a while.

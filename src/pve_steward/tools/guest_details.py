@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from pve_steward.cluster.backups import Backup, read_backups
 from pve_steward.cluster.guests import (
     Disk,
     GuestStatus,
@@ -41,6 +42,11 @@ DISKS: Columns[Disk] = {
     "volume": lambda disk: disk.volume,
     "size_gib": lambda disk: gib(disk.size),
     "limits": lambda disk: {key: value for key, value in disk.properties.items() if re.match("m?bps|iops", key)},
+}
+BACKUPS: Columns[Backup] = {
+    "made": lambda backup: utc(backup.ctime),
+    "storage": lambda backup: backup.storage.label,
+    "size_gib": lambda backup: gib(backup.size),
 }
 TASKS: Columns[Task] = {
     "started": lambda task: utc(task.starttime),
@@ -182,6 +188,13 @@ async def _ha(cluster: Cluster, guest: Guest) -> Json:
     }
 
 
+async def _backups(cluster: Cluster, guest: Guest) -> Table:
+    found = (await read_backups(cluster, guests=[str(guest.vmid)])).found
+    if len(found) > RECENT:
+        cluster.warn(f"These are the newest {RECENT} of {len(found)} backups; list_backups shows all.")
+    return table(found[:RECENT], BACKUPS)
+
+
 async def _tasks(cluster: Cluster, guest: Guest) -> Table:
     return table((await read_tasks(cluster, since=time.time() - 30 * DAY, vmid=guest.vmid))[:RECENT], TASKS)
 
@@ -194,5 +207,6 @@ SECTIONS: dict[Section, Callable[[Cluster, Guest], Awaitable[Any]]] = {
     "agent": _agent,
     "firewall": _firewall,
     "ha": _ha,
+    "backups": _backups,
     "tasks": _tasks,
 }
