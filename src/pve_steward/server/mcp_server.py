@@ -36,8 +36,7 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
     def session_of(context: Context) -> Session:
         known = context.session.client_params
         client = shorten(one_line(known.client_info.name), 60) if known else "an MCP client"
-        wants_progress = (context.meta or {}).get("progress_token") is not None
-        progress = context.session.report_progress if wants_progress else None
+        progress = context.session.report_progress
         return Session(caller_of(context) if caller_of else owner, client, asker(context), progress)
 
     def offer_to(context: Context) -> Offer:
