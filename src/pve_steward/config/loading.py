@@ -50,6 +50,11 @@ def load_settings(environment: Environment = os.environ) -> Settings:
         written["targets"] = _with_connection(written.get("targets"), connection)
     settings = coerce(written, Settings, "bad_config", f"Mend {path} or the environment, then restart the server.")
     targets = {name: _complete(name, target, environment, path.parent) for name, target in settings.targets.items()}
+    for client in settings.clients.values():
+        # Only `serve --http` needs the keys, and it insists on them.
+        client.key = (environment.get(client.key_env.strip(), "") if client.key_env else client.key or "").strip()
+    settings.http.cert_file = _beside(path.parent, settings.http.cert_file)
+    settings.http.key_file = _beside(path.parent, settings.http.key_file)
     return replace(settings, targets=targets, state_dir=_beside(path.parent, settings.state_dir) or "")
 
 

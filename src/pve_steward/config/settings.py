@@ -23,6 +23,7 @@ Action = Literal[
     "other",
 ]
 Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
 
 ACCESS_ORDER: tuple[Access, ...] = ("read", "operate", "full")
 
@@ -46,7 +47,7 @@ class Protect(Section):
 
 
 class Retention(Section):
-    max_age_days: Annotated[int, Meta(ge=1)] | None = None
+    max_age_days: Positive | None = None
     keep_last: Count = 0
     keep_hourly: Count = 0
     keep_daily: Count = 0
@@ -106,6 +107,32 @@ class Grant(Section):
     approver: bool = False
 
 
+class Client(Grant, kw_only=True):
+    key: str | None = None
+    key_env: str | None = None
+    key_hash: str | None = None
+
+
+class OAuth(Section):
+    issuer: str
+    audience: str | None = None
+    jwks_url: str | None = None
+    claim: str = "scope"
+    grants: dict[str, Grant] = {}
+    """By a value of the claim. The first one that a token has counts."""
+
+
+class Http(Section):
+    url: str | None = None
+    allowed_hosts: list[str] = []
+    allowed_origins: list[str] = []
+    cert_file: str | None = None
+    key_file: str | None = None
+    max_body_kib: Positive = 1024
+    requests_per_minute: Positive = 30_000
+    max_in_flight: Positive = 256
+
+
 class Health(Section):
     ignore: list[str] = []
     thresholds: dict[str, float] = {}
@@ -119,11 +146,21 @@ class Settings(Section):
     state_dir: str = ""
     targets: dict[str, Target] = {}
     health: Health = field(default_factory=Health)
+    http: Http = field(default_factory=Http)
+    clients: dict[str, Client] = {}
+    oauth: OAuth | None = None
 
     def secrets(self) -> list[str]:
-        return [
-            secret for target in self.targets.values() for secret in (target.token_secret, target.password) if secret
-        ]
+        logins = [secret for target in self.targets.values() for secret in (target.token_secret, target.password)]
+        return [secret for secret in (*logins, *(client.key for client in self.clients.values())) if secret]
+
+    def grants(self) -> dict[str, Grant]:
+        """By their place in the file."""
+        by_claim = self.oauth.grants if self.oauth else {}
+        return {
+            **{f"clients.{name}": client for name, client in self.clients.items()},
+            **{f"oauth.grants.{value}": grant for value, grant in by_claim.items()},
+        }
 
 
 def lowest_access(*levels: Access) -> Access:

@@ -1,0 +1,1 @@
+"""One server for several callers: MCP, REST, metrics and probes over HTTP."""

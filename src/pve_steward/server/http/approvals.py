@@ -1,0 +1,74 @@
+"""The approver right: other callers' open plans, and a yes or no to each."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from pve_steward.changes.callers import Caller, Session
+from pve_steward.changes.gate import Gate
+from pve_steward.changes.outcome import phrase_of
+from pve_steward.changes.policy import OWNER_ONLY
+from pve_steward.changes.records import PlanRecord, PlanState
+from pve_steward.cluster.units import one_line, utc
+from pve_steward.config.settings import Risk
+from pve_steward.errors import StewardError
+from pve_steward.server.http.rest import CLIENT
+
+DECISIONS = ("approve", "decline")
+
+
+class ShownStep(Struct):
+    summary: str
+    method: str
+    path: str
+    params: dict[str, Any]
+
+
+class ShownPlan(Struct):
+    plan_id: str
+    state: PlanState
+    caller: str
+    client: str
+    target: str
+    expires: str | None
+    summary: str
+    risk: Risk
+    steps: list[ShownStep]
+    warnings: list[str]
+
+
+class Pending(Struct):
+    plans: list[ShownPlan]
+
+
+def pending(gate: Gate, caller: Caller) -> Pending:
+    _check_right(gate, caller, "list plans to approve")
+    return Pending([_in_full(plan) for plan in gate.awaiting(caller)])
+
+
+def decide(gate: Gate, caller: Caller, plan_id: str, decision: str) -> ShownPlan:
+    _check_right(gate, caller, f"{decision} a plan")
+    return _in_full(gate.decide(plan_id, caller, CLIENT, approve=decision == "approve"))
+
+
+def _check_right(gate: Gate, caller: Caller, what: str) -> None:
+    if not caller.grant.approver:
+        with gate.recording_refusal(Session(caller, CLIENT), what):
+            raise StewardError("access_denied", "Refused: you are not an approver.", OWNER_ONLY, "no")
+
+
+def _in_full(record: PlanRecord) -> ShownPlan:
+    """Nothing is cut short: the approver answers for every step. The store holds no secret parameter."""
+    plan = record.reviewed.plan
+    return ShownPlan(
+        plan_id=record.id,
+        state=record.state,
+        caller=record.caller,
+        client=record.client,
+        target=record.target,
+        expires=utc(record.expires),
+        summary=phrase_of(record.reviewed),
+        risk=record.reviewed.risk,
+        steps=[ShownStep(one_line(step.summary), step.method, step.path, step.params) for step in plan.steps],
+        warnings=[one_line(warning) for warning in plan.warnings],
+    )

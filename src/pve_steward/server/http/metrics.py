@@ -1,0 +1,108 @@
+"""`/metrics`, in Prometheus's text format. A scrape shows no more than its caller's tools would."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from prometheus_client import CONTENT_TYPE_LATEST, Counter, Histogram, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from starlette.responses import Response
+
+from pve_steward.changes.callers import Caller
+from pve_steward.cluster.view import Cluster
+from pve_steward.config.settings import Allow
+from pve_steward.errors import StewardError
+from pve_steward.tools.toolbox import Toolbox
+
+BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60)
+SCRAPE_SECONDS = 8
+"""Prometheus gives up after ten."""
+JOB_STATUSES = ("running", "done", "failed", "partial", "unknown")
+
+
+@dataclass
+class _Collected:
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"pve_steward_{name}", meaning, labels=labels)
+
+
+class Metrics:
+    def __init__(self, toolbox: Toolbox) -> None:
+        self._toolbox = toolbox
+        self._calls = Counter("pve_steward_calls", "Tool calls", ["tool", "outcome"], registry=None)
+        self._seconds = Histogram("pve_steward_call_seconds", "Their length", ["tool"], registry=None, buckets=BUCKETS)
+        toolbox.observers.append(self._observe)
+
+    async def scrape(self, caller: Caller) -> Response:
+        gate, offer = self._toolbox.gate, self._toolbox.offer(caller)
+        scrape = _ClusterScrape(storages="list_storage" in offer.usable, backups="list_backups" in offer.usable)
+        await asyncio.gather(*(scrape.add(gate.cluster(name, caller)) for name in offer.targets))
+        # The server's own figures count every caller's work on every cluster.
+        sees_all = len(offer.targets) == len(gate.settings.targets) and caller.grant.allow == Allow()
+        families = [*scrape.families, *(self._of_server() if sees_all else ())]
+        return Response(generate_latest(_Collected(families)), 200, {"Cache-Control": "no-store"}, CONTENT_TYPE_LATEST)
+
+    def _observe(self, tool: str, outcome: str, seconds: float) -> None:
+        self._calls.labels(tool, outcome).inc()
+        self._seconds.labels(tool).observe(seconds)
+
+    def _of_server(self) -> Iterator[Metric]:
+        gate = self._toolbox.gate
+        for family in (*self._calls.collect(), *self._seconds.collect()):
+            family.samples = [sample for sample in family.samples if not sample.name.endswith("_created")]
+            yield family
+        labels = ["target", "method", "status"]
+        requests = CounterMetricFamily("pve_steward_proxmox_requests", "Requests sent to Proxmox", labels=labels)
+        for target, counts in gate.request_counts().items():
+            for (method, status), count in counts.items():
+                requests.add_metric([target, method, status], count)
+        yield requests
+        jobs = _gauge("jobs", "Jobs in the store", "status")
+        stored = gate.records.job_counts() if gate.store.path.exists() else {}
+        for status in JOB_STATUSES:
+            jobs.add_metric([status], stored.get(status, 0))
+        yield jobs
+
+
+class _ClusterScrape:
+    """What could not be read has no sample: unknown is not zero."""
+
+    def __init__(self, *, storages: bool, backups: bool) -> None:
+        self._with_storages, self._with_backups = storages, backups
+        self._up = _gauge("cluster_up", "Whether the cluster answered", "target")
+        self._warnings = _gauge("scrape_warnings", "Things that this scrape could not see", "target")
+        self._used = _gauge("storage_used_bytes", "A shared storage has no node", "target", "storage", "node")
+        self._size = _gauge("storage_size_bytes", "A shared storage has no node", "target", "storage", "node")
+        self._age = _gauge("backup_age_seconds", "Of the newest; +Inf if there is none", "target", "vmid", "name")
+        self.families = [self._up, self._warnings, self._used, self._size, self._age]
+
+    async def add(self, cluster: Cluster) -> None:
+        is_up = False
+        try:
+            async with asyncio.timeout(SCRAPE_SECONDS):
+                await cluster.inventory()
+                is_up = True
+                if self._with_storages:
+                    await self._add_storages(cluster)
+                if self._with_backups:
+                    await self._add_backups(cluster)
+        except (StewardError, TimeoutError):
+            cluster.warn("The scrape ended early.")
+        self._up.add_metric([cluster.name], is_up)
+        self._warnings.add_metric([cluster.name], len(cluster.warnings))
+
+    async def _add_storages(self, cluster: Cluster) -> None:
+        for storage in (await cluster.inventory()).distinct_storages:
+            if storage.is_available and storage.disk is not None and storage.maxdisk:
+                labels = [cluster.name, storage.storage, "" if storage.shared else storage.node]
+                self._used.add_metric(labels, storage.disk)
+                self._size.add_metric(labels, storage.maxdisk)
+
+    async def _add_backups(self, cluster: Cluster) -> None:
+        pass

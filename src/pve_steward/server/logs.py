@@ -1,0 +1,47 @@
+"""Logs on standard error, one line for each event, without our secrets."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+from pve_steward.cluster.units import one_line
+from pve_steward.proxmox.secrets import scrub
+from pve_steward.tools.toolbox import Toolbox
+
+log = logging.getLogger(__name__)
+
+
+class Formatter(logging.Formatter):
+    """Takes an event's figures from `extra={"fields": ...}`."""
+
+    def __init__(self, secrets: list[str], as_json: bool) -> None:
+        super().__init__()
+        self._secrets = secrets
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        level, message = record.levelname.lower(), scrub(record.getMessage(), self._secrets)
+        fields = {
+            name: scrub(value, self._secrets) if isinstance(value, str) else value
+            for name, value in getattr(record, "fields", {}).items()
+        }
+        trace = scrub(self.formatException(record.exc_info), self._secrets) if record.exc_info else ""
+        if self._as_json:
+            event = {"time": time, "level": level, "message": message, **fields}
+            return json.dumps(event | {"exception": trace} if trace else event)
+        line = " ".join([time, level, message, *(f"{name}={json.dumps(value)}" for name, value in fields.items())])
+        return "\n  ".join(map(one_line, [line, *trace.splitlines()]))
+
+
+def start_logging(toolbox: Toolbox, level: str, *, as_json: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(Formatter(toolbox.gate.settings.secrets(), as_json))
+    # Below warnings, libraries log whole URLs and session IDs.
+    logging.basicConfig(handlers=[handler], level=max(logging.WARNING, logging.getLevelNamesMapping()[level.upper()]))
+    logging.getLogger("pve_steward").setLevel(level.upper())
+    toolbox.observers.append(_log_call)
+
+
+def _log_call(tool: str, outcome: str, seconds: float) -> None:
+    log.info("call", extra={"fields": {"tool": tool, "outcome": outcome, "ms": round(seconds * 1000, 1)}})
