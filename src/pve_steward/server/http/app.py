@@ -94,7 +94,8 @@ class App:
             scope["user"] = User(caller)
             with self._limits.admit(caller.name, request):
                 if path == "/mcp":
-                    return await self._mcp(scope, request.receive, send)
+                    await self._mcp(scope, request.receive, send)
+                    return
                 response = await self._private(request, path, caller)
         await response(scope, request.receive, send)
 

@@ -1,14 +1,19 @@
 """`/metrics`, in Prometheus's text format. A scrape shows no more than its caller's tools would."""
 
 import asyncio
+import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import get_args
 
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, Histogram, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from starlette.responses import Response
 
 from pve_steward.changes.callers import Caller
+from pve_steward.changes.records import JobStatus
+from pve_steward.cluster.backups import read_backups
 from pve_steward.cluster.view import Cluster
 from pve_steward.config.settings import Allow
 from pve_steward.errors import StewardError
@@ -17,7 +22,7 @@ from pve_steward.tools.toolbox import Toolbox
 BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60)
 SCRAPE_SECONDS = 8
 """Prometheus gives up after ten."""
-JOB_STATUSES = ("running", "done", "failed", "partial", "unknown")
+LISTING_SECONDS = 6
 
 
 @dataclass
@@ -65,7 +70,7 @@ class Metrics:
         yield requests
         jobs = _gauge("jobs", "Jobs in the store", "status")
         stored = gate.records.job_counts() if gate.store.path.exists() else {}
-        for status in JOB_STATUSES:
+        for status in get_args(JobStatus):
             jobs.add_metric([status], stored.get(status, 0))
         yield jobs
 
@@ -105,4 +110,9 @@ class _ClusterScrape:
                 self._size.add_metric(labels, storage.maxdisk)
 
     async def _add_backups(self, cluster: Cluster) -> None:
-        pass
+        backups = await read_backups(cluster, seconds=LISTING_SECONDS)
+        for guest in (await cluster.inventory()).guests:
+            newest = backups.newest(guest.vmid)
+            if newest or backups.complete:
+                age = time.time() - newest.ctime if newest else math.inf
+                self._age.add_metric([cluster.name, str(guest.vmid), guest.name or ""], age)
