@@ -60,8 +60,9 @@ def load_settings(environment: Environment = os.environ) -> Settings:
 
 def environment_overrides(environment: Environment) -> dict[str, Any]:
     known = {f"PVE_STEWARD_{key.upper()}": key for key in OVERRIDES}
+    names = {**known, "PVE_STEWARD_CONFIG": "config"}
     for name in environment:
-        if name.startswith("PVE_STEWARD_") and name not in known and (hint := _near_variable(name, known)):
+        if name.startswith("PVE_STEWARD_") and name not in names and (hint := _near_variable(name, names)):
             raise bad_config(f"Unknown variable {name}.{hint}", "Rename it, then restart the server.")
     found: dict[str, Any] = {key: environment[name].strip() for name, key in known.items() if environment.get(name)}
     if "tools" in found and not found["tools"].startswith("["):
