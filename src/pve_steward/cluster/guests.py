@@ -1,6 +1,7 @@
 """One guest as its own node reports it, which is never a stale sample."""
 
 import ipaddress
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -70,6 +71,20 @@ class Disk(Struct):
     def is_unused(self) -> bool:
         return self.key.startswith("unused")
 
+    @property
+    def is_cloud_init(self) -> bool:
+        return re.search(r"[:-]cloudinit(\.\w+)?$", self.volume) is not None
+
+    @property
+    def is_data(self) -> bool:
+        """An attached disk or mount point, unlike a CD drive or the firmware's small stores."""
+        return not (self.is_cdrom or self.is_cloud_init or self.key.startswith(("unused", "efidisk", "tpmstate")))
+
+
+class Replication(Struct):
+    guest: int
+    target: str
+
 
 class Interface(Struct):
     name: str
@@ -101,6 +116,10 @@ async def read_status(api: Reader, guest: Guest) -> GuestStatus:
 async def read_config(api: Reader, guest: Guest, *, current: bool = False) -> Json:
     """Unless `current`, pending values show as if applied, which is what a further edit must start from."""
     return await api.get(guest.path("config"), Json, {"current": 1} if current else None)
+
+
+async def read_replications(api: Reader) -> list[Replication]:
+    return await api.rows("/cluster/replication", Replication)
 
 
 async def read_snapshots(api: Reader, guest: Guest) -> list[Snapshot]:

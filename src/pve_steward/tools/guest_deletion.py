@@ -1,0 +1,130 @@
+"""Deleting guests."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pve_steward.changes.plan import Fact, Plan, Step
+from pve_steward.cluster.backups import Backups, read_backups
+from pve_steward.cluster.guests import (
+    Disk,
+    GuestStatus,
+    Replication,
+    disks_of,
+    read_config,
+    read_replications,
+    read_status,
+)
+from pve_steward.cluster.ids import owner_of
+from pve_steward.cluster.inventory import Guest
+from pve_steward.cluster.units import size_text, utc
+from pve_steward.cluster.view import Cluster
+from pve_steward.errors import StewardError, some
+from pve_steward.proxmox.paths import api_path
+from pve_steward.proxmox.properties import is_on
+from pve_steward.proxmox.reader import Json
+from pve_steward.tools.arguments import GuestList, about
+from pve_steward.tools.planning import Skipped, inspect_each, locked, subject_of, unprotected
+from pve_steward.tools.power import power_step, state_fact
+from pve_steward.tools.registry import tool
+
+
+@dataclass
+class Doomed:
+    guest: Guest
+    status: GuestStatus
+    disks: list[Disk]
+    """Those that it owns. Proxmox leaves ISOs, host paths and borrowed volumes."""
+    clones: set[int] = field(default_factory=set)
+
+
+@tool("guests", "Delete guests", risks=("destructive",))
+async def delete_guests(
+    cluster: Cluster, *, guests: GuestList, stop: Annotated[bool, about("Hard-stop running ones; else refused")] = False
+) -> Plan:
+    """Delete guests with their disks and snapshots, for good. Their backups stay."""
+    skipped = Skipped()
+    selected = await unprotected(cluster, await cluster.guests(guests), guests, skipped)
+    if not selected:
+        return Plan(skipped.nothing_left())
+    inspected, backups, replications = await asyncio.gather(
+        inspect_each(cluster, selected, lambda guest: _inspect(cluster, guest, stop), skipped),
+        read_backups(cluster, guests=[str(guest.vmid) for guest in selected]),
+        cluster.attempt("the replication jobs", read_replications(cluster.api)),
+    )
+    going, scoped, doomed = {guest.vmid for guest, _ in inspected}, await cluster.scoped(), []
+    for guest, each in inspected:
+        if staying := each.clones - going:
+            names = some(sorted(filter(scoped.allows_id, staying))) or "out of scope"
+            skipped.blocked(guest, StewardError("in_use", f"linked clones rest on it ({names})", "Delete those too."))
+        else:
+            doomed.append(each)
+    if not doomed:
+        return Plan(skipped.nothing_left())
+    steps = [step for each in doomed for step in _steps(each, backups, replications or [])]
+    warnings = skipped.warnings
+    if lost := [each.guest.label for each in doomed if not backups.newest(each.guest.vmid)]:
+        warnings.insert(0, f"No backup {'exists' if backups.complete else 'could be seen'} of {some(lost, 20)}.")
+    size = size_text(sum(disk.size or 0 for each in doomed for disk in each.disks))
+    verb = "stop and delete" if len(steps) > len(doomed) else "delete"
+    summary = f"{verb} {subject_of([each.guest for each in doomed])} with {size} of disks"
+    return Plan(summary, sorted(steps, key=lambda step: step.stage), warnings)
+
+
+async def _inspect(cluster: Cluster, guest: Guest, may_stop: bool) -> Doomed:
+    config, status = await asyncio.gather(
+        read_config(cluster.api, guest, current=True), read_status(cluster.api, guest)
+    )
+    if is_on(config.get("protection")):
+        raise StewardError("protected", "protected in Proxmox", "Lifting that is a change of its own.", "no")
+    if status.state == "hibernated":
+        raise StewardError("wrong_state", "hibernated", "Start it first, then give stop=true.")
+    if lock := config.get("lock"):
+        raise locked(guest, lock)
+    if status.state != "stopped" and not may_stop:
+        raise StewardError("wrong_state", status.state, "Shut it down first, or give stop=true.")
+    disks = [disk for disk in disks_of(config) if disk.storage and owner_of(disk.volume) == guest.vmid]
+    clones = await _linked_clones(cluster, guest, disks) if is_on(config.get("template")) else set()
+    return Doomed(guest, status, [disk for disk in disks if not disk.is_cloud_init], clones)
+
+
+async def _linked_clones(cluster: Cluster, guest: Guest, disks: list[Disk]) -> set[int]:
+    """A linked clone's volume has that of its template in front."""
+    paths = {api_path("nodes", guest.node, "storage", disk.storage, "content") for disk in disks}
+    content = {"content": "images" if guest.kind == "qemu" else "rootdir"}
+    listings = await asyncio.gather(*(cluster.api.rows(path, Json, content) for path in paths))
+    bases = tuple(f"{disk.volume}/" for disk in disks)
+    volumes = (str(row.get("volid")) for rows in listings for row in rows)
+    return {owner for volume in volumes if volume.startswith(bases) and (owner := owner_of(volume))}
+
+
+def _steps(doomed: Doomed, backups: Backups, replications: Sequence[Replication]) -> list[Step]:
+    guest, status = doomed.guest, doomed.status
+    disks = (f"{disk.volume} ({size_text(disk.size)})" if disk.size else disk.volume for disk in doomed.disks)
+    parts = [f"delete {guest.label} with {some(disks, 4) or 'no disks'}"]
+    if backup := backups.newest(guest.vmid):
+        parts.append(f"last backup {utc(backup.ctime)} on {backup.storage.storage}")
+    if status.ha.managed or guest.hastate:
+        parts.append("leaves HA")
+    if targets := [job.target for job in replications if job.guest == guest.vmid]:
+        parts.append(f"ends replication to {some(targets)}")
+    if doomed.clones:
+        parts.append(f"after its linked clones {some(sorted(doomed.clones))}")
+    # A token with rights through a pool gets 403 on a deleted guest's config, so the list must show it.
+    gone = Fact(
+        f"{guest.label} is gone", "/cluster/resources", params={"type": "vm"}, row={"vmid": guest.vmid}, absent=True
+    )
+    deletion = Step(
+        "; ".join(parts),
+        "DELETE",
+        guest.path(),
+        {"purge": 1},  # Left in a backup job, its ID would fail that job each night.
+        guards=[state_fact(guest, "stopped")],
+        expect=[gone],
+        verify_last=True,
+        stage=1 if doomed.clones else 0,
+    )
+    if status.state == "stopped":
+        return [deletion]
+    return [power_step(guest, "stop", status.state, is_ha=status.ha.managed), deletion]

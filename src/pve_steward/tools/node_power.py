@@ -1,0 +1,107 @@
+"""Rebooting a node, or shutting it down."""
+
+import asyncio
+import time
+from typing import Annotated, Literal
+
+from pve_steward.changes.plan import Fact, Plan, Step
+from pve_steward.changes.reports import Finished, Report, not_as_planned, reporter
+from pve_steward.cluster.guests import read_config
+from pve_steward.cluster.inventory import Node
+from pve_steward.cluster.nodes import Member, read_members
+from pve_steward.cluster.quorum import has_arbiter, quorum_without, read_votes
+from pve_steward.cluster.view import Cluster, node_offline
+from pve_steward.errors import StewardError, some
+from pve_steward.proxmox.properties import is_on
+from pve_steward.tools.arguments import NodeName, about
+from pve_steward.tools.registry import tool
+
+NODE_SECONDS = 1200  # Its guests shut down first, and a server's firmware takes minutes.
+
+
+@tool("cluster", "Reboot or shut down a node", risks=("destructive",))
+async def power_node(
+    cluster: Cluster,
+    *,
+    node: NodeName,
+    action: Annotated[Literal["reboot", "shutdown"], about("Nothing here undoes a shutdown")],
+    break_quorum: Annotated[bool, about("Even if the cluster loses quorum")] = False,
+) -> Plan:
+    """Reboot or shut down a node, and wait for it. Its guests stop: migrate_guests moves them first."""
+    found = (await cluster.inventory()).node(node)
+    name, verb = found.node, "reboot" if action == "reboot" else "shut down"
+    if found.is_down:
+        if action == "shutdown":
+            return Plan(f"{name} is offline already.")
+        raise node_offline(name)
+    members, guest_warnings = await asyncio.gather(read_members(cluster.api), _guest_warnings(cluster, found, action))
+    step = Step(f"{verb} {name}", "POST", found.path("status"), {"command": action}, patience=NODE_SECONDS)
+    plan = Plan(f"{verb} node {name}", [step], guest_warnings)
+    if others := [member for member in members if member.type == "node" and member.name != name and member.online]:
+        step.guards = [_online(member.name, True) for member in others]
+        await _weigh_quorum(cluster, plan, name, members, break_quorum)
+    is_ours = any(member.local and member.name == name for member in members)
+    if is_ours:
+        plan.warnings.append(
+            f"This server talks to {name}, and is cut off while it is down unless `url` lists another."
+        )
+    if action == "reboot":
+        step.expect = [Fact(f"{name} is back with a fresh uptime", found.path("status"), restarted=True)]
+    elif is_ours:
+        step.report, step.notes = fell_silent.__name__, {"node": name}
+    else:
+        step.expect = [_online(name, False)]
+    return plan
+
+
+def _online(name: str, online: bool) -> Fact:
+    says = f"{name} is {'online' if online else 'offline'}"
+    return Fact(says, "/cluster/status", {"online": online}, row={"type": "node", "name": name})
+
+
+async def _weigh_quorum(cluster: Cluster, plan: Plan, name: str, members: list[Member], may_break: bool) -> None:
+    votes, arbiter = await asyncio.gather(read_votes(cluster.api), has_arbiter(cluster.api))
+    quorum = quorum_without(name, members, votes, arbiter)
+    figures = f"{quorum.left} of {quorum.total} votes remain, and it takes {quorum.needed}"
+    if quorum.holds:
+        plan.warnings.append(f"Quorum holds: {figures}.")
+        return
+    has_ha = any(guest.is_ha for guest in (await cluster.scoped()).whole.guests)
+    effect = "No guest can then be started or changed" + (
+        ", and nodes with HA guests reset themselves." * has_ha or "."
+    )
+    if not may_break:
+        message = f"Without {name} the cluster loses quorum: {figures}. {effect}"
+        raise StewardError("no_quorum", message, "Bring other nodes back first, or give break_quorum=true.")
+    plan.summary += " and lose quorum"
+    plan.warnings.insert(0, f"Quorum is lost: {figures}. {effect}")
+
+
+async def _guest_warnings(cluster: Cluster, node: Node, action: str) -> list[str]:
+    guests = (await cluster.inventory()).guests
+    running = [guest for guest in guests if guest.node == node.node and guest.status != "stopped"]
+    plain = [guest for guest in running if not guest.is_ha]
+    configs = await cluster.survey("the config", plain, lambda guest: read_config(cluster.api, guest))
+    groups = {
+        "Still running, and shut down with it": plain,
+        "Under HA, whose shutdown policy stops or moves them": [guest for guest in running if guest.is_ha],
+        f"Not set to start at boot, so off after the {action}": [g for g, c in configs if not is_on(c.get("onboot"))],
+    }
+    return [f"{what}: {some((each.label for each in found), 20)}." for what, found in groups.items() if found]
+
+
+@reporter
+async def fell_silent(finished: Finished) -> Report:
+    """The node that we talk to cannot report that it is off."""
+    name, started = finished.step.notes["node"], time.monotonic()
+    while (waited := time.monotonic() - started) < NODE_SECONDS:
+        try:
+            if any(each.name == name and not each.online for each in await read_members(finished.cluster.api)):
+                return Report()
+        except StewardError as error:
+            if error.code == "unreachable":
+                return Report("it no longer answers, which is all that can be seen from here")
+            if error.retry != "later":
+                raise
+        await asyncio.sleep(min(0.1 + waited * 0.08, 5))
+    raise not_as_planned(f"Proxmox accepted it, but {name} still answers.")
