@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-external lint pin
+.PHONY: demo test test-external lint soak bench reference pin
 
 demo: .venv/installed
 	$(BIN)/pve-steward --demo tour
@@ -9,11 +9,23 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto -m "not external"
 
+test-external: .venv/installed-dev
+	$(BIN)/pytest -q -m external
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+soak: .venv/installed-dev
+	$(BIN)/python -m tests.campaign
+
+bench: .venv/installed-dev
+	$(BIN)/python -m bench
+
+reference: .venv/installed
+	$(BIN)/python scripts/reference.py > docs/tools.md
 
 pin: .venv/installed-dev
 	$(BIN)/uv pip compile -q pyproject.toml --group dev --universal --python-version 3.11 \
@@ -27,6 +39,3 @@ pin: .venv/installed-dev
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install -q -r requirements-dev.txt
 	touch $@
-
-test-external: .venv/installed-dev
-	$(BIN)/pytest -q -m external

@@ -132,6 +132,8 @@ class Inventory:
     nodes: list[Node]
     storages: list[Storage]
     pools: list[str]
+    missing_terms: dict[str, StewardError] | None = None
+    """Where given, a selector's terms that name nothing here are noted in it, since another cluster may have them."""
 
     @cached_property
     def by_id(self) -> dict[int, Guest]:

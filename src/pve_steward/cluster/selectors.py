@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from pve_steward.cluster.inventory import Guest, Inventory
-from pve_steward.errors import invalid, not_found, shorten
+from pve_steward.errors import StewardError, invalid, not_found, shorten
 
 Test = Callable[[Guest], bool | None]
 """None where it cannot be told: the guest has no name yet, or the token cannot see the pool."""
@@ -43,8 +43,15 @@ def select(inventory: Inventory, selectors: Sequence[str], *, former_ids: bool =
     if selector.terms and all(term.startswith("-") for term in selector.terms):
         raise invalid("The selector only excludes, so it selects nothing.", 'Add "*" to start from all guests.')
     for term in selector.terms:
-        if not (former_ids and _is_id(term.removeprefix("-"))):
-            _check_exists(term, inventory)
+        try:
+            if not (former_ids and _is_id(term.removeprefix("-"))):
+                _check_exists(term, inventory)
+        except StewardError as error:
+            if error.code != "not_found" or inventory.missing_terms is None:
+                raise
+            inventory.missing_terms[term] = error
+    if inventory.missing_terms:
+        selector = Selector((term for term in selector.terms if term not in inventory.missing_terms), inventory.pools)
     return [guest for guest in inventory.guests if selector.matches(guest)]
 
 

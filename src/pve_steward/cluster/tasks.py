@@ -20,6 +20,7 @@ async def read_tasks(
     cluster: Cluster,
     *,
     since: float,
+    until: float | None = None,
     vmid: int | None = None,
     task_type: str | None = None,
     only: Literal["running", "failed"] | None = None,
@@ -32,6 +33,7 @@ async def read_tasks(
         params["source"] = "active"
     else:
         params |= {"source": "all", "since": max(int(since), 0), "errors": 1 if only else None}
+        params["until"] = None if until is None else int(until)
 
     async def read(node: Node) -> list[Task]:
         rows = await cluster.api.rows(node.path("tasks"), Task, params)

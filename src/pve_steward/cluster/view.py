@@ -31,6 +31,8 @@ class Cluster:
         """IDs that this call's plans will give to new guests."""
         self.chosen_by_name: set[int] = set()
         """Names are samples, so the gate confirms these before it changes such a guest."""
+        self.missing_terms: dict[str, StewardError] | None = None
+        """Set where one list spans several clusters; see `Inventory`."""
         self._warnings: dict[str, None] = {}
         self._unseen: dict[tuple[str, str], tuple[StewardError, list[str]]] = {}
         self._scoped: ScopedInventory | None = None
@@ -39,6 +41,7 @@ class Cluster:
         """Read once for each call, and never kept beyond it."""
         if self._scoped is None:
             self._scoped = ScopedInventory(self.scope, await read_inventory(self.api))
+            self._scoped.visible.missing_terms = self.missing_terms
             self._warn_of_blind_spots(self._scoped)
         return self._scoped
 

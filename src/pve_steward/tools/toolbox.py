@@ -1,10 +1,10 @@
 """Calls a tool by name. MCP, REST, the command line and scripts all come through here."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -21,6 +21,7 @@ from pve_steward.tools import paging
 from pve_steward.tools.registry import Tool, arguments_of
 from pve_steward.tools.results import within_limit
 from pve_steward.tools.selection import Offer, offer_for
+from pve_steward.tools.spanning import ask_all
 
 log = logging.getLogger(__name__)
 
@@ -178,36 +179,12 @@ class Toolbox:
         return _with_warnings(head | result, warnings)
 
     async def _on_clusters(self, tool: Tool, offer: Offer, values: Json, session: Session) -> tuple[Json, list[str]]:
-        """Asks every cluster at once. One that fails costs a warning, unless all do."""
         names = [values["target"]] if "target" in values else offer.targets
         clusters = [self.gate.cluster(name, session.caller) for name in names]
         if len(clusters) == 1:
             return {names[0]: await self._invoke(tool, values, session, clusters[0])}, clusters[0].warnings
-        answers, errors, warnings = {}, {}, []
-
-        async def ask(cluster: Cluster) -> Any:
-            try:
-                return await self._invoke(tool, values, session, cluster)
-            except StewardError as error:
-                return error
-
-        for cluster, answer in zip(clusters, await asyncio.gather(*map(ask, clusters)), strict=True):
-            if not isinstance(answer, StewardError):
-                answers[cluster.name] = answer
-                warnings += [f"{cluster.name}: {warning}" for warning in cluster.warnings]
-            elif answer.code == "ambiguous" and not tool.is_listing:
-                raise answer
-            else:
-                errors[cluster.name] = answer
-        failures = {name: error for name, error in errors.items() if error.code != "not_found"}
-        if not answers:
-            first = next(iter((failures or errors).values()))
-            message = " ".join(f"{name}: {error.message}" for name, error in errors.items())
-            raise StewardError(first.code, message, first.next, first.retry)
-        return answers, [
-            *(f"{name} is left out: {error.message} {error.next}" for name, error in failures.items()),
-            *warnings,
-        ]
+        question = partial(self._invoke, tool, values, session)
+        return await ask_all(clusters, question, is_list=tool.is_listing or tool.spans)
 
     async def _invoke(self, tool: Tool, values: Json, session: Session, cluster: Cluster | None) -> Any:
         injected = [cluster if kind is Cluster else Call(self, session) for kind in tool.injected]
