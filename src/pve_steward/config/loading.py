@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from pve_steward.config.coercion import coerce
 from pve_steward.config.settings import Settings, Target
-from pve_steward.config.typed import bad_config, parse_address, parse_fingerprint, parse_token
+from pve_steward.config.typed import bad_config, check_target_name, parse_address, parse_fingerprint, parse_token
 from pve_steward.errors import did_you_mean
 
 Environment = Mapping[str, str]
@@ -108,7 +108,7 @@ def _read_file(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise bad_config(
             f"{path} is not valid TOML: {error}.",
-            "Put text in straight quotes, and a Windows path in single quotes.",
+            "Put text in straight quotes and a Windows path in single ones; write true and false in lower case.",
         ) from None
 
 
@@ -117,12 +117,13 @@ def _target_from(environment: Environment) -> dict[str, Any]:
     if not address:
         return {}
     target: dict[str, Any] = {key: environment[name] for name, key in TARGET_VARIABLES.items() if name in environment}
-    target["url"] = [parse_address(each, environment.get("PROXMOX_PORT", "8006")) for each in address.split(",")]
+    port = environment.get("PROXMOX_PORT", "8006")
+    target["url"] = [parse_address(each, port) for each in re.findall(r"[^,\s]+", address)]
     if "PROXMOX_TOKEN_NAME" in environment and "token_id" not in target:
         name = environment["PROXMOX_TOKEN_NAME"].strip()
         target["token_id"] = name if "!" in name else f"{target.get('user', '').strip()}!{name}"
     if "fingerprint" in target:
-        target["fingerprint"] = target["fingerprint"].split(",")
+        target["fingerprint"] = [pin for pin in re.split(r"[,\n]", target["fingerprint"]) if pin.strip()]
     for key in target.keys() & {"ca_file", "token_secret_file"}:
         target[key] = _beside(Path.cwd(), target[key])
     return target
@@ -147,8 +148,7 @@ def _beside(folder: Path, path: str | None) -> str | None:
 
 
 def _complete(name: str, target: Target, environment: Environment, folder: Path) -> Target:
-    if not re.fullmatch(r"[\w.-]{1,40}", name):
-        raise bad_config(f"'{name}' cannot name a target.", "Use up to 40 letters, digits, dots and hyphens.")
+    check_target_name(name)
     if not target.url:
         raise bad_config(f"Target {name} has no address.", 'Set url = "https://HOST:8006", or PROXMOX_URL.')
     token_id, user = target.token_id, (target.user or "").strip() or None
