@@ -24,4 +24,4 @@ def page() -> str:
     def read(*names: str) -> str:
         return "\n".join((files(__name__) / name).read_text(encoding="utf-8") for name in names)
 
-    return PAGE.format(style=read("style.css"), script=read("host.js"))
+    return PAGE.format(style=read("style.css"), script=read("parts.js", "charts.js", "views.js", "host.js"))

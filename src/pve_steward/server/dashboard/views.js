@@ -1,0 +1,80 @@
+// A view for each tool. A host need not say which tool ran, so the result's fields decide.
+
+function topology({ name, version, quorum, guests, nodes, storage, pools, ha_rules }, cluster) {
+  const counts = { vm: "VMs", container: "containers", template: "templates" };
+  const byPool = Object.entries(pools ?? {}).map(([pool, size]) => h("span.badge", `${pool} · ${size}`));
+  const card = (node) =>
+    h(
+      ".card",
+      h(".between", h("b", node.node), badge(node.status)),
+      h(".labelled", h("span", "CPU"), usage(node.cpu_pct), h("span", "Memory"), usage(node.mem_pct)),
+      h(".quiet", `${node.guests} guests · ${number(node.cores)} cores · ${number(node.mem_gib, " GiB")}`),
+    );
+  return [
+    heading(
+      cluster ?? name ?? "Proxmox VE",
+      version && h("span.quiet", `Proxmox VE ${version}`),
+      quorum && badge(quorum.startsWith("LOST") ? "critical" : "ok", quorum.replace(/^(ok|LOST)/, "quorum $1")),
+    ),
+    tiles(Object.entries(guests).map(([kind, count]) => [counts[kind] ?? kind, number(count)])),
+    section("Nodes", h(".cards", rowsOf(nodes).map(card))),
+    ...fields({ storage, ha_rules }),
+    byPool.length > 0 && section("Pools", h(".row", byPool)),
+  ];
+}
+
+function health({ verdict, state, findings, ...rest }, cluster) {
+  const finding = ({ severity, code, evidence, next }) =>
+    h(
+      ".finding",
+      badge(severity),
+      h("", h("b", named(code).label), h("p", evidence), next && h("p.quiet", "Next: ", h("code", next))),
+    );
+  return [
+    heading(cluster ? `Health of ${cluster}` : "Health", state && h("span.quiet", state), badge(verdict)),
+    findings ? h("section", rowsOf(findings).map(finding)) : h("p.quiet", "No findings."),
+    ...fields(rest),
+  ];
+}
+
+function metrics({ window, subject, step_min, metrics, busiest, nodes, notes, ...rest }, cluster) {
+  const span = window.split("..").map(Date.parse);
+  const [moving, steady] = [true, false].map((moves) => rowsOf(metrics).filter((row) => !!row.highs === moves));
+  const ranked = busiest?.columns.find((key) => key.startsWith("avg_"));
+  const share = (row) => meter((100 * row[ranked]) / rowsOf(busiest)[0][ranked], cell(ranked, row[ranked]));
+  const level = ({ metric, avg }) => [named(metric).label, number(avg, named(metric).unit)];
+  return [
+    heading(
+      [cluster, subject].filter(Boolean).join(": ") || "Usage",
+      h("span.quiet", `${span.map(moment).join(" to ")} UTC`),
+    ),
+    ...notices("info", notes),
+    moving.length > 0 && h(".cards.wide", moving.map((row) => chart(row, span))),
+    steady.length > 0 && section("Steady", tiles(steady.map(level))),
+    ...fields({ nodes }),
+    busiest && section("Busiest guests", grid(busiest, { [ranked]: share })),
+    ...fields(rest),
+  ];
+}
+
+function backups(result, cluster) {
+  return [heading(cluster ? `Backups of ${cluster}` : "Backups"), ...fields(result)];
+}
+
+function view({ clusters, warnings, target, ...result }, cluster = target) {
+  const draw = "verdict" in result ? health : "window" in result ? metrics : "quorum" in result ? topology : backups;
+  const parts = clusters ? Object.entries(clusters).map(([name, each]) => view(each, name)) : draw(result, cluster);
+  return h("article", parts, notices("warning", warnings));
+}
+
+/** An error has no structured content, and some hosts pass on only the text. */
+function page({ structuredContent, content }) {
+  const text = content?.[0]?.text ?? "";
+  try {
+    const result = structuredContent ?? JSON.parse(text);
+    return result.error ? h("article", notices("critical", [`${result.error.message} ${result.error.next}`])) : view(result);
+  } catch (error) {
+    console.error(error);
+    return h("p.notice.warning", text || "The tool gave no result.");
+  }
+}

@@ -1,0 +1,79 @@
+"""Reading logs."""
+
+import time
+from typing import Annotated, Literal
+
+from pve_steward.cluster import logs
+from pve_steward.cluster.logs import Entry, Query, folded
+from pve_steward.cluster.view import Cluster
+from pve_steward.cluster.windows import typed_window
+from pve_steward.errors import StewardError, shorten
+from pve_steward.tools.arguments import GuestRef, NodeName, about
+from pve_steward.tools.registry import tool
+from pve_steward.tools.results import Columns, Listing
+
+READERS = {
+    "journal": logs.read_journal,
+    "tasks": logs.read_task_logs,
+    "cluster": logs.read_cluster_log,
+    "firewall": logs.read_firewall_log,
+}
+MARGIN_SECONDS = 900
+LINES_TO_SHOW = 1000
+LINES_TO_SEARCH = 10_000
+LINE_LENGTH = 400
+
+
+def _to_the_second(moment: float | None) -> str | None:
+    return None if moment is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
+
+
+def _repeats(entry: Entry) -> str | None:
+    since = "" if entry.first in (None, entry.time) else f" since {_to_the_second(entry.first)}"
+    return f"{entry.count}x{since}" if entry.count > 1 else None
+
+
+COLUMNS: Columns[Entry] = {
+    "time": lambda entry: _to_the_second(entry.time),
+    "node": lambda entry: entry.node,
+    "source": lambda entry: entry.source,
+    "text": lambda entry: shorten(entry.text, LINE_LENGTH),
+    "repeats": _repeats,
+}
+
+
+@tool("cluster", "Read logs", columns=COLUMNS)
+async def read_logs(
+    cluster: Cluster,
+    *,
+    source: Annotated[Literal["journal", "tasks", "cluster", "firewall"], about("Default journal")] = "journal",
+    node: NodeName | None = None,
+    guest: GuestRef | None = None,
+    when: Annotated[str, about("2h, 3am, yesterday, ISO time, or A..B; default newest")] | None = None,
+    service: Annotated[str, about("Unit, kernel, or task type", max_length=128)] | None = None,
+    text: Annotated[str, about("Contains, any case; a|b for either", max_length=200)] | None = None,
+) -> Listing[Entry]:
+    """Search logs on all nodes, newest first, repeats folded. For one task's log use get_job."""
+    if cluster.scope.hides_guests and source != "tasks" and not (source == "firewall" and guest):
+        raise StewardError(
+            "out_of_scope",
+            f"Refused: the {source} log may tell of guests outside your scope.",
+            "Use source=tasks, or source=firewall with `guest`.",
+            "no",
+        )
+    window = await typed_window(cluster, when, MARGIN_SECONDS) if when else None
+    inventory = await cluster.inventory()
+    found = await cluster.guest(guest) if guest else None
+    # A guest's tasks and events stay on the nodes where it ran before.
+    only = node or (found.node if found and source in ("journal", "firewall") else None)
+    nodes = [inventory.node(only)] if only else inventory.nodes
+    words = [word.strip().lower() for word in (text or "").split("|") if word.strip()]
+    service = (service or "").strip() or None
+    query = Query(nodes, found, window, service, LINES_TO_SEARCH if words or found or service else LINES_TO_SHOW)
+    entries = folded(
+        entry
+        for entry in await READERS[source](cluster, query)
+        if not words or any(word in f"{entry.source}: {entry.text}".lower() for word in words)
+    )
+    unneeded = {"node": len(nodes) == 1, "repeats": all(entry.count == 1 for entry in entries)}
+    return Listing(entries, COLUMNS, lambda entry: entry.identity, [name for name in COLUMNS if not unneeded.get(name)])
