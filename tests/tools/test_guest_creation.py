@@ -124,6 +124,7 @@ async def test_what_cannot_be_created_is_refused_in_the_plan(assistant, sim, arg
 async def test_a_privileged_container_needs_approval(assistant):
     answer = await assistant.call("create_guest", name="box", image=CT, options={"unprivileged": 0})
     assert (answer["status"], answer["risk"]) == ("needs_confirmation", "destructive")
+    assert answer["steps"][0].endswith("; unprivileged: 0")
 
 
 async def test_parallel_creations_never_collide(connect):
@@ -148,12 +149,22 @@ async def test_the_guest_that_won_the_id_is_never_touched(connect, sim):
     assert (winner.config, winner.status) == (before, "stopped")
 
 
+@pytest.mark.parametrize(("tool", "source"), [("create_guest", {"image": CLOUD}), ("clone_guest", {"guest": 9000})])
+async def test_a_lost_answer_makes_no_second_guest(assistant, sim, tool, source):
+    before = len(sim.guests)
+    sim.faults.append(Fault(method="POST", drop="after", times=1))
+    guest, _ = await made(assistant, sim, tool, name="once", start=True, **source)
+    assert (len(sim.guests), guest.status) == (before + 1, "running")
+
+
 async def test_a_failure_halfway_says_what_is_left_behind(assistant, sim):
-    sim.faults.append(Fault(path="*/resize", task_error="out of space"))
+    sim.faults.append(Fault(path="*/resize", task_error="out of space", times=1))
     answer = await assistant.attempt("clone_guest", guest=9000, name="half", disk_size="20G", start=True)
     vmid = answer["result"]["vmid"]
     assert (answer["status"], sim.guests[vmid].status) == ("partial", "stopped")
     assert f"half ({vmid}) exists, unfinished" in assistant.text
+    await assistant.change("control_job", job_id=answer["job_id"], action="retry")
+    assert (sim.guests[vmid].status, sim.guests[vmid].config["scsi0"][-8:]) == ("running", "size=20G")
 
 
 async def test_a_template_is_linked_on_another_node_with_cloud_init_growth_and_start(assistant, sim):

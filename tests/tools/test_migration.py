@@ -67,6 +67,7 @@ async def test_memory_given_to_one_guest_is_not_given_to_the_next(assistant, sim
         (100, {"scsi1": "only1:vm-100-disk-1,size=1G"}, "no usable storage only1"),
         (100, {"scsi1": "tank:vm-100-disk-1,size=9T"}, "no room"),
         (102, {"parent": "old"}, "snapshots on local-lvm"),
+        (200, {"dev0": "/dev/dri/renderD128"}, "dev0"),
         (200, {"mp0": "/srv/share,mp=/mnt"}, "mp0 is a path"),
     ],
 )
@@ -98,7 +99,7 @@ async def test_an_ha_guest_is_followed_until_it_has_moved(connect, version):
     assert (sim.guests[101].node, sim.guests[101].status) == ("pve1", "running")
 
 
-async def test_a_migration_that_ha_fails_is_a_failure_at_once_and_can_be_retried(connect):
+async def test_a_migration_that_ha_fails_is_a_failure_at_once(connect):
     sim = presets.build("demo", task_seconds=0.02)
     assistant = await connect(sim)
     plan = await assistant.call("migrate_guests", guests=["db"], node="pve1")

@@ -228,4 +228,4 @@ def _is_device(key: str, value: str, is_on: bool) -> bool:
         return "spice" not in value and (is_on or not mapped)
     if re.fullmatch(r"serial\d", key):
         return value != "socket"
-    return bool(re.fullmatch(r"parallel\d|ivshmem", key) or (is_on and key.startswith("virtiofs")))
+    return bool(re.fullmatch(r"(parallel|dev)\d+|ivshmem", key) or (is_on and key.startswith("virtiofs")))

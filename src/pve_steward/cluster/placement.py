@@ -85,7 +85,10 @@ def nowhere(refusals: Mapping[str, StewardError]) -> StewardError:
     if not refusals:
         return StewardError("no_room", "no node is online to take it", "describe_cluster shows the nodes.")
     first = next(iter(refusals.values()))
-    reasons = [f"{node}: {error.message.rstrip('.')}" for node, error in refusals.items()]
+    alike: dict[str, list[str]] = {}
+    for node, error in refusals.items():
+        alike.setdefault(error.message.rstrip("."), []).append(node)
+    reasons = [f"{some(nodes, 4)}: {message}" for message, nodes in alike.items()]
     return StewardError(first.code, "; ".join(reasons[:4]), first.next, first.retry)
 
 

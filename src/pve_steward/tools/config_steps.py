@@ -139,18 +139,18 @@ def _can_go_back(key: str, old: Any, new: Any) -> bool:
 
 def _difference(key: str, old: Any, new: Any) -> str:
     if old is None or new is None or not is_property_string(key):
-        return f"{key}: {_shown(key, old)} → {_shown(key, new)}"
+        return f"{key}: {shown(key, old)} → {shown(key, new)}"
     was, now = parse_option(key, old), parse_option(key, new)
     changed = [name for name in was | now if was.get(name) != now.get(name)]
-    parts = (f"{name} {_shown(name, was.get(name))} → {_shown(name, now.get(name))}".strip() for name in changed)
+    parts = (f"{name} {shown(name, was.get(name))} → {shown(name, now.get(name))}".strip() for name in changed)
     return f"{key}: {', '.join(parts)}"
 
 
-def _shown(key: str, value: Any) -> str:
+def shown(key: str, value: Any) -> str:
     if value is None:
         return "unset"
     if key == "memory" and re.fullmatch(r"(current=)?[0-9]+", str(value)):
         return size_text(memory_of({key: value}))
     if key == "sshkeys":
         return count(len(unquote(str(value)).strip().splitlines()), "key")
-    return shorten(str(redact({key: value})[key]).strip(), 120)
+    return shorten(str(redact({key: value})[key]).strip(), 120 if key == "description" else 1000)

@@ -17,7 +17,7 @@ from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.properties import BARE
 from pve_steward.proxmox.reader import Json
 from pve_steward.tools.arguments import about
-from pve_steward.tools.config_steps import resize_step
+from pve_steward.tools.config_steps import resize_step, shown
 from pve_steward.tools.guest_arguments import (
     Gateway,
     Ip,
@@ -81,7 +81,6 @@ async def create_guest(
     kind = "lxc" if source.content == "vztmpl" else "qemu"
     size = _size_for(source, disk_size or DISK_SIZES[kind])
     edit = Edit(kind, DEFAULTS[kind])
-    edit.name(name)
     edit.set(cores=cores)
     edit.tags(tags)
     edit.memory(memory)
@@ -98,13 +97,15 @@ async def create_guest(
     else:
         edit.login(user, password, ssh_keys)
     edit.options(options)
+    edit.name(name)
     edit.check()
 
     guest, config = new_guest(kind, new_id, place.node.node, name), edit.result
     what = f"{'VM' if kind == 'qemu' else 'container'} {name} on {guest.node}"
     figures = f"{count(config.get('cores', 1), 'core')}, {size_text(memory_of(config))} memory, {size_text(size)} disk"
     params, path = {"vmid": new_id, "pool": pool, **config}, api_path("nodes", guest.node, kind)
-    summary = f"create {guest.label} from {source.volume}: {figures}"
+    extras = "".join(f"; {key}: {shown(key, config.get(key))}" for key in options or ())
+    summary = f"create {guest.label} from {source.volume}: {figures}{extras}"
     steps = [birth_step(summary, path, params, guest, "" if vmid else "vmid")]
     if source.content == "import":
         steps.append(resize_step(guest, "scsi0", None, size))
