@@ -62,7 +62,7 @@ async def clone_guest(
     pool: Pool | None = None,
     start: Start = False,
 ) -> Plan:
-    """Copy a guest or template, and set it up in one call. From an image use create_guest."""
+    """Copy a guest or template and set it up. From an image use create_guest."""
     source, inventory = await cluster.guest(guest), await cluster.inventory()
     name, pool, target = unused_name(inventory, name), known_pool(inventory, pool), inventory.node(node or source.node)
     if target.is_down:
