@@ -1,5 +1,6 @@
 """`pve-steward doctor`."""
 
+import os
 import sys
 
 import click
@@ -16,9 +17,5 @@ def command() -> None:
     import asyncio
 
     from pve_steward.cli.onboarding.diagnosis import diagnose
-    from pve_steward.config.loading import config_path
-    from pve_steward.server.assembly import open_toolbox
 
-    demo = is_demo()
-    config_file = config_path() if not demo and config_path().exists() else None
-    sys.exit(0 if asyncio.run(diagnose(open_toolbox(demo=demo), config_file, over_network=not demo)) else 1)
+    sys.exit(0 if asyncio.run(diagnose(os.environ, demo=is_demo())) else 1)

@@ -18,23 +18,26 @@ from pve_steward.cluster.inventory import Inventory
 from pve_steward.cluster.rights import Rights, read_rights
 from pve_steward.cluster.selectors import Selector, split_terms
 from pve_steward.cluster.view import Cluster
-from pve_steward.config.loading import state_path
+from pve_steward.config.loading import Environment, config_path, state_path
 from pve_steward.config.settings import Allow, Grant, Protect, Settings, Target
 from pve_steward.errors import StewardError, did_you_mean, some
+from pve_steward.server.assembly import open_toolbox
 from pve_steward.tools.selection import offer_for
 from pve_steward.tools.toolbox import Toolbox
 
 
-async def diagnose(toolbox: Toolbox, config_file: Path | None, *, over_network: bool = True) -> bool:
+async def diagnose(environment: Environment, *, demo: bool = False) -> bool:
     """Prints what it finds, and tells whether nothing failed."""
+    toolbox = open_toolbox(demo=demo, environment=environment)
     settings = toolbox.gate.settings
     if toolbox.problem:
         print_findings([failure("config", toolbox.problem)])
         return False
-    findings = [_check_file(config_file, settings), _check_state(state_path(settings))]
+    sources = Finding("ok", "config", "the simulated cluster") if demo else _check_sources(environment, settings)
+    findings = [sources, _check_state(state_path(settings))]
     print_findings(findings)
     try:
-        checks = {name: asyncio.create_task(_check_target(toolbox, name, over_network)) for name in settings.targets}
+        checks = {name: asyncio.create_task(_check_target(toolbox, name, not demo)) for name in settings.targets}
         for name, check in checks.items():
             click.secho(f"\n{name}", bold=True)
             print_findings(await check)
@@ -44,14 +47,16 @@ async def diagnose(toolbox: Toolbox, config_file: Path | None, *, over_network: 
     return not has_failed(findings)
 
 
-def _check_file(path: Path | None, settings: Settings) -> Finding:
-    if path and os.name == "posix" and path.stat().st_mode & 0o007:
+def _check_sources(environment: Environment, settings: Settings) -> Finding:
+    path = config_path(environment)
+    if path.exists() and os.name == "posix" and path.stat().st_mode & 0o007:
         text = path.read_text(encoding="utf-8")
         if any(secret in text for secret in settings.secrets()):
             return Finding(
                 "warn", "config", f"{path} holds a secret, and every user may read it", [f"chmod 600 {path}"]
             )
-    return Finding("ok", "config", str(path or "no file is read"))
+    variables = sorted(name for name in environment if name.startswith(("PROXMOX_", "PVE_STEWARD_")))
+    return Finding("ok", "config", ", ".join([str(path) if path.exists() else "no file", *variables]))
 
 
 def _check_state(folder: Path) -> Finding:
@@ -114,6 +119,10 @@ def _check_names(cluster: Cluster, inventory: Inventory) -> list[Finding]:
         *_unknown("retention", "storage", target.retention, storages, exact=True),
         *_unknown("purpose", "storage", target.purpose, storages, exact=True),
     ]
+    for place, grant in cluster.settings.grants().items():
+        # A caller's rules hold on each of its clusters, and may be meant for one of the others.
+        if list(cluster.settings.targets if grant.targets is None else grant.targets) == [cluster.name]:
+            findings += _check_scope(f"{place}.", grant.allow, grant.protect, inventory)
     return findings or [Finding("ok", "names", "every guest, node and storage that the settings name exists")]
 
 

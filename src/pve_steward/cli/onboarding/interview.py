@@ -30,7 +30,6 @@ from pve_steward.config.typed import (
 from pve_steward.errors import StewardError
 from pve_steward.proxmox.reader import Reader
 from pve_steward.proxmox.tls import presented_fingerprint
-from pve_steward.server.assembly import open_toolbox
 
 SECRET_ATTEMPTS = 3
 LEVELS = """
@@ -68,7 +67,7 @@ class Interview:
         _write_privately(path, _config_text(self.name, access, target))
         click.echo(f"\nWrote {path}\n")
         # The file alone, as a host will read it.
-        is_sound = asyncio.run(diagnose(open_toolbox(environment={"PVE_STEWARD_CONFIG": str(path)}), path))
+        is_sound = asyncio.run(diagnose({"PVE_STEWARD_CONFIG": str(path)}))
         self.print_snippet()
         sys.exit(0 if is_sound else 1)
 

@@ -42,7 +42,7 @@ async def check_address(target: Target, address: str) -> list[Finding]:
             version = await read_version(Reader(connection))
     except StewardError as error:
         layer = LAYER_OF_CODE.get(error.code, "connection")
-        if error.code == "tls_untrusted" and not tunnel:
+        if error.code == "tls_untrusted" and not (tunnel or target.fingerprint):
             with contextlib.suppress(StewardError):
                 error.next += f" It shows {await presented_fingerprint(address)}"
         error.next = _cure(error, target, is_direct=not tunnel)
