@@ -88,6 +88,7 @@ async def test_the_busiest_guests_are_those_of_the_window(assistant, sim):
     assert answer["tasks"][0]["task"] == f"vzdump on {sim.guests[103].node}"
     assert max(row["iowait_peak_pct"] for row in answer["nodes"]) == 18
     assert "sizing" not in answer
+    assert "nextcloud (103)" in [row["guest"] for row in (await assistant.read("get_metrics", when="2d"))["busiest"]]
     on_node = await assistant.read("get_metrics", node="PVE2", when="1h")
     assert {sim.guests[int(row["guest"][-4:-1])].node for row in on_node["busiest"]} == {"pve2"}
     assert "iowait_pct" in by_metric(on_node)

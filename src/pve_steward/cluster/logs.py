@@ -51,14 +51,11 @@ class Entry(Struct, gc=False):
 class Query:
     nodes: list[Node]
     guest: Guest | None
-    window: Window | None
-    """None asks for the newest lines, however old."""
+    window: Window
+    """One that starts at 0 asks for the newest lines, however old."""
     service: str | None
     lines: int
     """The most that is read from one log."""
-
-    def window_or(self, seconds: float) -> Window:
-        return self.window or Window(time.time() - seconds, time.time())
 
     def is_from_service(self, entry: Entry) -> bool:
         return not self.service or self.service.lower().removesuffix(".service") == entry.source.lower()
@@ -108,7 +105,7 @@ async def read_journal(cluster: Cluster, query: Query) -> list[Entry]:
         return _journal_entries(node.node, rows[1:-1], zone, time.time())
 
     async def within(node: Node) -> list[Entry]:
-        window, zone = query.window_or(7 * DAY), await read_zone(cluster, node)
+        window, zone = query.window, await read_zone(cluster, node)
         params = {
             name: f"{datetime.fromtimestamp(moment, zone):%Y-%m-%d %H:%M:%S}"
             for name, moment in (("since", window.start), ("until", window.end + 1))
@@ -124,7 +121,7 @@ async def read_journal(cluster: Cluster, query: Query) -> list[Entry]:
         # The kernel, and programs such as vzdump, log under their name but are no unit.
         return entries if entries or not query.service else list(filter(query.is_from_service, await of_unit(None)))
 
-    answers = await cluster.survey("the journal", query.nodes, within if query.window or query.service else newest)
+    answers = await cluster.survey("the journal", query.nodes, within if query.window.start else newest)
     return [entry for _, entries in answers for entry in entries if query.names_guest(entry)]
 
 
@@ -149,7 +146,7 @@ def _journal_entries(node: str, rows: list[str], zone: tzinfo, latest: float) ->
 
 
 async def read_firewall_log(cluster: Cluster, query: Query) -> list[Entry]:
-    window = query.window_or(DAY)
+    window = query.window
 
     async def read(subject: Guest | Node) -> list[Entry]:
         params = {"since": int(window.start), "until": int(window.end) + 1}
@@ -187,20 +184,20 @@ async def read_cluster_log(cluster: Cluster, query: Query) -> list[Entry]:
     if rights and not rights.has("/", "Sys.Syslog"):
         cure = "pveum role add LogReader --privs Sys.Syslog; " + grant_lines(cluster.api.principal, "/", "LogReader")
         cluster.warn(f"Without Sys.Syslog on / this token sees only its own entries. To see all: {cure}")
-    elif query.window and events and (oldest := min(event.time for event in events)) > query.window.start:
+    elif query.window.start and events and (oldest := min(event.time for event in events)) > query.window.start:
         cluster.warn(f"The cluster log only reaches back to {utc(oldest)}. The journal goes further.")
     names = {node.node for node in query.nodes}
     entries = (
         Entry(event.time, event.node, _readable(event.tag), _readable(f"<{event.user}> {event.msg}"))
         for event in reversed(events)
-        if event.node in names and (not query.window or query.window.overlaps(event.time, event.time))
+        if event.node in names and query.window.overlaps(event.time, event.time)
     )
     return [entry for entry in entries if query.is_from_service(entry) and query.names_guest(entry)]
 
 
 async def read_task_logs(cluster: Cluster, query: Query) -> list[Entry]:
     """Lines have no time of their own, so each bears its task's start."""
-    window, guest = query.window_or(7 * DAY), query.guest
+    window, guest = query.window, query.guest
     names = {node.node for node in query.nodes}
 
     def is_wanted(task: Task) -> bool:

@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 
 from pve_steward.cluster import logs
 from pve_steward.cluster.logs import Entry, Query, folded
+from pve_steward.cluster.units import DAY
 from pve_steward.cluster.view import Cluster
-from pve_steward.cluster.windows import typed_window
+from pve_steward.cluster.windows import Window, typed_window
 from pve_steward.errors import StewardError, shorten
 from pve_steward.tools.arguments import GuestRef, NodeName, about
 from pve_steward.tools.registry import tool
-from pve_steward.tools.results import Columns, Listing
+from pve_steward.tools.results import Columns, Listing, Result
 
 READERS = {
     "journal": logs.read_journal,
@@ -18,7 +19,9 @@ READERS = {
     "cluster": logs.read_cluster_log,
     "firewall": logs.read_firewall_log,
 }
-MARGIN_SECONDS = 900
+DEFAULT_WINDOWS = {"tasks": "7d", "firewall": "24h"}
+SERVICE_WINDOW = "7d"
+MARGIN_SECONDS = 1800
 LINES_TO_SHOW = 1000
 LINES_TO_SEARCH = 10_000
 LINE_LENGTH = 400
@@ -42,7 +45,11 @@ COLUMNS: Columns[Entry] = {
 }
 
 
-@tool("cluster", "Read logs", columns=COLUMNS)
+class Searched(Result):
+    window: str | None = None
+
+
+@tool("cluster", "Read logs", columns=COLUMNS, head=Searched)
 async def read_logs(
     cluster: Cluster,
     *,
@@ -61,14 +68,16 @@ async def read_logs(
             "Use source=tasks, or source=firewall with `guest`.",
             "no",
         )
-    window = await typed_window(cluster, when, MARGIN_SECONDS) if when else None
+    service = (service or "").strip() or None
+    when = when or DEFAULT_WINDOWS.get(source) or (SERVICE_WINDOW if service else None)
+    # A node's clock may be ahead of ours.
+    window = await typed_window(cluster, when, MARGIN_SECONDS) if when else Window(0, time.time() + DAY)
     inventory = await cluster.inventory()
     found = await cluster.guest(guest) if guest else None
     # A guest's tasks and events stay on the nodes where it ran before.
     only = node or (found.node if found and source in ("journal", "firewall") else None)
     nodes = [inventory.node(only)] if only else inventory.nodes
     words = [word.strip().lower() for word in (text or "").split("|") if word.strip()]
-    service = (service or "").strip() or None
     query = Query(nodes, found, window, service, LINES_TO_SEARCH if words or found or service else LINES_TO_SHOW)
     entries = folded(
         entry
@@ -76,4 +85,7 @@ async def read_logs(
         if not words or any(word in f"{entry.source}: {entry.text}".lower() for word in words)
     )
     unneeded = {"node": len(nodes) == 1, "repeats": all(entry.count == 1 for entry in entries)}
-    return Listing(entries, COLUMNS, lambda entry: entry.identity, [name for name in COLUMNS if not unneeded.get(name)])
+    shown = [name for name in COLUMNS if not unneeded.get(name)]
+    return Listing(
+        entries, COLUMNS, lambda entry: entry.identity, shown, Searched(window=str(window) if when else None)
+    )

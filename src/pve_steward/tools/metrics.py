@@ -23,6 +23,7 @@ from pve_steward.tools.results import Columns, Result, Table, table
 
 MOST_GUESTS = 150
 SHOWN_GUESTS = 5
+SHOWN_SURGES = 3
 SHOWN_ADVICE = 10
 SHOWN_TASKS = 5
 SHORT_WINDOW = 3 * HOUR
@@ -94,7 +95,7 @@ async def get_metrics(
         _read_tasks(cluster, window),
     )
     loads = [(each, load) for each, past in histories if (load := summarise(history.LOADS[by], past))]
-    busiest = sorted(loads, key=lambda pair: -pair[1].average)[:SHOWN_GUESTS]
+    busiest = _busiest(loads)
     report.busiest = _busiest_table(busiest, history.LOADS[by].name, with_node=not host)
     report.sizing = await _sizing(cluster, histories, report.notes)
     there = [task for task in tasks if not host or task.node == host.node]
@@ -197,6 +198,13 @@ async def _read_guests(cluster: Cluster, guests: list[Guest], window: Window) ->
     return await cluster.survey(
         "the history", guests[:MOST_GUESTS], lambda each: read_history(cluster.api, each, window)
     )
+
+
+def _busiest(loads: list[tuple[Guest, Summary]]) -> list[tuple[Guest, Summary]]:
+    """By average, followed by the highest surges, which an average over a long window hides."""
+    ranked = sorted(loads, key=lambda pair: -pair[1].average)
+    surging = sorted((pair for pair in ranked[SHOWN_GUESTS:] if pair[1].surge), key=lambda pair: -pair[1].peak)
+    return ranked[:SHOWN_GUESTS] + surging[:SHOWN_SURGES]
 
 
 def _busiest_table(busiest: list[tuple[Guest, Summary]], unit: str, *, with_node: bool) -> Table | None:
