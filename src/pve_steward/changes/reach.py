@@ -32,8 +32,9 @@ REACHES_NO_GUEST = pattern(
     r"\w+ (N/(apt/update|aplinfo|wakeonlan|subscription|certificates/.*|scan/.*|query-[\w-]+)"
     r"|S/(download-url|oci-registry-pull)|/cluster/(acme|notifications)/.*)|POST /pools"
 )
-# These hand a guest the host, or take it to another cluster.
-ESCAPES_THE_GUEST = re.compile(r"args|hookscript|script|dumpdir|tmpdir|target-endpoint|(dev|hostpci|virtiofs)\d+")
+ESCAPES_THE_GUEST = re.compile(
+    r"args|hookscript|script|dumpdir|tmpdir|target-endpoint|(dev|hostpci|virtiofs|usb|parallel)\d+"
+)
 
 
 @dataclass
@@ -113,7 +114,7 @@ async def reach_of(step: Step, inventory: Inventory, seen: Observation) -> Reach
 
 
 def _named_places(path: str, params: Params) -> Reach:
-    reach = Reach(opaque=any(ESCAPES_THE_GUEST.fullmatch(key) for key in params) or path.endswith("/monitor"))
+    reach = Reach(opaque=any(_escapes(key, value) for key, value in params.items()) or path.endswith("/monitor"))
     if node := node_of(path):
         reach.nodes.add(node)
     if found := STORAGE_PATH.match(path):
@@ -122,7 +123,16 @@ def _named_places(path: str, params: Params) -> Reach:
         # A mapping reads `source:target`, and `1` keeps each disk on the storage of the same name.
         mapped = (word.rpartition(":")[2] for key in STORAGE_KEYS for word in split_list(params.get(key)))
         reach.storages.update(name for name in mapped if name != "1")
+    for key in params.keys() & {"fleecing", "cicustom"}:
+        reach.storages.update(re.findall(r"storage=([^,]+)" if key == "fleecing" else r"=([^,:]+):", str(params[key])))
     return reach
+
+
+def _escapes(key: str, value: object) -> bool:
+    """Whether a parameter hands a guest the host, or takes it to another cluster."""
+    if key == "features":
+        return bool(parse_properties(value).keys() - {"nesting", "keyctl"})
+    return bool(ESCAPES_THE_GUEST.fullmatch(key) or (re.fullmatch(r"serial\d+", key) and value != "socket"))
 
 
 def _moves(reach: Reach, node: object) -> None:
@@ -182,6 +192,7 @@ def _volumes(reach: Reach, params: Params, vmid: int) -> None:
     for volume in (*attached, *copied):
         if storage := storage_of(volume):
             reach.storages.add(storage)
+        reach.opaque |= volume.startswith("/")
     reach.sources |= {owner_of(volume) for volume in copied if not is_image(volume)}
     existing = [
         volume for volume in attached if volume != "cdrom" and not is_new_volume(volume) and not is_image(volume)
@@ -209,6 +220,7 @@ async def _backup_job(reach: Reach, step: Step, params: Params, inventory: Inven
     was, will_be = (_backup_members(before, inventory) if before else set()), _backup_members(after, inventory)
     only_members = step.method == "PUT" and params.keys() <= {"vmid", "exclude"}
     reach.others |= was ^ will_be if only_members else was | will_be
+    reach.nodes.update(split_list(params.get("node")))
     reach.storages.update(str(job.get("storage", "local")) for job in (before, after) if job)
 
 

@@ -14,6 +14,7 @@ from pve_steward.changes.policy import Policy, check_access, out_of_scope
 from pve_steward.changes.reach import Reach, reach_of
 from pve_steward.changes.risk import Effect, effect_of, highest, pattern
 from pve_steward.cluster.guests import macs_of
+from pve_steward.cluster.ha import read_ha_rules
 from pve_steward.cluster.ids import id_is_free
 from pve_steward.cluster.inventory import Inventory, read_inventory
 from pve_steward.cluster.scope import ScopedInventory
@@ -84,6 +85,8 @@ class Review:
             self.risk = highest(self.risk, effect.risk)
             check_access(self.cluster.access, effect.risk, step.summary)
             reach = await reach_of(step, scoped.whole, seen)
+            if "node" in reach.changes and scoped.scope.is_limited:
+                reach.others |= await self._companions(reach, scoped.whole)
             self.policy.judge(step, effect, reach, scoped)
             reaches.append(reach)
         if scoped.scope.is_limited:
@@ -106,6 +109,15 @@ class Review:
         ):
             raise stale(change)
         return dict(zip(sorted(reach.guests), digests, strict=True)).get(step.vmid or 0)
+
+    async def _companions(self, reach: Reach, whole: Inventory) -> set[int]:
+        """HA takes along the guests that a rule keeps together with one that moves."""
+        moving = {vmid for vmid in reach.guests | reach.others if vmid in whole.by_id and whole.by_id[vmid].is_ha}
+        rules = await read_ha_rules(self.cluster.api) if moving else []
+        groups = [set(rule.guests) for rule in rules if rule.kind == "together" and not rule.disabled]
+        while joined := {vmid for group in groups if group & moving for vmid in group} - moving:
+            moving |= joined
+        return moving
 
     def _effect_of(self, step: Step) -> Effect:
         """Setting up a guest that this very plan creates is part of its creation, keys and passwords included."""

@@ -12,6 +12,7 @@ Schema = dict[str, Any]
 
 # Some hosts drop ranges and defaults, so descriptions state them, and saying them twice only costs tokens.
 INPUT_KEYWORDS = ("type", "description", "enum", "pattern", "items", "properties", "required", "additionalProperties")
+ANY_VALUE = {"anyOf": [{"type": each} for each in ("object", "array", "string", "number", "boolean", "null")]}
 STRINGS = {"type": "array", "items": {"type": "string"}}
 
 
@@ -44,14 +45,11 @@ def _listing(tool: Tool, several_clusters: bool) -> Schema:
     properties = {
         **(_inlined(tool.head)["properties"] if tool.head else {}),
         "columns": {"type": "array", "items": {"type": "string", **names}},
-        "rows": {"type": "array", "items": {"type": "array", "items": ANY_VALUE}},
+        "rows": {"type": "array", "items": {"type": "array"}},
         "total": {"type": "integer"},
         "next_cursor": {"type": "string"},
     }
     return {"type": "object", "properties": properties, "required": ["columns", "rows", "total"]}
-
-
-ANY_VALUE = {"description": "Any JSON value"}
 
 
 def _inlined(declared: Any) -> Schema:
@@ -65,8 +63,8 @@ def _inlined(declared: Any) -> Schema:
         flat = {key: value for key, value in node.items() if key not in ("$ref", "title", "default") and value != []}
         if "enum" in flat and "type" not in flat:
             flat = {"type": "string" if isinstance(flat["enum"][0], str) else "integer", **flat}
-        if flat.get("type") == "array":
-            flat["items"] = inline(flat["items"]) if flat.get("items") else ANY_VALUE
+        if items := flat.pop("items", None):
+            flat["items"] = inline(items)
         if isinstance(flat.get("additionalProperties"), dict):
             flat["additionalProperties"] = inline(flat["additionalProperties"])
         if "properties" in flat:

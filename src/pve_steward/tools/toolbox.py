@@ -39,6 +39,8 @@ class Call:
 
     toolbox: "Toolbox"
     session: Session
+    bounded: bool = True
+    """False for a script or a command, which takes a result of any size."""
 
     @property
     def gate(self) -> Gate:
@@ -60,7 +62,7 @@ class Toolbox:
 
     async def call(self, name: str, arguments: Mapping[str, Any], session: Session, *, bounded: bool = True) -> Json:
         """The result, with an `error` if the call or its change failed. Unless `bounded`, it has no size limit."""
-        return await self._guarded(name, self._call(name, arguments, session, bounded), bounded)
+        return await self._guarded(name, self._call(name, arguments, Call(self, session, bounded)), bounded)
 
     async def answer(
         self, name: str, arguments: Mapping[str, Any], plan_id: str, answer: Answer, session: Session
@@ -85,7 +87,7 @@ class Toolbox:
         values = self._parse(tool, offer, arguments)
         target = values.get("target", offer.targets[0])
         cluster = views.setdefault(target, self.gate.cluster(target, session.caller))
-        return cluster, await self._invoke(tool, values, session, cluster)
+        return cluster, await self._invoke(tool, values, Call(self, session), cluster)
 
     def render(self, result: Json) -> str:
         return msgspec.json.encode(result).decode()
@@ -126,22 +128,22 @@ class Toolbox:
 
         return {name: clean(item) for name, item in result.items()}
 
-    async def _call(self, name: str, arguments: Mapping[str, Any], session: Session, bounded: bool) -> Json:
-        offer = self.offer(session.caller)
-        tool = self._find(name, offer, session)
+    async def _call(self, name: str, arguments: Mapping[str, Any], call: Call) -> Json:
+        offer = self.offer(call.session.caller)
+        tool = self._find(name, offer, call.session)
         if tool.is_listing:
-            return await self._list(tool, offer, arguments, session, bounded)
+            return await self._list(tool, offer, arguments, call)
         values = self._parse(tool, offer, arguments)
         if not tool.is_per_cluster:
-            return _as_json(await self._invoke(tool, values, session, None))
+            return _as_json(await self._invoke(tool, values, call, None))
         if tool.is_planner:
-            cluster = self.gate.cluster(values.get("target", offer.targets[0]), session.caller)
-            with self.gate.recording_refusal(session, name, cluster.name):
+            cluster = self.gate.cluster(values.get("target", offer.targets[0]), call.session.caller)
+            with self.gate.recording_refusal(call.session, name, cluster.name):
                 check_access(cluster.access, tool.risks[0], name)
-                plan = await self._invoke(tool, values, session, cluster)
+                plan = await self._invoke(tool, values, call, cluster)
             dry_run, wait = values["dry_run"], values["wait_seconds"]
-            return _as_json(await self.gate.submit(plan, cluster, session, dry_run=dry_run, wait=wait))
-        answers, warnings = await self._on_clusters(tool, offer, values, session)
+            return _as_json(await self.gate.submit(plan, cluster, call.session, dry_run=dry_run, wait=wait))
+        answers, warnings = await self._on_clusters(tool, offer, values, call)
         if "target" in values or len(offer.targets) == 1:
             [result] = map(_as_json, answers.values())
         elif tool.spans:
@@ -153,10 +155,8 @@ class Toolbox:
             result = {"target": target, **_as_json(answer)}
         return _with_warnings(result, warnings)
 
-    async def _list(
-        self, tool: Tool, offer: Offer, arguments: Mapping[str, Any], session: Session, bounded: bool
-    ) -> Json:
-        owner, cursor = f"{session.caller.name} {tool.name}", arguments.get("cursor")
+    async def _list(self, tool: Tool, offer: Offer, arguments: Mapping[str, Any], call: Call) -> Json:
+        owner, cursor = f"{call.session.caller.name} {tool.name}", arguments.get("cursor")
         position = self._cursors.find(cursor, owner) if cursor else None
         values = self._parse(tool, offer, {**(position.arguments if position else {}), **arguments})
         question = {name: value for name, value in values.items() if name != "cursor"}
@@ -165,29 +165,29 @@ class Toolbox:
         ):
             raise StewardError("bad_cursor", "This cursor belongs to other arguments.", "Pass it with the same ones.")
         if tool.is_per_cluster:
-            answers, warnings = await self._on_clusters(tool, offer, values, session)
+            answers, warnings = await self._on_clusters(tool, offer, values, call)
         else:
-            answers, warnings = {"": await self._invoke(tool, values, session, None)}, []
+            answers, warnings = {"": await self._invoke(tool, values, call, None)}, []
         if tool.is_per_cluster and len(offer.targets) > 1:
             listing, head = paging.combine(answers)
         else:
             [listing] = answers.values()
             head = paging.head_of(listing)
-        result, served = paging.page(listing, values, position, bounded=bounded)
+        result, served = paging.page(listing, values, position, bounded=call.bounded)
         if served:
             result["next_cursor"] = self._cursors.add(paging.Position(owner, question, served, position))
         return _with_warnings(head | result, warnings)
 
-    async def _on_clusters(self, tool: Tool, offer: Offer, values: Json, session: Session) -> tuple[Json, list[str]]:
+    async def _on_clusters(self, tool: Tool, offer: Offer, values: Json, call: Call) -> tuple[Json, list[str]]:
         names = [values["target"]] if "target" in values else offer.targets
-        clusters = [self.gate.cluster(name, session.caller) for name in names]
+        clusters = [self.gate.cluster(name, call.session.caller) for name in names]
         if len(clusters) == 1:
-            return {names[0]: await self._invoke(tool, values, session, clusters[0])}, clusters[0].warnings
-        question = partial(self._invoke, tool, values, session)
+            return {names[0]: await self._invoke(tool, values, call, clusters[0])}, clusters[0].warnings
+        question = partial(self._invoke, tool, values, call)
         return await ask_all(clusters, question, is_list=tool.is_listing or tool.spans)
 
-    async def _invoke(self, tool: Tool, values: Json, session: Session, cluster: Cluster | None) -> Any:
-        injected = [cluster if kind is Cluster else Call(self, session) for kind in tool.injected]
+    async def _invoke(self, tool: Tool, values: Json, call: Call, cluster: Cluster | None) -> Any:
+        injected = [cluster if kind is Cluster else call for kind in tool.injected]
         return await tool.function(*injected, **{each.name: values.get(each.name) for each in tool.own_arguments})
 
     def _find(self, name: str, offer: Offer, session: Session) -> Tool:
