@@ -125,6 +125,12 @@ async def read_updates(api: Reader, node: Node) -> list[Update]:
     return sorted(await api.rows(node.path("apt", "update"), Update), key=lambda update: update.package)
 
 
+async def read_proxmox_updates(api: Reader, node: Node) -> list[Update]:
+    """Of Proxmox's own packages only, for which Sys.Audit is enough."""
+    packages = await api.rows(node.path("apt", "versions"), Update)
+    return [each for each in packages if each.old_version and each.version and each.version != each.old_version]
+
+
 async def read_certificates(api: Reader, node: Node) -> list[Certificate]:
     return await api.rows(node.path("certificates", "info"), Certificate)
 

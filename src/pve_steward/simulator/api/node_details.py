@@ -202,6 +202,11 @@ def time(call: Call) -> dict[str, Any]:
     }
 
 
+@route("GET", "/cluster/config/qdevice", "Show the external vote's state.", needs("/", "Sys.Audit"), returns="object")
+def qdevice(call: Call) -> dict[str, str]:
+    return {}  # There is none.
+
+
 @route("GET", "/nodes/{node}/dns", "Show a node's name servers.", AUDIT, returns="object")
 def dns(call: Call) -> dict[str, str]:
     return call.node.dns
