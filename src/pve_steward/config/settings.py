@@ -129,7 +129,7 @@ class Http(Section):
     cert_file: str | None = None
     key_file: str | None = None
     max_body_kib: Positive = 1024
-    requests_per_minute: Positive = 30_000
+    requests_per_minute: Positive = 120_000
     max_in_flight: Positive = 256
 
 

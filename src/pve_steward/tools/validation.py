@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from pve_steward.cluster.health.settings import HealthSettings
 from pve_steward.cluster.selectors import Selector
 from pve_steward.config.settings import Allow, Grant, Protect, Settings
 from pve_steward.config.typed import bad_config
@@ -12,6 +13,7 @@ from pve_steward.tools.selection import pick
 
 def check_settings(settings: Settings, catalogue: Mapping[str, Tool]) -> None:
     pick(catalogue, settings.tools)
+    HealthSettings(settings.health)
     for name, target in settings.targets.items():
         check_scope(f"targets.{name}", target.allow, target.protect)
         for rule in target.commands:

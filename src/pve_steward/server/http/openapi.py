@@ -44,9 +44,8 @@ def document(offer: Offer, is_approver: bool) -> dict[str, Any]:
 def _operation(tool: Tool, offer: Offer) -> dict[str, Any]:
     result = output_schema(tool, offer.targets)
     responses = _responses("The result", result)
-    if "plan_id" in result["properties"]:
-        responses[str(NOT_ENDED)] = _json("The plan waits for approval, or its job is still running", result)
     if tool.is_change:
+        responses[str(NOT_ENDED)] = _json("The plan waits for approval, or its job is still running", result)
         responses[str(FAILED_JOB)] = _json("The job ended as failed, partial or unknown", result)
     return {
         "operationId": tool.name,

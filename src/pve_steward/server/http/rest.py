@@ -39,6 +39,4 @@ def _arguments(body: bytearray) -> dict[str, Any]:
 def _status(result: dict[str, Any], is_change: bool) -> int:
     if "error" in result:
         return FAILED_JOB if "job_id" in result else STATUS.get(result["error"]["code"], REFUSED)
-    # A script is listed as a read, and may still end in a plan.
-    is_open = (is_change or "plan_id" in result) and result.get("status") in ("needs_confirmation", "running")
-    return NOT_ENDED if is_open else 200
+    return NOT_ENDED if is_change and result["status"] in ("needs_confirmation", "running") else 200
