@@ -35,7 +35,6 @@ class BackupJob(Struct, rename="kebab", dict=True):
     pool: str | None = None
     vmid: str | int | None = None
     exclude: str | int | None = None
-    mode: str | None = None
     remove: bool = True
     prune_backups: dict[str, Any] | str | None = None
     next_run: int | None = None

@@ -13,7 +13,7 @@ from msgspec import Struct
 from pve_steward.cluster.inventory import Guest, Inventory, Storage, Vm
 from pve_steward.cluster.rights import Rights, read_rights
 from pve_steward.cluster.selectors import Selector, select
-from pve_steward.cluster.storage import storages_holding, through_any_node
+from pve_steward.cluster.storage import storages_holding, through_any_node, unreadable
 from pve_steward.cluster.view import SURVEY_SECONDS, Cluster
 from pve_steward.errors import some
 from pve_steward.proxmox.failures import grant_lines
@@ -23,6 +23,7 @@ STANDARD_NAME = re.compile(
     r"[^:]+:backup/(?:(?:vm|ct)/\d+/[^/]+"
     r"|vzdump-(?:lxc|openvz|qemu)-[1-9]\d{2,8}-\d{4}(?:_\d\d){2}-\d\d(?:_\d\d){2}\.(?:tgz|(?:tar|vma)(?:\.\w+)?))"
 )
+NAME_LIKE = re.compile(r"[\w.-]+(?:(?:[,;:/|] ?| [-|/] )[\w.-]+){0,3}")
 CLOCK_SKEW_SECONDS = 3600
 
 
@@ -32,7 +33,7 @@ class Backup(Struct, gc=False):
     ctime: int
     vmid: int | None = None
     kind: str | None = None
-    """`qemu` or `lxc`, where its name tells."""
+    """`qemu`, `lxc` or the old `openvz`, where its name tells."""
     size: int | None = None
     protected: bool = False
     notes: str = ""
@@ -115,6 +116,11 @@ def total_size(backups: Iterable[Backup]) -> int | None:
     return None if None in sizes else sum(size or 0 for size in sizes)
 
 
+def size_claimed(backups: Sequence[Backup]) -> int | None:
+    """What deleting them frees. A backup server deduplicates, so there it cannot be known."""
+    return None if any(is_backup_server(backup.storage) for backup in backups) else total_size(backups)
+
+
 async def read_backups(
     cluster: Cluster,
     *,
@@ -128,13 +134,16 @@ async def read_backups(
     wanted = None if guests is None else _wanted(scoped.visible, guests)
     storages = storages_holding(scoped.visible, "backup", storage, node)
 
-    async def read(chosen: Storage) -> list[Backup]:
-        rows = await through_any_node(scoped.visible, chosen, lambda via: _read_rows(cluster, via, rights, wanted))
-        backups = [_backup(chosen, row) for row in rows if scoped.allows_id(row.vmid)]
-        _mark_foreign(backups, scoped.whole, is_backup_server(chosen))
-        return backups if wanted is None else [backup for backup in backups if wanted.has(backup.vmid)]
+    async def read(via: Storage, vmid: int | None = wanted.only_id if wanted else None) -> list[Backup]:
+        backups = [_backup(via, row) for row in await _read_rows(cluster, via, rights, vmid)]
+        _mark_foreign(backups, scoped.whole, is_backup_server(via))
+        if vmid and is_backup_server(via) and any(backup.foreign for backup in backups):
+            return await read(via, None)  # Only the other guests' notes tell a name from a fixed text.
+        return [each for each in backups if scoped.allows_id(each.vmid) and (not wanted or wanted.has(each.vmid))]
 
-    listed = await cluster.survey("the backups", storages, read, seconds)
+    listed = await cluster.survey(
+        "the backups", storages, lambda each: through_any_node(scoped.visible, each, read), seconds
+    )
     seen = [each for each, _ in listed]
     if previewed := sorted({each.storage for each in seen if not _lists_all(rights, each)}):
         cure = grant_lines(cluster.api.principal, "/storage", "PVEDatastoreAdmin")
@@ -149,6 +158,14 @@ async def read_backups(
     fenced = not storage and len(storages_holding(scoped.whole, "backup", None, node)) > len(storages)
     found = sorted((backup for _, backups in listed for backup in backups), key=lambda each: (-each.ctime, each.volid))
     return Backups(found, seen, [each for each in storages if each not in seen], blind or fenced, rights)
+
+
+async def read_backups_on(cluster: Cluster, storage: Storage, guests: Sequence[str] | None = None) -> Backups:
+    """For a change, which cannot go on without the listing."""
+    backups = await read_backups(cluster, guests=guests, storage=storage.storage, node=storage.node)
+    if backups.unseen:
+        raise unreadable(cluster, storage)
+    return backups
 
 
 @dataclass
@@ -184,9 +201,9 @@ def _lists_all(rights: Rights, storage: Storage) -> bool:
     return manages or rights.has(path, "Datastore.Allocate")
 
 
-async def _read_rows(cluster: Cluster, storage: Storage, rights: Rights, wanted: _Wanted | None) -> list[_Row]:
+async def _read_rows(cluster: Cluster, storage: Storage, rights: Rights, vmid: int | None) -> list[_Row]:
     """A listing silently leaves out the backups that the token may not manage. The prune preview shows them all."""
-    only = {"vmid": wanted.only_id} if wanted and wanted.only_id else {}
+    only = {"vmid": vmid} if vmid else {}
     reads = []
     if not _lists_all(rights, storage):
         reads.append(cluster.api.rows(storage.path("prunebackups"), _Row, {"prune-backups": "keep-all=1", **only}))
@@ -202,7 +219,7 @@ def _backup(storage: Storage, row: _Row) -> Backup:
         row.volid if row.volid.isascii() else recover_utf8(row.volid),
         row.ctime,
         row.vmid,
-        "lxc" if kind == "openvz" else kind if kind in ("qemu", "lxc") else None,
+        None if kind == "unknown" else kind,
         None if row.size == 1 else row.size,  # A backup server's way to say that it has no figure.
         row.protected or row.mark == "protected",
         row.notes,
@@ -223,6 +240,6 @@ def _mark_foreign(backups: list[Backup], inventory: Inventory, on_server: bool) 
 
 
 def _names_another(notes: str, guest: Guest) -> bool:
-    if not guest.name or notes in ("", guest.name, str(guest.vmid)):
+    if not guest.name or notes in (guest.name, str(guest.vmid)) or not NAME_LIKE.fullmatch(notes):
         return False
     return guest.name.lower() not in re.split(r"[^\w.-]+", notes.lower())

@@ -1,7 +1,7 @@
 """Storages: which ones a question means, and how fast they fill."""
 
 import statistics
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -56,6 +56,19 @@ async def through_any_node(inventory: Inventory, storage: Storage, read: Callabl
         if other is None or error.code not in ("node_unreachable", "storage_unavailable"):
             raise
         return await read(other)
+
+
+def unreadable(cluster: Cluster, storage: Storage) -> StewardError:
+    """After a survey that missed this storage, whose warning holds the cause."""
+    cause = next((text for text in cluster.warnings if text.startswith("Could not read")), "")
+    message = f"What {storage.label} holds is unknown. {cause}".strip()
+    return StewardError("storage_unavailable", message, "Check that storage and its node, then try again.", "later")
+
+
+def configured(by_storage: Mapping[str, T], storage: Storage) -> T | None:
+    """A storage's `retention` or `purpose`. As elsewhere, a name in another case is the same name."""
+    alike = (value for name, value in by_storage.items() if name.strip().lower() == storage.storage.lower())
+    return by_storage.get(storage.storage, next(alike, None))
 
 
 async def read_growth(

@@ -32,7 +32,6 @@ class Volume(Struct, gc=False):
     content: str
     size: int | None = None
     vmid: int | None = None
-    parent: str | None = None
 
     @property
     def is_disk(self) -> bool:
@@ -41,6 +40,13 @@ class Volume(Struct, gc=False):
     @property
     def place(self) -> Place:
         return place_of(self.volid, "" if self.storage.shared else self.storage.node)
+
+
+class Volumes(NamedTuple):
+    found: list[Volume]
+    """Biggest first, within the scope."""
+    unseen: list[Storage]
+    rights: Rights
 
 
 class Use(NamedTuple):
@@ -58,7 +64,6 @@ class Uses:
 
     inventory: Inventory
     sees_all_guests: bool
-    configs: dict[int, Json] = field(default_factory=dict)
     by_place: dict[Place, list[Use]] = field(default_factory=dict)
     unread_nodes: set[str] = field(default_factory=set)
 
@@ -66,6 +71,7 @@ class Uses:
         held = {disk.key: disk.volume for disk in disks_of(config)}
         held |= {key: str(config[key]) for key in ("vmstate", "hookscript") if key in config}
         held |= {f"cicustom {kind}": volume for kind, _, volume in _pairs(config.get("cicustom", ""))}
+        held |= {f"linked clone {key}": base for key, volume in held.items() if (base := _base_of(volume))}
         for key, volume in held.items():
             for node in ("", guest.node) if storage_of(volume) else ():
                 self.by_place.setdefault(place_of(volume, node), []).append(Use(guest, key))
@@ -92,7 +98,6 @@ class _Row(Struct, gc=False):
     content: str = ""
     size: int | None = None
     vmid: int | None = None
-    parent: str | None = None
 
 
 def place_of(volid: str, node: str) -> Place:
@@ -101,18 +106,16 @@ def place_of(volid: str, node: str) -> Place:
     return storage_of(volid) or "", node, name if is_image(volid) else name.rpartition("/")[2]
 
 
-async def list_content(cluster: Cluster, storage: Storage, content: Sequence[str]) -> list[Volume]:
+async def _list_content(cluster: Cluster, storage: Storage, content: Sequence[str]) -> list[Volume]:
     """One storage, in one request, whatever the scope."""
     kinds = [kind for kind in content if storage.holds(kind)]
     params = {"content": kinds[0]} if len(kinds) == 1 else None
-    rows = await through_any_node(
-        await cluster.inventory(), storage, lambda via: cluster.api.rows(via.path("content"), _Row, params)
-    )
-    return [
-        Volume(storage, recover_utf8(row.volid), row.content, row.size, row.vmid, row.parent)
-        for row in rows
-        if row.content in content
-    ]
+
+    async def read(via: Storage) -> list[Volume]:
+        rows = (row for row in await cluster.api.rows(via.path("content"), _Row, params) if row.content in content)
+        return [Volume(via, recover_utf8(row.volid), row.content, row.size, row.vmid) for row in rows]
+
+    return await through_any_node(await cluster.inventory(), storage, read)
 
 
 async def read_volumes(
@@ -122,11 +125,10 @@ async def read_volumes(
     storage: str | None = None,
     node: str | None = None,
     seconds: float = SURVEY_SECONDS,
-) -> tuple[list[Volume], Rights]:
-    """Biggest first, within the scope."""
+) -> Volumes:
     scoped, rights = await asyncio.gather(cluster.scoped(), read_rights(cluster.api))
     storages = [each for each in storages_holding(scoped.visible, None, storage, node) if any(map(each.holds, content))]
-    listed = await cluster.survey("the volumes", storages, lambda each: list_content(cluster, each, content), seconds)
+    listed = await cluster.survey("the volumes", storages, lambda each: _list_content(cluster, each, content), seconds)
     with_disks = {each.storage for each in storages if any(each.holds(kind) for kind in content if kind in DISKS)}
     hidden = sorted(name for name in with_disks if not rights.has(f"/storage/{name}", "Datastore.Allocate"))
     if hidden and not rights.has_everywhere("/vms", "VM.Config.Disk"):
@@ -135,7 +137,9 @@ async def read_volumes(
             f"On {some(hidden, 5)}, Proxmox hides the disks that this token may not change. To see all: {cure}"
         )
     volumes = [each for _, found in listed for each in found if not each.is_disk or scoped.allows_id(each.vmid)]
-    return sorted(volumes, key=lambda volume: -(volume.size or 0)), rights
+    seen = [each for each, _ in listed]
+    unseen = [each for each in storages if each not in seen]
+    return Volumes(sorted(volumes, key=lambda volume: -(volume.size or 0)), unseen, rights)
 
 
 async def read_uses(
@@ -162,7 +166,6 @@ async def read_uses(
         there = [guest for guest in guests if guest.node == node]
         configs = await asyncio.gather(*(read_config(cluster.api, guest) for guest in there))
         for guest, config in zip(there, configs, strict=True):
-            uses.configs[guest.vmid] = config
             uses.add(guest, config)
         uses.unread_nodes.remove(node)
 
@@ -174,12 +177,18 @@ async def read_uses(
 async def find_orphans(cluster: Cluster, seconds: float = SURVEY_SECONDS) -> list[Volume]:
     """Disks whose ID no guest has, and to which no guest refers. Configs are read only if there is a candidate."""
     deadline = asyncio.get_running_loop().time() + seconds
-    disks, rights = await read_volumes(cluster, DISKS, seconds=seconds)
+    disks, _, rights = await read_volumes(cluster, DISKS, seconds=seconds)
     whole = (await cluster.scoped()).whole
     ownerless = [disk for disk in disks if disk.vmid not in whole.by_id]
     left = max(deadline - asyncio.get_running_loop().time(), seconds / 4)
     uses = await read_uses(cluster, ownerless, rights, seconds=left)
     return [disk for disk in ownerless if uses.state_of(disk) == "orphaned"]
+
+
+def _base_of(volid: str) -> str | None:
+    """The template's disk on which a linked clone's rests."""
+    folders = volume_name(volid).split("/")[:-1]
+    return next((f"{storage_of(volid)}:{name}" for name in folders if name.startswith(("base-", "basevol-"))), None)
 
 
 def _pairs(text: object) -> list[tuple[str, str, str]]:

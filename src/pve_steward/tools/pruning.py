@@ -1,0 +1,189 @@
+"""Pruning backups by age and by keep rules."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import tzinfo
+from typing import Annotated, Any
+
+from msgspec.structs import replace
+
+from pve_steward.changes.plan import Fact, Plan, Step
+from pve_steward.cluster.backups import Backup, is_backup_server, read_backups_on, size_claimed
+from pve_steward.cluster.ids import volume_name
+from pve_steward.cluster.inventory import Inventory, Storage
+from pve_steward.cluster.retention import Removal, describe, read_zone, removals, safe_removals
+from pve_steward.cluster.rights import Rights
+from pve_steward.cluster.selectors import split_terms
+from pve_steward.cluster.storage import configured
+from pve_steward.cluster.units import count, gib, percent, size_text
+from pve_steward.cluster.view import Cluster
+from pve_steward.config.settings import Retention
+from pve_steward.errors import StewardError, invalid, some
+from pve_steward.proxmox.failures import grant_lines
+from pve_steward.tools.arguments import GuestFilter, StorageName, about
+from pve_steward.tools.registry import tool
+
+KeepLast = Annotated[int, about("Newest to keep", ge=0, le=100_000)]
+KeepHourly = Annotated[int, about("Hours", ge=0, le=100_000)]
+KeepDaily = Annotated[int, about("Days", ge=0, le=100_000)]
+KeepWeekly = Annotated[int, about("Weeks", ge=0, le=100_000)]
+KeepMonthly = Annotated[int, about("Months", ge=0, le=100_000)]
+KeepYearly = Annotated[int, about("Years", ge=0, le=100_000)]
+IncludeLast = Annotated[bool, about("Even a guest's last backup")]
+LocalNode = Annotated[str, about("For local storage")]
+
+TIGHTER_AGES = (365, 180, 90, 30, 14, 7, 3, 1)
+TIGHTER_COUNTS = (14, 7, 3, 2, 1)
+
+
+def given_rules(**rules: int | None) -> dict[str, Any]:
+    return {rule: number for rule, number in rules.items() if number is not None}
+
+
+@tool("backups", "Prune backups", risks=("destructive",))
+async def prune_backups(
+    cluster: Cluster,
+    *,
+    storage: StorageName,
+    max_age_days: Annotated[int, about("Delete only older ones", ge=1, le=100_000)] | None = None,
+    keep_last: KeepLast | None = None,
+    keep_hourly: KeepHourly | None = None,
+    keep_daily: KeepDaily | None = None,
+    keep_weekly: KeepWeekly | None = None,
+    keep_monthly: KeepMonthly | None = None,
+    keep_yearly: KeepYearly | None = None,
+    guests: GuestFilter | None = None,
+    node: LocalNode | None = None,
+    include_last: IncludeLast = False,
+) -> Plan:
+    """Delete old backups on one storage. keep_* hold one per period and guest, as in Proxmox. No rule: the configured
+    retention. Protected and each guest's newest stay. For chosen ones use delete_volumes."""
+    rules = given_rules(
+        max_age_days=max_age_days,
+        keep_last=keep_last,
+        keep_hourly=keep_hourly,
+        keep_daily=keep_daily,
+        keep_weekly=keep_weekly,
+        keep_monthly=keep_monthly,
+        keep_yearly=keep_yearly,
+    )
+    inventory = await cluster.inventory()
+    place = inventory.storage(storage, node)
+    policy = Retention(**rules) if rules else _configured_policy(cluster, place)
+    if not describe(policy):
+        return Plan("Keep rules that are all 0 keep everything, as in Proxmox.")
+    standing = not rules and not include_last
+    listed, zone = await asyncio.gather(
+        read_backups_on(cluster, place, guests), read_zone(cluster.api, place.node, policy)
+    )
+    ours = _ours(cluster, listed.found, inventory, guests)
+    doomed = (removals if include_last else safe_removals)(ours, policy, zone)
+    if spared := len(removals(ours, policy, zone)) - len(doomed):
+        cluster.warn(f"Keeps {count(spared, 'backup')} as a guest's newest, or newest sound one; see include_last.")
+    doomed = await removable(cluster, doomed, listed.rights, standing=standing)
+    if purpose := configured(cluster.target.purpose, place):
+        cluster.warn(f"The purpose of {place.storage}: {purpose}")
+    if not doomed:
+        scoped = await cluster.scoped()
+        open_to_rules = [backup for backup in ours if not scoped.protects_id(backup.vmid or 0)]
+        summary = f"None of {count(len(listed.found), 'backup')} on {place.label} goes under {describe(policy)}."
+        return Plan(summary + _tighter_rules(open_to_rules, policy, zone))
+    steps = [replace(backup_deletion(*each, inventory), configured_retention=standing) for each in doomed]
+    backups = [removal.backup for removal in doomed]
+    facts = {"rules": describe(policy), "deleted": len(doomed), "kept": len(listed.found) - len(doomed)}
+    summary = f"delete {amount(backups)} from {place.label}"
+    return Plan(summary, steps, facts=facts | _space(cluster, place, backups), include_last=include_last)
+
+
+def amount(backups: Sequence[Backup]) -> str:
+    size = size_claimed(backups)
+    return count(len(backups), "backup") + ("" if size is None else f" ({size_text(size)})")
+
+
+def listed_fact(says: str, storage: Storage, volid: str, only: dict[str, Any], *, absent: bool = False) -> Fact:
+    """That a volume is, or is not, in its storage's listing, which spells a name's bytes as Latin-1."""
+    row = {"volid": volid.encode().decode("latin-1")}
+    return Fact(says, storage.path("content"), params=only, row=row, absent=absent)
+
+
+def backup_deletion(backup: Backup, reason: str, inventory: Inventory) -> Step:
+    """Proxmox says OK for a name that does not exist, so only a fresh listing shows that it is gone."""
+    name = volume_name(backup.volid).removeprefix("backup/")
+    guest = None if backup.foreign else inventory.by_id.get(backup.vmid or 0)
+    summary = f"delete {name}{f' ({guest.name})' if guest and guest.name else ''}: {reason}"
+    gone = listed_fact(f"{name} is gone", backup.storage, backup.volid, {"content": "backup"}, absent=True)
+    return Step(summary, "DELETE", backup.storage.path("content", tail=backup.volid), expect=[gone], verify_last=True)
+
+
+async def removable(cluster: Cluster, doomed: Sequence[Removal], rights: Rights, *, standing: bool) -> list[Removal]:
+    """Leaves out, with a warning, the backups of guests under `protect` and those that the token may not delete."""
+    scoped = await cluster.scoped()
+    owners = {removal.backup.vmid or 0 for removal in doomed}
+    if guarded := sorted(vmid for vmid in owners if not standing and scoped.protects_id(vmid)):
+        labels = some(guest.label if (guest := scoped.visible.by_id.get(vmid)) else vmid for vmid in guarded)
+        cluster.warn(f"Skipped {labels}: under `protect`, so only the configured retention applies.")
+    doomed = [removal for removal in doomed if removal.backup.vmid not in guarded]
+    refused = [backup for backup, _ in doomed if not _may_delete(rights, backup)]
+    if refused:
+        principal, path = cluster.api.principal, f"/storage/{refused[0].storage.storage}"
+        cure = f"{grant_lines(principal, path, 'PVEDatastoreUser')}; {grant_lines(principal, '/vms', 'PVEVMUser')}"
+        problem = f"{amount(refused)} would go, but deleting takes Datastore.AllocateSpace and VM.Backup."
+        if len(refused) == len(doomed):
+            raise StewardError("permission_denied", problem, cure)
+        cluster.warn(f"Skipped the guests {some(sorted({backup.vmid or 0 for backup in refused}))}: {problem}")
+    return [removal for removal in doomed if _may_delete(rights, removal.backup)]
+
+
+def _may_delete(rights: Rights, backup: Backup) -> bool:
+    on_storage = rights.has(f"/storage/{backup.storage.storage}", "Datastore.AllocateSpace")
+    return on_storage and rights.has(f"/vms/{backup.vmid}", "VM.Backup")
+
+
+def _configured_policy(cluster: Cluster, storage: Storage) -> Retention:
+    policy = configured(cluster.target.retention, storage)
+    if policy is None:
+        raise invalid(
+            f"No rule was given, and the config has no retention for {storage.storage}.",
+            f"Give max_age_days or a keep rule, or set retention.{storage.storage} in the config.",
+        )
+    return policy
+
+
+def _ours(cluster: Cluster, backups: list[Backup], inventory: Inventory, guests: Sequence[str] | None) -> list[Backup]:
+    """Other clusters may write to the same backup server, and nothing in a backup says whose it is."""
+    if not backups or not is_backup_server(backups[0].storage):
+        return backups
+    named = set(split_terms(guests or ()))
+    if strangers := {each.vmid for each in backups if each.vmid not in inventory.by_id and str(each.vmid) not in named}:
+        ids = some(sorted(vmid or 0 for vmid in strangers))
+        cluster.warn(
+            f"Left alone, as they may be another cluster's: the IDs {ids}. Name them in `guests` to prune them."
+        )
+    if unclear := sorted({each.vmid or 0 for each in backups if each.foreign}):
+        cluster.warn(
+            f"Left alone: backups under the IDs {some(unclear)} whose type or notes do not fit the guest here. "
+            "They may be another cluster's; delete_volumes removes chosen ones."
+        )
+    return [each for each in backups if each.vmid not in strangers and not each.foreign]
+
+
+def _space(cluster: Cluster, storage: Storage, backups: Sequence[Backup]) -> dict[str, Any]:
+    freed = size_claimed(backups)
+    if is_backup_server(storage):
+        cluster.warn("A backup server frees space only at its next garbage collection, and does not say how much.")
+    if freed is None:
+        return {}
+    after = percent(max(storage.disk - freed, 0), storage.maxdisk, 1) if storage.disk is not None else None
+    return {"freed_gib": gib(freed), "used_pct_after": after}
+
+
+def _tighter_rules(backups: Sequence[Backup], policy: Retention, zone: tzinfo) -> str:
+    """The mildest age and the mildest count that would remove anything."""
+    ages = (replace(policy, max_age_days=days) for days in TIGHTER_AGES if days < (policy.max_age_days or 0))
+    offers = []
+    for policies in (ages, (Retention(keep_last=number) for number in TIGHTER_COUNTS)):
+        for tighter in policies:
+            if doomed := safe_removals(backups, tighter, zone):
+                offers.append(f"{describe(tighter)} would delete {amount([each.backup for each in doomed])}")
+                break
+    return f" Instead, {'; '.join(offers)}." if offers else ""

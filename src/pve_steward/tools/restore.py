@@ -1,0 +1,250 @@
+"""Restoring a backup, as a copy or over its guest."""
+
+import asyncio
+import re
+from typing import Annotated, Any
+
+from msgspec.structs import replace
+
+from pve_steward.changes.plan import Fact, Plan, Step
+from pve_steward.cluster.backups import Backup, Backups, read_backups
+from pve_steward.cluster.guests import Disk, configured_addresses, disks_of, read_config, read_snapshots, read_status
+from pve_steward.cluster.ids import free_id, id_is_free
+from pve_steward.cluster.inventory import Container, Guest, Inventory, Vm
+from pve_steward.cluster.storage import storages_holding, unreadable
+from pve_steward.cluster.units import age_days, count, utc
+from pve_steward.cluster.view import Cluster, node_offline
+from pve_steward.errors import StewardError, invalid, not_found, some
+from pve_steward.proxmox.paths import api_path
+from pve_steward.proxmox.properties import is_on, storage_of
+from pve_steward.proxmox.reader import Json
+from pve_steward.tools.arguments import about
+from pve_steward.tools.planning import locked
+from pve_steward.tools.power import power_step, state_fact
+from pve_steward.tools.pruning import listed_fact
+from pve_steward.tools.registry import tool
+
+START_SECONDS = 120
+
+
+@tool("backups", "Restore a backup", risks=("safe", "destructive"))
+async def restore_backup(
+    cluster: Cluster,
+    *,
+    guest: Annotated[str, about("ID or name, for its newest backup")] | None = None,
+    backup: Annotated[str, about("Or a volume from list_backups")] | None = None,
+    overwrite: Annotated[bool, about("Replace the guest itself")] = False,
+    new_id: Annotated[int, about("Default next free", ge=100, le=999_999_999)] | None = None,
+    node: Annotated[str, about("Default the guest's")] | None = None,
+    storage: Annotated[str, about("For disks; default as before")] | None = None,
+    start: Annotated[bool, about("Start it afterwards")] = False,
+) -> Plan:
+    """Restore a VM or container from a backup, by default as a stopped copy with a new ID and MACs. For snapshots use
+    rollback_snapshot."""
+    if overwrite and new_id:
+        raise invalid("`overwrite` restores to the guest's own ID, so `new_id` cannot apply.", "Give one of them.")
+    chosen = await _choose(cluster, guest, backup, node)
+    inventory = await cluster.inventory()
+    original = inventory.by_id.get(chosen.vmid or 0)
+    replaced = original if overwrite else None
+    on_node = _node_for(chosen, original, replaced, node, inventory)
+    saved, vmid = await asyncio.gather(
+        _saved_config(cluster, chosen, on_node), _id_for(cluster, chosen.vmid if overwrite else new_id, replaced)
+    )
+    is_vm = ".vma" in chosen.volid if chosen.kind is None else chosen.kind == "qemu"
+    name_key = "name" if is_vm else "hostname"
+    new: Guest = (Vm if is_vm else Container)(vmid=vmid, node=on_node, name=saved.get(name_key))
+    params: dict[str, Any] = {"archive": chosen.volid} if is_vm else {"ostemplate": chosen.volid, "restore": 1}
+    params |= {"vmid": vmid} | _disk_storage(new, saved, storage, inventory) | ({"start": 1} if start else {})
+    source = f"the backup of {utc(chosen.ctime)}" if not chosen.renamed else chosen.volid
+    warnings = _doubts(chosen, saved)
+    if replaced:
+        before, losses = await _clear_the_way(cluster, replaced, new, chosen, saved)
+        steps = [*before, _restore_step(new, chosen, params | {"force": 1})]
+        afterwards = f"{replaced.label} will be {'started' if start else 'left stopped'}."
+        chained = [replace(step, chain="restore") for step in steps]
+        return Plan(f"overwrite {replaced.label} with {source}", chained, [*losses, *warnings, afterwards])
+    subject = f"{new.name} ({chosen.vmid})" if new.name and chosen.vmid else new.label
+    if not overwrite:
+        params |= _as_a_copy(saved, name_key, inventory)
+        if original and (addresses := configured_addresses(saved)):
+            warnings.append(f"The copy keeps the address {some(addresses)}, which {original.label} may still use.")
+    new = replace(new, name=params.get(name_key, new.name))
+    if cluster.scope.hides_guests:  # The scope can only judge what the request says.
+        marks = {name_key: new.name, "tags": saved.get("tags"), "pool": original and original.pool}
+        params |= {key: value for key, value in marks.items() if value}
+    step = replace(_restore_step(new, chosen, params), free_id="" if new_id or overwrite else "vmid")
+    return Plan(f"restore {subject} from {source} as {new.label}", [step], warnings, {"vmid": vmid, "node": on_node})
+
+
+async def _choose(cluster: Cluster, reference: str | None, volid: str | None, node: str | None) -> Backup:
+    if not reference and not volid:
+        raise invalid("Neither `guest` nor `backup` was given.", "Name a guest, or a volume from list_backups.")
+    owner = None
+    if reference:
+        is_id = re.fullmatch(r"[0-9]{1,9}", reference.strip())
+        owner = int(reference) if is_id else (await cluster.guest(reference)).vmid
+    guests = None if owner is None else [str(owner)]
+    if volid is None:
+        return _newest(cluster, await read_backups(cluster, guests=guests), owner or 0)
+    storage = storage_of(volid.strip())
+    if not storage:
+        raise invalid("`backup` is not a volume ID.", "Give it as list_backups shows it: storage:backup/name.")
+    listed = await read_backups(cluster, guests=guests, storage=storage)
+    alike = [each for each in listed.found if each.volid.partition(":")[2] == volid.strip().partition(":")[2]]
+    if len(alike) > 1:
+        wanted = (await cluster.inventory()).node(node).node if node else None
+        nodes, alike = some(each.storage.node for each in alike), [b for b in alike if b.storage.node == wanted]
+        if not alike:
+            raise StewardError("ambiguous", f"{nodes} each hold a backup of that name.", "Give `node`.")
+    if not alike and listed.unseen:
+        raise unreadable(cluster, listed.unseen[0])
+    if not alike:
+        raise not_found(f"backup of {reference}" if reference else "backup", volid, [], "list_backups shows them.")
+    return alike[0]
+
+
+def _newest(cluster: Cluster, listed: Backups, vmid: int) -> Backup:
+    newest = listed.newest(vmid)
+    if newest is None and listed.unseen:
+        raise unreadable(cluster, listed.unseen[0])
+    if newest is None:
+        found = "that is sound, dated and clearly its own" if listed.found else "on the storages that this token sees"
+        message = f"Guest {vmid} has no backup {found}."
+        raise StewardError("not_found", message, "list_backups shows what there is; pass one as `backup`.")
+    if listed.unseen:
+        cluster.warn(f"A newer backup may lie on {some(each.label for each in listed.unseen)}.")
+    if passed := sum(each.ctime > newest.ctime for each in listed.found):
+        cluster.warn(f"Passed over {count(passed, 'newer backup')}: corrupt, of unknown date, or another guest's.")
+    return newest
+
+
+def _node_for(
+    backup: Backup, original: Guest | None, replaced: Guest | None, name: str | None, inventory: Inventory
+) -> str:
+    reaching = [backup.storage.node]
+    if backup.storage.shared:
+        reaching += [row.node for row in inventory.storages if row.storage == backup.storage.storage]
+    node = inventory.node(name).node if name else replaced.node if replaced else None
+    if replaced and node != replaced.node:
+        raise invalid(
+            f"{replaced.label} is on {replaced.node}, and can only be overwritten there.", "Leave out `node`."
+        )
+    if node is None:
+        usable = original and original.node in reaching and original.node not in inventory.down_nodes
+        return original.node if original and usable else reaching[0]
+    if node in inventory.down_nodes:
+        raise node_offline(node)
+    if node not in reaching:
+        next = f"Restore it as a copy on {reaching[0]}, or choose another backup."
+        raise invalid(f"{node} cannot reach this backup, which lies on {backup.storage.label}.", next)
+    return node
+
+
+async def _saved_config(cluster: Cluster, backup: Backup, node: str) -> Json:
+    """The guest's settings inside the backup. They may hold secrets, so they are never shown."""
+    text = await cluster.api.get(api_path("nodes", node, "vzdump", "extractconfig"), str, {"volume": backup.volid})
+    return dict(re.findall(r"^([a-z][\w-]*): *(.*)$", text.partition("\n[")[0], re.MULTILINE))
+
+
+async def _id_for(cluster: Cluster, wanted: int | None, replaced: Guest | None) -> int:
+    if replaced:
+        return replaced.vmid
+    if wanted and (wanted in cluster.reserved_ids or not await id_is_free(cluster.api, wanted)):
+        raise StewardError("id_taken", f"The ID {wanted} is taken.", "Leave out `new_id` and `overwrite` for a copy.")
+    vmid = wanted or await free_id(cluster.api, await cluster.scoped(), cluster.reserved_ids)
+    cluster.reserved_ids.add(vmid)
+    return vmid
+
+
+def _data_disks(config: Json) -> list[Disk]:
+    return [disk for disk in disks_of(config) if disk.storage and not disk.is_cdrom]
+
+
+def _is_saved(disk: Disk) -> bool:
+    """A VM's disks are in a backup unless they opt out; a container's mount points only if they opt in."""
+    return not disk.is_unused and is_on(disk.properties.get("backup", not disk.key.startswith("mp")))
+
+
+def _disk_storage(new: Guest, saved: Json, name: str | None, inventory: Inventory) -> dict[str, str]:
+    """Unless told, Proxmox puts a VM's disks where they were, but a container's on `local`."""
+    content = "images" if new.kind == "qemu" else "rootdir"
+    if name:
+        return {"storage": storages_holding(inventory, content, name, new.node)[0].storage}
+    usable = [each.storage for each in storages_holding(inventory, content, None, new.node)]
+    before = {disk.key: disk.storage or "" for disk in _data_disks(saved) if _is_saved(disk)}
+    needed = set(before.values()) if new.kind == "qemu" else {before.get("rootfs", "local")}
+    if lacking := sorted(needed - set(usable)):
+        raise invalid(
+            f"The disks were on {some(lacking)}, which cannot take them on {new.node}.",
+            f"Give `storage`: {some(usable) or 'this token sees none there'}.",
+        )
+    return {} if new.kind == "qemu" else {"storage": needed.pop()}
+
+
+def _as_a_copy(saved: Json, name_key: str, inventory: Inventory) -> dict[str, Any]:
+    """A twin must not start with the node, nor make its original's name ambiguous."""
+    params: dict[str, Any] = {"unique": 1}
+    name = saved.get(name_key, "")
+    if name.lower() in inventory.by_name:
+        host, dot, domain = name.partition(".")
+        endings = ("restored", *(f"restored{number}" for number in range(2, len(inventory.guests) + 2)))
+        names = (f"{host[:48]}-{ending}{dot}{domain}" for ending in endings)
+        params[name_key] = next(each for each in names if each.lower() not in inventory.by_name)
+        params |= {"onboot": 0} if is_on(saved.get("onboot")) else {}
+    return params
+
+
+def _doubts(backup: Backup, saved: Json) -> list[str]:
+    left_out = [disk.key for disk in _data_disks(saved) if not _is_saved(disk) and not disk.is_unused]
+    doubts = {
+        "This backup failed verification, so it may be corrupt.": not backup.is_sound,
+        "This backup's type or notes do not fit the guest that has its ID now.": backup.foreign,
+        f"The backup does not hold the data of {some(left_out)}.": left_out,
+    }
+    return [text for text, applies in doubts.items() if applies]
+
+
+async def _clear_the_way(
+    cluster: Cluster, guest: Guest, new: Guest, backup: Backup, saved: Json
+) -> tuple[list[Step], list[str]]:
+    """The shutdown that an overwrite needs, and what the overwrite loses."""
+    if new.kind != guest.kind:
+        raise invalid(f"{guest.label} is a {guest.guest_type}, and this backup is not.", "Restore it as a copy.")
+    status, config, snapshots = await asyncio.gather(
+        read_status(cluster.api, guest), read_config(cluster.api, guest), read_snapshots(cluster.api, guest)
+    )
+    if is_on(config.get("protection")):
+        next = "Restore it as a copy, or lift that first with configure_guest."
+        raise StewardError("protected", f"{guest.label} has Proxmox's protection flag.", next, "no")
+    if status.lock:
+        raise locked(guest, status.lock)
+    if status.state not in ("running", "stopped"):
+        raise StewardError("wrong_state", f"{guest.label} is {status.state}.", "Stop it first with power_guests.")
+    age = "" if backup.renamed else f" ({age_days(backup.ctime)} days)"
+    losses = [
+        f"Lost: all data and settings of {guest.label} since the backup{age}. A failed restore leaves no way back."
+    ]
+    if snapshots:
+        losses.append(f"Lost: its snapshots {some(snapshot.name for snapshot in snapshots)}.")
+    restored = {disk.key for disk in _data_disks(saved) if _is_saved(disk)}
+    if others := [disk.key for disk in _data_disks(config) if disk.key not in restored]:
+        fate = "Lost, and" if guest.kind == "lxc" else "Detached or lost, and"
+        losses.append(f"{fate} not in the backup: the disks {some(others)}.")
+    if status.state == "stopped":
+        return [], losses
+    return [power_step(guest, "shutdown", "running", is_ha=status.ha.managed, undoable=False)], losses
+
+
+def _restore_step(new: Guest, backup: Backup, params: dict[str, Any]) -> Step:
+    only = {"content": "backup"} | ({"vmid": backup.vmid} if backup.vmid else {})
+    step = Step(
+        f"restore {backup.volid} to {new.vmid} on {new.node}", "POST", api_path("nodes", new.node, new.kind), params
+    )
+    if "force" in params:  # Proxmox may destroy the old disks before it opens the archive.
+        step.guards = [listed_fact("the backup exists", backup.storage, backup.volid, only), state_fact(new, "stopped")]
+    step.expect = [Fact(f"guest {new.vmid} is restored and unlocked", new.path("config"), {"lock": None})]
+    if "start" in params:
+        step.expect.append(state_fact(new, "running"))
+        step.patience = START_SECONDS
+    return step

@@ -1,0 +1,171 @@
+"""Deleting chosen volumes. Proxmox itself never checks whether a guest uses one."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Annotated, TypeVar
+
+from msgspec import Struct
+
+from pve_steward.changes.plan import Fact, Plan, Step
+from pve_steward.cluster.backups import Backup, read_backups, size_claimed
+from pve_steward.cluster.guests import disks_of, read_config, read_snapshots
+from pve_steward.cluster.ids import is_backup, volume_name
+from pve_steward.cluster.inventory import Guest, Inventory, Storage
+from pve_steward.cluster.storage import unreadable
+from pve_steward.cluster.units import age_days, count, size_text
+from pve_steward.cluster.view import Cluster
+from pve_steward.cluster.volumes import DISKS, FILES, Uses, Volume, place_of, read_uses, read_volumes
+from pve_steward.errors import StewardError, invalid, not_found, shorten, some
+from pve_steward.proxmox.properties import storage_of
+from pve_steward.proxmox.reader import Json
+from pve_steward.tools.arguments import about
+from pve_steward.tools.planning import locked
+from pve_steward.tools.pruning import IncludeLast, LocalNode, backup_deletion, listed_fact
+from pve_steward.tools.registry import tool
+
+V = TypeVar("V", Backup, Volume)
+
+
+class _Replication(Struct):
+    guest: int
+    target: str = ""
+
+
+@tool("storage", "Delete volumes", risks=("destructive",))
+async def delete_volumes(
+    cluster: Cluster,
+    *,
+    volumes: Annotated[list[str], about("IDs from list_volumes or list_backups", min_length=1, max_length=500)],
+    node: LocalNode | None = None,
+    include_last: IncludeLast = False,
+) -> Plan:
+    """Delete chosen ISOs, templates, unused disks or backups. For backups by rule use prune_backups."""
+    inventory = await cluster.inventory()
+    wanted: defaultdict[tuple[str, bool], dict[str, None]] = defaultdict(dict)
+    for volid in map(str.strip, volumes):
+        storage = inventory.storages_named(_storage_in(volid), node)[0].storage
+        wanted[storage, is_backup(volid)][f"{storage}:{volume_name(volid)}"] = None
+    planned = await asyncio.gather(
+        *((_backups if backups else _others)(cluster, name, node, list(ids)) for (name, backups), ids in wanted.items())
+    )
+    steps = [step for found, _ in planned for step in found]
+    sizes = [size for _, size in planned]
+    size = "" if None in sizes else f" ({size_text(sum(each or 0 for each in sizes))})"
+    [first, *_] = next(iter(wanted.values()))
+    places = some({name: None for name, _ in wanted}, 3)
+    summary = (
+        f"delete {first}{size}" if len(steps) == 1 else f"delete {count(len(steps), 'volume')}{size} from {places}"
+    )
+    return Plan(summary, steps, include_last=include_last)
+
+
+def _storage_in(volid: str) -> str:
+    storage = storage_of(volid)
+    if not storage:
+        raise invalid(f"'{shorten(volid, 80)}' is not a volume ID.", "Give it as it is listed: local:iso/name.iso.")
+    if any(character.isspace() for character in volid):
+        next = "Delete it in a shell on its node, with `pvesm free`."
+        raise StewardError(
+            "unsupported", f"Proxmox's API cannot address '{shorten(volid)}': it has a space.", next, "no"
+        )
+    return storage
+
+
+def _pick(cluster: Cluster, volids: Sequence[str], found: Sequence[V], unseen: Sequence[Storage]) -> list[V]:
+    """On local storage the same ID is different data on each node, so all of them must have been seen."""
+    if unseen:
+        raise unreadable(cluster, unseen[0])
+    by_id: defaultdict[str, list[V]] = defaultdict(list)
+    for each in found:
+        by_id[each.volid].append(each)
+    for volid in volids:
+        if volid not in by_id:
+            next = "list_volumes and list_backups show those that this token and scope may see."
+            raise not_found("volume", volid, [] if is_backup(volid) else by_id, next)
+        if len(by_id[volid]) > 1:
+            nodes = some(each.storage.node for each in by_id[volid])
+            raise StewardError("ambiguous", f"{nodes} each have their own {volid}.", "Give `node`.")
+    return [by_id[volid][0] for volid in volids]
+
+
+async def _backups(cluster: Cluster, storage: str, node: str | None, ids: list[str]) -> tuple[list[Step], int | None]:
+    listed = await read_backups(cluster, storage=storage, node=node)
+    backups, inventory = _pick(cluster, ids, listed.found, listed.unseen), await cluster.inventory()
+    if protected := [backup.volid for backup in backups if backup.protected]:
+        next = "Its owner protected it in Proxmox. Lifting that is a change of its own."
+        raise StewardError("protected", f"Protected, so never deleted: {some(protected, 3)}.", next, "no")
+    reasons = ("renamed" if each.renamed else f"{age_days(each.ctime)} days old" for each in backups)
+    return [backup_deletion(*pair, inventory) for pair in zip(backups, reasons, strict=True)], size_claimed(backups)
+
+
+async def _others(cluster: Cluster, storage: str, node: str | None, ids: list[str]) -> tuple[list[Step], int | None]:
+    listed = await read_volumes(cluster, (*DISKS, *FILES), storage=storage, node=node)
+    volumes = _pick(cluster, ids, listed.found, listed.unseen)
+    uses = await read_uses(cluster, volumes, listed.rights, limit=None)
+    steps = await asyncio.gather(*(_step(cluster, volume, uses) for volume in volumes))
+    return steps, sum(volume.size or 0 for volume in volumes)
+
+
+def _in_use(volume: Volume, by: str, next: str) -> StewardError:
+    return StewardError("in_use", f"{volume.volid} is in use: {by}.", next)
+
+
+async def _step(cluster: Cluster, volume: Volume, uses: Uses) -> Step:
+    inventory = await cluster.inventory()
+    holders = uses.by_place.get(volume.place, [])
+    if blocking := [use for use in holders if not use.is_detached or use.guest.vmid != volume.vmid]:
+        labels = (f"{key} of {guest.label if guest.vmid in inventory.by_id else 'a guest'}" for guest, key in blocking)
+        raise _in_use(volume, some(labels, 5), "Detach it first, with configure_disk or configure_guest.")
+    if not uses.is_complete_for(volume.storage):
+        message = f"It cannot be told whether a guest uses {volume.volid}. {' '.join(cluster.warnings[-1:])}"
+        raise StewardError("partial_view", message, "Bring all nodes back, and grant VM.Audit on /vms.", "later")
+    only = {"vmid": volume.vmid} if volume.is_disk and volume.vmid else {"content": volume.content}
+    where = "" if volume.storage.shared else f" on {volume.storage.node}"
+    step = Step(
+        f"delete {volume.volid}{where}: {uses.state_of(volume)}",
+        "DELETE",
+        volume.storage.path("content", tail=volume.volid),
+        guards=[listed_fact(f"{volume.volid} exists", volume.storage, volume.volid, only)],
+        expect=[listed_fact(f"{volume.volid} is gone", volume.storage, volume.volid, only, absent=True)],
+    )
+    owner = uses.inventory.by_id.get(volume.vmid or 0) if volume.is_disk else None
+    if owner is None:
+        if volume.is_disk and volume.vmid:
+            says, row = f"no guest has the ID {volume.vmid}", {"vmid": volume.vmid}
+            step.guards.append(Fact(says, "/cluster/resources", params={"type": "vm"}, row=row, absent=True))
+        return step
+    digest = await _check_owner(cluster, volume, owner, uses.inventory, listed_as_unused=bool(holders))
+    if holders:  # Through the config, so that no entry is left that points at nothing.
+        step.method, step.path = "PUT", owner.path("config")
+        step.params = {"delete": holders[0].key, "digest": digest}
+    else:
+        step.guards.append(Fact(f"the config of {owner.label} is unchanged", owner.path("config"), {"digest": digest}))
+    return step
+
+
+async def _check_owner(
+    cluster: Cluster, volume: Volume, owner: Guest, inventory: Inventory, *, listed_as_unused: bool
+) -> str:
+    """Refuses a disk that its guest holds in any less obvious way. Returns the digest of the config."""
+    api = cluster.api
+    running, snapshots = await asyncio.gather(read_config(api, owner, current=True), read_snapshots(api, owner))
+    if "lock" in running:
+        raise locked(owner, running["lock"])
+    saved = await asyncio.gather(*(api.get(owner.path("snapshot", each.name, "config"), Json) for each in snapshots))
+    holders = {f"the snapshot {each.name}": config for each, config in zip(snapshots, saved, strict=True)}
+    storage, _, name = volume.place
+    same_node = volume.storage.shared or volume.storage.node == owner.node
+    # Two storages can be two names for one pool or folder, and then both list the same disk.
+    twins = {row.storage for row in inventory.storages if row.plugintype == volume.storage.plugintype}
+    names = {storage} if listed_as_unused else twins
+    for holder, config in {"the present config": running, **holders}.items():
+        held = [*(disk.volume for disk in disks_of(config) if not disk.is_unused), str(config.get("vmstate", ""))]
+        if same_node and any(place_of(each, "")[::2] in {(twin, name) for twin in names} for each in held):
+            next = "Delete that snapshot or detach the disk first. If it is on another storage, check both in a shell."
+            raise _in_use(volume, f"{holder} of {owner.label} names such a disk", next)
+    if not same_node:
+        jobs = await api.rows("/cluster/replication", _Replication)
+        if any((job.guest, job.target) == (owner.vmid, volume.storage.node) for job in jobs):
+            raise _in_use(volume, f"it is the replica of {owner.label}", "Delete the replication job instead.")
+    return str(running.get("digest"))
