@@ -1,10 +1,13 @@
+import json
 import time
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from pve_steward.cluster.units import utc
 from pve_steward.simulator import presets
+from pve_steward.simulator.faults import Fault
 from pve_steward.simulator.state.nodes import JournalLine
 
 
@@ -111,3 +114,22 @@ async def test_what_cannot_be_read_is_named(connect, sim):
     auditor = await connect(sim, target={"token_id": presets.AUDITOR_TOKEN_ID, "token_secret": presets.AUDITOR_SECRET})
     for source in ("journal", "cluster"):
         assert "Sys.Syslog" in " ".join((await auditor.call("read_logs", source=source))["warnings"])
+
+
+async def test_boot_marks_wrapped_lines_and_raw_bytes_survive(assistant, sim):
+    then = datetime.now(UTC).replace(microsecond=0) - timedelta(days=200)
+    lines = [
+        f"{then:%b %d %H:%M:%S} pve1 postfix/smtp[88]: " + "für root".encode().decode("latin-1"),
+        "                    password: hunter22",
+        "-- Boot 0f1e2d3c --",
+        f"{then:%b %d %H:%M:%S} pve1 kernel: [    0.0] Linux version 6.14",
+    ]
+    sim.faults.append(Fault(path="*/journal", body=json.dumps({"data": ["s=1", *lines, "s=2"]}).encode()))
+    rows = await assistant.rows("read_logs", node="pve1")
+    assert {row["time"] for row in rows} == {f"{then:%Y-%m-%dT%H:%M:%SZ}"}
+    assert [(row["source"], row["text"]) for row in reversed(rows)] == [
+        ("postfix/smtp", "für root"),
+        ("postfix/smtp", "password: **********"),
+        ("journal", "-- Boot 0f1e2d3c --"),
+        ("kernel", "[    0.0] Linux version 6.14"),
+    ]

@@ -10,6 +10,7 @@ from pve_steward.cluster.units import utc
 from pve_steward.cluster.windows import Window, parse_window
 from pve_steward.errors import StewardError
 from pve_steward.simulator import presets
+from pve_steward.simulator.faults import Fault
 from pve_steward.simulator.state.extras import Peak
 from tests.shared import shared_json
 
@@ -152,3 +153,11 @@ async def test_a_large_cluster_costs_a_bounded_number_of_requests(connect):
     answer = await (await connect(sim)).call("get_metrics", when="1h")
     assert "only the 150 busiest" in answer["warnings"][0]
     assert len(sim.requests) < 170
+
+
+async def test_what_hangs_is_named_and_the_rest_is_answered(connect, sim):
+    sim.faults += [Fault(path=path, hang=True) for path in ("*/time", "*/107/rrddata", "/nodes/pve2/rrddata")]
+    answer = await (await connect(sim, target={"timeout": 0.3})).read("get_metrics", when="since 30 minutes ago")
+    assert answer["busiest"]
+    assert [row["node"] for row in answer["nodes"] if row["cpu_avg_pct"] is None] == ["pve2"]
+    assert all(part in " ".join(answer["warnings"]) for part in ("UTC is assumed", "gitlab (107)", "history of pve2"))

@@ -10,9 +10,10 @@ from pve_steward.cluster.inventory import Node
 from pve_steward.cluster.nodes import read_clock
 from pve_steward.cluster.units import DAY, utc
 from pve_steward.cluster.view import Cluster
-from pve_steward.errors import StewardError, invalid, shorten
+from pve_steward.errors import invalid, shorten
 
 HOUR = 3600
+ZONE_SECONDS = 5
 YEAR = 365 * DAY
 FORMS = "Write 2h, 7d, 3am, yesterday 14:00, last night, monday, 2026-03-01T03:00Z, or two of them as A..B."
 UNITS = {"m|min|minute": 60, "h|hr|hour": HOUR, "d|day": DAY, "w|week": 7 * DAY, "mo|month": 30 * DAY, "y|year": YEAR}
@@ -44,13 +45,13 @@ class Window:
 
 
 async def read_zone(cluster: Cluster, node: Node) -> tzinfo:
+    what = "the time zone (UTC is assumed)"
+    clocks = await cluster.survey(what, [node], lambda each: read_clock(cluster.api, each), ZONE_SECONDS)
     try:
-        return ZoneInfo((await read_clock(cluster.api, node)).timezone)
-    except StewardError as error:
-        cluster.unseen("the time zone (UTC is assumed)", error, node.node)
+        return ZoneInfo(clocks[0][1].timezone) if clocks else UTC
     except (ZoneInfoNotFoundError, ValueError):
         cluster.warn(f"The time zone of {node.node} is unknown here, so UTC is assumed.")
-    return UTC
+        return UTC
 
 
 async def typed_window(cluster: Cluster, text: str, margin: float) -> Window:

@@ -26,14 +26,19 @@ function plot(highs, top, unit, [start, end]) {
   return chart;
 }
 
+function roundUp(value) {
+  const step = 10 ** Math.floor(Math.log10(value)) / 2;
+  return Math.ceil(value / step) * step;
+}
+
 function chart({ metric, avg, p95, peak, peak_at, trend, highs }, span) {
   const { label, unit } = named(metric);
-  const top = unit === "%" && peak > 25 ? 100 : Math.max(peak, ...highs) * 1.15;
+  const top = unit === "%" && peak > 25 ? 100 : roundUp(Math.max(peak, ...highs));
   return h(
     ".card",
     h(".between", h("b", label), trend !== "flat" && badge("info", trend), h("span.big", number(peak, unit))),
     h(".between.quiet", h("span", `avg ${number(avg)} · p95 ${number(p95)}`), h("span", `peak ${moment(peak_at)}`)),
     plot(highs, top, unit, span),
-    h(".between.quiet.axis", span.map((time) => h("span", moment(time)))),
+    h(".between.quiet.axis", [moment(span[0]), `scale 0–${number(top)}`, moment(span[1])].map((text) => h("span", text))),
   );
 }

@@ -1,7 +1,10 @@
 // A view for each tool. A host need not say which tool ran, so the result's fields decide.
 
 function topology({ name, version, quorum, guests, nodes, storage, pools, ha_rules }, cluster) {
-  const counts = { vm: "VMs", container: "containers", template: "templates" };
+  const nouns = { vm: "VM", container: "container", template: "template" };
+  const tally = ([kind, count]) => [nouns[kind] ? nouns[kind] + (count === 1 ? "" : "s") : kind, number(count)];
+  const isWhole = rowsOf(nodes).every((node) => node.status === "online");
+  const tone = quorum?.startsWith("LOST") ? "critical" : isWhole ? "ok" : "warning";
   const byPool = Object.entries(pools ?? {}).map(([pool, size]) => h("span.badge", `${pool} · ${size}`));
   const card = (node) =>
     h(
@@ -14,9 +17,9 @@ function topology({ name, version, quorum, guests, nodes, storage, pools, ha_rul
     heading(
       cluster ?? name ?? "Proxmox VE",
       version && h("span.quiet", `Proxmox VE ${version}`),
-      quorum && badge(quorum.startsWith("LOST") ? "critical" : "ok", quorum.replace(/^(ok|LOST)/, "quorum $1")),
+      quorum && badge(tone, quorum.replace(/^(ok|LOST)/, "quorum $1")),
     ),
-    tiles(Object.entries(guests).map(([kind, count]) => [counts[kind] ?? kind, number(count)])),
+    tiles(Object.entries(guests).map(tally)),
     section("Nodes", h(".cards", rowsOf(nodes).map(card))),
     ...fields({ storage, ha_rules }),
     byPool.length > 0 && section("Pools", h(".row", byPool)),
