@@ -102,6 +102,7 @@ async def test_a_bad_token_is_refused(protected, issuer, sim):
         "unpublished key": issuer.token(EC_KEY, "ES256", "ec"),
         "edited": f"{head}.{issuer.token().split('.')[1]}.{signature}",
         "garbled": "a.b.c",
+        "nested without end": f"{jwt.utils.base64url_encode(b'[' * 9000).decode()}.e30.e30",
     }
     answers = {why: await ask(site, token) for why, token in tokens.items()}
     assert {why: answer.status_code for why, answer in answers.items()} == dict.fromkeys(tokens, 401)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import re
 import socket
 import ssl
@@ -157,3 +158,19 @@ async def test_with_opentelemetry_each_call_is_a_span_without_its_arguments():
     assert spans["POST /api/get_guest"]["attributes"] == {"error.type": "not_found"}
     assert "tools/call get_guest" in spans
     assert "unheard-of" not in printed
+
+
+async def test_a_second_signal_ends_the_wait_for_a_job_that_hangs(https, sim, config):
+    environment = (await https(sim)).environment | config(f'access = "full"\n{ANN}access = "full"')
+    sim.faults.append(stuck := Fault(method="POST", task_seconds=math.inf))
+    async with process(environment=environment) as server, Site(server.url) as site:
+        call = asyncio.create_task(site.post("ann", "/api/power_guests", guests="build", action="start"))
+        while not stuck.hits:
+            await asyncio.sleep(0.01)
+        server.terminate()
+        while (await site.http.get("/readyz")).status_code == 200:
+            await asyncio.sleep(0.01)
+        server.terminate()
+        assert await asyncio.wait_for(server.wait(), 20) == 0
+        assert ((await call).status_code, (await call).json()["error"]["code"]) == (424, "interrupted")
+        assert b"Traceback" not in await server.log

@@ -1,5 +1,6 @@
 """The ASGI application. A request passes its address, its key and its caller's limits before anything reads it."""
 
+import asyncio
 import logging
 import time
 
@@ -28,6 +29,9 @@ from pve_steward.tools.toolbox import Toolbox
 log = logging.getLogger(__name__)
 
 PROBES = ("/healthz", "/readyz")
+INTERRUPTED = StewardError(
+    "interrupted", "The server stopped before this call ended.", "list_jobs shows whether a change was sent.", "no"
+)
 
 
 class User(AuthenticatedUser):
@@ -77,6 +81,10 @@ class App:
             await self._serve(request, noting_status)
         except StewardError as error:
             await error_response(error)(scope, receive, noting_status)
+        except asyncio.CancelledError:
+            # Only uvicorn cancels a request, when the time to drain is up. It would answer a bare 500.
+            if not status:
+                await error_response(INTERRUPTED)(scope, receive, noting_status)
         except ClientDisconnect:
             pass
         finally:

@@ -22,6 +22,7 @@ CODES = {
     410: "plan_expired plan_declined",
     413: "too_large",
     421: "bad_host",
+    FAILED_JOB: "interrupted",
     429: "too_many_requests",
     500: "internal_error store_too_new",
     502: "auth_failed bad_answer connection_lost node_unreachable tls_untrusted ssh_untrusted unreachable",
