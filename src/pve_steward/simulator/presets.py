@@ -68,7 +68,7 @@ def sized(nodes: int, guests: int, backups: int, version: int = 9, seed: int = 1
     sim = site.sim
     local = sim.add_storage(_LOCAL, content="backup")
     if nodes > 3:
-        sim.add_storage("pbs", "pbs")
+        sim.add_storage("pbs", "pbs", total=4000 * GIB * nodes)
     site.nightly_job()
     site.retired_job()
 

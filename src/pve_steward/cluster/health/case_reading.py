@@ -17,7 +17,7 @@ from pve_steward.errors import StewardError
 from pve_steward.proxmox.failures import grant_lines
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.reader import Json, recover_utf8
-from pve_steward.proxmox.tasks import Task, parse_upid, telling_lines
+from pve_steward.proxmox.tasks import Task, parse_upid, read_log, telling_lines
 
 RECENT_TASKS = 30
 
@@ -40,7 +40,7 @@ async def read_case(reading: Reading, reference: str) -> Case:
     if case.snapshot.members is not None:
         case.examined.add("no_quorum")
     if case.status:
-        case.examined.add("stale_lock")
+        case.examined |= {"stale_lock", "is_template", "ha_error"}
     if case.config and case.snapshot.statuses:
         case.examined.add("too_many_cpus")
     return case
@@ -110,7 +110,9 @@ class _Examination:
         tasks = await self.api.rows(path, Task, {"vmid": self.guest.vmid, "limit": RECENT_TASKS})
         task = self.case.failed_task = _outstanding(tasks, self.guest)
         if task and (upid := parse_upid(task.upid)):
-            self.case.log = await telling_lines(self.api, upid)
+            # A start's log is short, and the line with the cause often has no word of alarm.
+            log = await (read_log if task.type in START_TASKS else telling_lines)(self.api, upid)
+            self.case.log = [line for line in log if line.strip() and not line.startswith("TASK ")]
 
 
 def _outstanding(tasks: list[Task], guest: Guest) -> Task | None:

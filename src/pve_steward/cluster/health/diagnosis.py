@@ -19,6 +19,8 @@ from pve_steward.proxmox.tasks import Task
 
 LOG_SIGNS = {
     "no_quorum": r"no quorum",
+    "is_template": r"if it's a template",
+    "ha_error": r"in error state",
     "stale_lock": r"is locked \(",
     "storage_unreachable": r"storage '[^']*' (is disabled|is not|does not exist)| activate storage",
     "iso_missing": r"volume '[^']*:iso/[^']*' does not exist",
@@ -166,9 +168,16 @@ def _last_failure(case: Case, found: list[Finding]) -> Findings:
         next = "list_storage" if code == "storage_full" else ""
         yield Finding("critical", code, guest, f"{when}: {signs[code]}", next)
     elif signs:
-        yield Finding("warning", "start_failed", guest, f"{when}: {min(signs.values())}; that is no longer so")
+        yield Finding("warning", "start_failed", guest, f"{when}: {min(signs.values())}; not seen now")
     else:
-        yield Finding("critical", "start_failed", guest, f"{when}: {said}", f"get_job(job_id={task.upid})")
+        is_explained = any(finding.severity == "critical" for finding in found)
+        yield Finding(
+            "warning" if is_explained else "critical",
+            "start_failed",
+            guest,
+            f"{when}: {said}",
+            f"get_job(job_id={task.upid})",
+        )
 
 
 CHECKS = (_surroundings, _state, _lock, _volumes, _bridges, _size)

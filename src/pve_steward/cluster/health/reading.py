@@ -66,6 +66,7 @@ class Reading:
             self.running_tasks(),
             self._cluster(),
             self._failed_tasks(),
+            self._replication(),
             self._storage(),
             self._volumes(),
             self._backups(with_disks=guests),
@@ -180,7 +181,18 @@ class Reading:
                 rows(shapes.ThinPool, "disks", "lvmthin"),
                 "thin_metadata_full",
             ),
-            self.each("replication", "replication", having("zfspool"), rows(shapes.Replication, "replication")),
+        )
+
+    async def _replication(self) -> None:
+        """Only the node that a guest is on knows how its jobs fare."""
+        listing = self.api.rows("/cluster/replication", shapes.Replication)
+        inventory, jobs = await asyncio.gather(self.probe.inventory(), self.probe.attempt("replication", listing))
+        sources = {guest.node for job in jobs or () if (guest := inventory.by_id.get(job.guest))}
+        await self.each(
+            "replication",
+            "replication",
+            [node for node in inventory.nodes if node.node in sources],
+            lambda node: self.api.rows(node.path("replication"), shapes.Replication),
         )
 
     async def _clock(self, node: Node) -> shapes.ClockOffset:

@@ -85,7 +85,7 @@ def ha_on_local_disks(snapshot: Snapshot) -> Findings:
     for volume in snapshot.volumes:
         guest, storage = snapshot.inventory.by_id.get(volume.vmid or 0), volume.storage
         if guest and guest.is_ha and guest.node == storage.node and not storage.shared:
-            is_covered = storage.plugintype == "zfspool" and (guest.vmid in replicated or guest.node in unknown)
+            is_covered = storage.plugintype == "zfspool" and (guest.vmid in replicated or unknown & {"", guest.node})
             if not is_covered and "cloudinit" not in volume.volid:
                 local[guest.vmid].add(storage.storage)
     for vmid, names in sorted(local.items()):
