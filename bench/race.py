@@ -1,6 +1,7 @@
 """Runs every job on one server, and judges it."""
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -44,8 +45,8 @@ class Run:
     peak_mib: float
 
 
-async def run(server: Server, shape: Shape, selected: Sequence[Job], repeats: int = REPEATS) -> Run:
-    """On a cluster and in a process that are both new."""
+async def run(server: Server, shape: Shape, selected: Sequence[Job], *, repeats: int | None = None) -> Run:
+    """On a cluster and in a process that are both new. Unless `repeats` says how often, slow questions repeat less."""
     with simulated(shape) as cluster, server.launch(cluster) as launch:
         cluster.ask(jobs.prepare)
         async with connect(launch) as client:
@@ -57,7 +58,7 @@ async def ask_steward(job: Job, client: Client, cluster: Cluster) -> None:
     await STEWARD.player(Conversation(client, cluster)).do(job.name)
 
 
-async def _attempt(job: Job, player: type, client: Client, cluster: Cluster, repeats: int) -> Outcome:
+async def _attempt(job: Job, player: type, client: Client, cluster: Cluster, repeats: int | None) -> Outcome:
     async def play(conversation: Conversation) -> Any:
         async with asyncio.timeout(JOB_SECONDS):
             return await player(conversation).do(job.name)
@@ -73,9 +74,10 @@ async def _attempt(job: Job, player: type, client: Client, cluster: Cluster, rep
         if not cluster.ask(job.is_right, answer):
             outcome.problem = "wrong end state" if job.changes else "wrong answer"
             return outcome
-        if repeats and not job.changes and outcome.first_seconds < 2 * REPEAT_SECONDS:
+        within = REPEAT_SECONDS if repeats is None else math.inf
+        if repeats != 0 and not job.changes and outcome.first_seconds < 2 * within:
             [outcome.repeat_seconds] = await medians(
-                lambda: play(Conversation(client, cluster)), rounds=repeats, within=REPEAT_SECONDS
+                lambda: play(Conversation(client, cluster)), rounds=repeats or REPEATS, within=within
             )
         outcome.tokens = conversation.tokens()
     except Cannot as reason:

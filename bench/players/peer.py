@@ -2,7 +2,7 @@
 
 A peer gets the benefit of every doubt: it knows its tools' arguments and answers and the cluster's size, it guesses a
 disk's name or a backup's storage right the first time, independent calls go at once, and only a change's last step is
-verified, in one call.
+verified, in one call. Where two ways differ, the one with fewer tokens is taken.
 """
 
 import asyncio

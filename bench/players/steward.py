@@ -9,7 +9,7 @@ from .. import jobs
 from ..client import Failed
 from ..conversation import Conversation
 from .peer import together
-from .reading import moment, parsed
+from .reading import found, moment, parsed
 
 
 class Steward:
@@ -31,12 +31,19 @@ class Steward:
         return answer
 
     async def health(self) -> tuple[set[str], set[str], str]:
-        evidence = {row["code"]: row["evidence"] for row in (await self.read("check_health"))["findings"]}
-        offline = set(re.findall(r"pve\d+", evidence.get("node_offline", "")))
-        return offline, set(re.findall(r"(\S+) on ", evidence.get("storage_full", ""))), str(evidence)
+        findings = (await self.read("check_health"))["findings"]
+
+        def evidence(code: str) -> str:
+            return "; ".join(row["evidence"] for row in findings if row["code"] == code)
+
+        usage = re.findall(r"(?:^|; )([\w.-]+)[^:]*: ([\d.]+)%", evidence("storage_full"))
+        full = {name for name, percent in usage if float(percent) > 100 * jobs.FULL}
+        return set(re.findall(r"pve\d+", evidence("node_down"))), full, evidence("task_failed")
 
     async def coverage(self) -> set[int]:
-        raise Failed(str(await self.read("analyze_backups")))
+        answer = await self.read("analyze_backups")
+        named = [line for key in ("no_backup", "stale", "failed") for line in answer.get(key, [])]
+        return {int(found(r"\((\d+)\)", line)) for line in named}
 
     async def inventory(self) -> list[tuple[int, str]]:
         answer = await self.read(
@@ -48,7 +55,9 @@ class Steward:
         return await self.call("check_health", guest=str(jobs.WONT_START))
 
     async def space(self) -> tuple[int, int, float]:
-        raise Failed(str(await self.read("analyze_backups", max_age_days=jobs.OLD_DAYS)))
+        storages = (await self.read("analyze_backups", max_age_days=jobs.OLD_DAYS))["storages"]
+        row = next(row for row in storages if row["storage"] == jobs.NAS)
+        return row["backups"], row["older"], row["older_gib"] * jobs.GIB
 
     async def addresses(self) -> tuple[str, int]:
         own, holders = await together(

@@ -55,7 +55,7 @@ SAMPLES: dict[str, Arguments | Callable[[Way, str], Awaitable[Arguments]]] = {
     "schedule_backup": {"job": "nightly", "keep_daily": 7},
     "list_storage": {},
     "list_volumes": {},
-    "download_image": {"appliance": "alpine", "node": "pve1", "storage": "local"},
+    "download_image": {"source": "alpine", "node": "pve1", "storage": "local"},
     "delete_volumes": {"volumes": ["local-lvm:vm-150-disk-0"], "node": "pve1"},
     "search_api": {"query": "add a firewall rule"},
     "read_api": {"path": "/cluster/resources"},

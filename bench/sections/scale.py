@@ -12,6 +12,7 @@ from ..servers import STEWARD, launch_with_config
 from ..timing import medians, seconds
 
 FEW, MANY = Shape(4, 40, 200), Shape(4, 800, 4000)
+SLACK = 1.1
 TIMES, TARGETS = 10, 20
 SPANNING_TOOLS = ("list_guests", "list_backups", "list_storage")
 
@@ -20,12 +21,13 @@ async def measure_requests(report: Report, options: Options) -> None:
     questions = options.questions
     few, many = [(await race.run(STEWARD, shape, questions, repeats=0)).outcomes for shape in (FEW, MANY)]
     fixed = [job.name for job in questions if not job.per_guest]
-    grown = [name for name in fixed if many[name].requests > few[name].requests or many[name].problem]
+    grown = [name for name in fixed if many[name].requests > SLACK * few[name].requests or many[name].problem]
     measured = "; ".join(f"{name}: {few[name].requests} to {many[name].requests}" for name in grown) or "none grows"
     report.goal("requests", "do not grow with guests, unless asked per guest", measured, not grown)
     report.table(
         "Requests as guests are added",
-        f"On {FEW.nodes} nodes.",
+        f"On {FEW.nodes} nodes. A few requests follow what is found, such as a filling storage's history, "
+        f"so up to {SLACK - 1:.0%} more counts as no growth.",
         ("Question", f"{FEW.guests} guests", f"{MANY.guests} guests", "Per guest"),
         [(j.name, few[j.name].requests, many[j.name].requests, "yes" if j.per_guest else "no") for j in questions],
     )
