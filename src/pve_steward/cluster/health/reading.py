@@ -222,7 +222,7 @@ class Reading:
 
     async def _volumes(self) -> None:
         async def read() -> object:
-            return (await read_volumes(self.probe, DISKS))[0]
+            return (await read_volumes(self.probe, DISKS)).found
 
         await self.one("volumes", "volumes", read, *DISK_CODES)
 

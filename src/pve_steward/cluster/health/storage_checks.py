@@ -9,10 +9,10 @@ from pve_steward.cluster.health.node_checks import fullness
 from pve_steward.cluster.health.probe import SILENCE
 from pve_steward.cluster.health.snapshot import Snapshot, StorageDefinition, config_of
 from pve_steward.cluster.ids import volume_name
+from pve_steward.cluster.retention import from_proxmox, keep_rules
 from pve_steward.cluster.units import DAY, count, percent, size_text, tidy
 from pve_steward.cluster.volumes import Uses
 from pve_steward.errors import shorten, some
-from pve_steward.proxmox.properties import parse_properties
 
 THIN_TYPES = ("lvmthin", "zfspool", "rbd")
 STORAGE_READS = ("backups", "volumes", "state")
@@ -137,9 +137,7 @@ def backup_jobs(snapshot: Snapshot) -> Findings:
 
 def _prunes(job: BackupJob, storage: StorageDefinition) -> bool:
     """A backup server usually prunes by itself, which Proxmox VE cannot see."""
-    policy = job.prune_backups or storage.prune_backups or {"keep-last": storage.maxfiles}
-    counts = policy if isinstance(policy, dict) else parse_properties(policy)
-    is_limited = any(str(number) != "0" for name, number in counts.items() if name != "keep-all")
+    is_limited = bool(keep_rules(from_proxmox(job.prune_backups or storage.prune_backups)) or storage.maxfiles)
     return storage.type == "pbs" or (job.remove and is_limited)
 
 
