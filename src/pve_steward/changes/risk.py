@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from pve_steward.cluster.ids import is_image
+from pve_steward.cluster.ids import is_image, owner_of
 from pve_steward.cluster.inventory import split_list
 from pve_steward.config.settings import Action, Risk
 from pve_steward.proxmox.properties import DISK_KEY, is_on, parse_properties, volume_of
@@ -42,7 +42,7 @@ REFUSED = {
 HARMLESS_POST = pattern(r"POST G/agent/(ping|fsfreeze-status)")
 UNSAFE_GET = pattern(
     r"GET (G/agent/(file-read|exec-status)|S/file-restore/.*|/cluster/acme/(meta|tos)"
-    r"|N/(report|query-url-metadata|query-oci-repo-tags|scan/(nfs|cifs|pbs|iscsi|glusterfs)))"
+    r"|N/(report|query-.*|scan/(?!(lvm|lvmthin|zfs)$).*))"
 )
 
 # Config keys that only alter how a guest runs. Any other key may hand over a device, credentials or a command.
@@ -102,6 +102,8 @@ def is_read(method: str, path: str) -> bool:
 def effect_of(method: str, path: str, params: Params) -> Effect:
     given = {name: value for name, value in params.items() if value is not None}
     request = f"{method} {path}"
+    if (found := GUEST_CONFIG.fullmatch(request)) and _borrows_a_disk(given, found["vmid"]):
+        return Effect("destructive", "configure")
     for rule, outcome in RULES:
         if rule.fullmatch(request):
             return outcome if isinstance(outcome, Effect) else outcome(given)
@@ -124,6 +126,15 @@ def is_new_volume(volume: str) -> bool:
     return re.fullmatch(r"([\w.-]+:)?([0-9.]+|cloudinit)|none", volume) is not None
 
 
+def _borrows_a_disk(params: Params, vmid: str = "") -> bool:
+    """It attaches a volume that exists and is not the guest's own, which the guest could then overwrite."""
+    volumes = (volume_of(value) for key, value in params.items() if DISK_KEY.fullmatch(key) or key == "cdrom")
+    existing = (
+        each for each in volumes if each not in ("", "cdrom") and not is_new_volume(each) and not is_image(each)
+    )
+    return any(str(owner_of(volume)) != vmid for volume in existing)
+
+
 def _plain(risk: Risk, action: Action, *harmless: str) -> Callable[[Params], Effect]:
     """Its usual risk, unless it carries a parameter that we do not know to be harmless."""
     return lambda params: Effect(risk if params.keys() <= set(harmless) else "destructive", action)
@@ -132,7 +143,7 @@ def _plain(risk: Risk, action: Action, *harmless: str) -> Callable[[Params], Eff
 def _reaches_host(key: str, value: Any) -> bool:
     if re.fullmatch(r"serial\d", key):
         return str(value) != "socket"
-    if not DISK_KEY.fullmatch(key) and key != "cdrom":
+    if not DISK_KEY.fullmatch(key) and key not in ("cdrom", "archive", "ostemplate"):
         return False
     return any(text.startswith("/") for text in (volume_of(value), parse_properties(value).get("import-from", "")))
 
@@ -142,9 +153,8 @@ def _is_ordinary(key: str, value: Any) -> bool:
 
 
 def _configure(params: Params) -> Effect:
-    written = {
-        key: value for key, value in params.items() if key not in ("digest", "delete", "revert", "background_delay")
-    }
+    no_values = ("digest", "delete", "revert", "background_delay", "" if is_set(params.get("force")) else "force")
+    written = {key: value for key, value in params.items() if key not in no_values}
     removed = split_list(params.get("delete")) + split_list(params.get("revert"))
     if {*written, *removed} <= {"description"}:
         return Effect("safe", "configure")
@@ -157,13 +167,13 @@ def _create(params: Params) -> Effect:
     restores = "archive" in params or is_set(params.get("restore"))
     known = all(
         _is_ordinary(key, value)
-        or CREATION_KEY.fullmatch(key)
+        or (CREATION_KEY.fullmatch(key) and not _reaches_host(key, value))
         or (key, str(value)) in (("features", "nesting=1"), ("force", "0"), ("force", "False"))
         for key, value in params.items()
     )
-    volumes = [volume_of(value) for key, value in params.items() if DISK_KEY.fullmatch(key)]
-    borrows_a_disk = any(not is_new_volume(volume) and not is_image(volume) for volume in volumes)
-    if not known or borrows_a_disk or not is_set(params.get("unprivileged", 1)):
+    # On version 8 a new container is privileged unless it is told otherwise.
+    unprivileged = is_on(params.get("unprivileged", restores or "ostemplate" not in params))
+    if not known or _borrows_a_disk(params) or not unprivileged:
         return Effect("destructive", "restore" if restores else "create")
     # A second running guest with the same MACs takes the first one off the network.
     starts = is_set(params.get("start")) or is_set(params.get("live-restore"))
@@ -178,7 +188,8 @@ def _backup(params: Params) -> Effect:
 
 
 def _new_backup_job(params: Params) -> Effect:
-    run = {key: value for key, value in params.items() if key not in ("id", "schedule", "enabled", "comment", "node")}
+    timing = ("id", "schedule", "dow", "starttime", "repeat-missed", "enabled", "comment", "node")
+    run = {key: value for key, value in params.items() if key not in timing}
     return Effect(highest("disruptive", _backup(run).risk), "backup")
 
 
@@ -214,7 +225,9 @@ def _agent_dispatch(params: Params) -> Effect:
     return Effect("destructive", named.action)
 
 
+GUEST_CONFIG = pattern(r"(PUT|POST) N/(qemu|lxc)/(?P<vmid>[^/]+)/config")
 OWNED = pattern(r"G|G/snapshot/[^/]+|S/content/.+|S/prunebackups")
+CLONING = "newid name hostname description pool full snapname storage format target bwlimit"
 MIGRATION = ("target", "online", "restart", "timeout", "bwlimit", "targetstorage", "target-storage")
 _TABLE: dict[str, Effect | Callable[[Params], Effect]] = {
     r"POST G/status/start": _plain("safe", "start", "timeout"),
@@ -230,13 +243,13 @@ _TABLE: dict[str, Effect | Callable[[Params], Effect]] = {
     r"(PUT|POST) G/config": _configure,
     r"PUT G/(resize|cloudinit)": _plain("disruptive", "configure", "disk", "size", "digest"),
     r"PUT G/unlink": lambda params: _configure(
-        {"delete": params.get("idlist"), **{k: 1 for k in params if k != "idlist"}}
+        {**{key: params[key] for key in params if key != "idlist"}, "delete": params.get("idlist")}
     ),
     r"POST G/move_(disk|volume)": _move_disk,
     r"POST G/template": Effect("destructive", "configure"),
     r"(PUT|POST|DELETE) G/firewall/.*": Effect("disruptive", "configure"),
     r"POST N/(qemu|lxc)": _create,
-    r"POST G/clone": Effect("safe", "create"),
+    r"POST G/clone": _plain("safe", "create", *CLONING.split()),
     r"POST G/migrate": _plain("disruptive", "migrate", *MIGRATION, "with-local-disks", "with-conntrack-state"),
     r"POST G/remote_migrate": Effect("destructive", "migrate"),
     r"POST G/agent": _agent_dispatch,
@@ -247,7 +260,8 @@ _TABLE: dict[str, Effect | Callable[[Params], Effect]] = {
     r"\w+ G/(agent/(exec|exec-status|file-read|file-write)|monitor|sendkey)|SSH .*": Effect("destructive", "command"),
     r"POST N/vzdump": _backup,
     r"POST /cluster/backup": _new_backup_job,
-    r"(PUT|DELETE) /cluster/backup/[^/]+": Effect("destructive", "backup"),
+    r"PUT /cluster/backup/[^/]+": _plain("disruptive", "backup", "comment"),
+    r"DELETE /cluster/backup/[^/]+": Effect("destructive", "backup"),
     r"PUT S/content/.+": _volume_attributes,
     r"POST N/aplinfo": Effect("safe", "other"),
     r"(POST|PUT) /cluster/ha/resources(/[^/]+)?": _ha_resource,
@@ -259,10 +273,14 @@ _TABLE: dict[str, Effect | Callable[[Params], Effect]] = {
     r"POST (N/suspendall|/cluster/bulk-action/guest/suspend)": Effect("disruptive", "hibernate"),
     r"POST (N/migrateall|/cluster/bulk-action/guest/migrate)": Effect("disruptive", "migrate"),
     r"(POST|PUT) /cluster/replication(/[^/]+)?": _plain(
-        "disruptive", "configure", "id", "type", "target", "schedule", "rate", "comment", "digest"
+        "disruptive", "configure", "id", "type", "target", "schedule", "rate", "comment", "digest", "disable"
     ),
     r"DELETE N/tasks/[^/]+": Effect("disruptive", "other"),
     r"POST N/(apt/update|wakeonlan|replication/[^/]+/schedule_now)": Effect("disruptive", "other"),
+    r"PUT (/pools(/[^/]+)?|/access/groups/[^/]+)": _plain("disruptive", "other", "poolid", "comment"),
+    r"PUT N/config": _plain("disruptive", "other", "description", "digest"),
+    r"POST N/(services/[^/]+/start|ceph/start|ceph/osd/[^/]+/(in|scrub)|subscription)": Effect("disruptive", "other"),
+    r"DELETE N/network|POST /cluster/ha/status/arm-ha": Effect("disruptive", "other"),
     r"POST (/pools|/cluster/notifications/targets/[^/]+/test)": Effect("disruptive", "other"),
 }
 RULES = [(pattern(request), outcome) for request, outcome in _TABLE.items()]

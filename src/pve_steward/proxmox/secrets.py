@@ -34,16 +34,19 @@ SECRET_NAMES_BY_PATH = [
     (re.compile(path), frozenset(names.split()))
     for path, names in {
         r"/cluster/acme/plugins": "data",
-        r"/cluster/sdn/dns|/subscription$|/certificates/custom$": "key",
+        r"/cluster/sdn/dns|/subscription$|/certificates/custom$|/execute$": "key",
         r"/access/users/[^/]+/token|/access/tfa": "value recovery",
         r"/cluster/notifications/endpoints/webhook": "url body",
     }.items()
 ]
+SECRET_SETTING = re.compile(r"(password|secret|token|_key)$", re.IGNORECASE)
 AGENT_INPUT = frozenset({"command", "input-data", "content"})
 IN_TEXT = re.compile(
     r"""(?P<before>
         ^[ \t]*(?:cipassword|password|env|lxc\.environment[\w.]*|encryption-key|client-key|otel-headers|token|key)
             [ \t]*[:=][ \t]*(?=\S)
+      | ^\t(?:password|token|key|client-key|otel-headers)[ ]
+      | ^[ \t]*\w+_(?:password|secret|token|secret_key)[ \t]*[:=][ \t]*(?=\S)
       | (?<![\w-])--?(?:cipassword|password|env)[ =]
     )[^\r\n]+
   | (?P<scheme>://)[^\s/@:]{1,200}:[^\s/]{1,200}(?=@)
@@ -102,7 +105,9 @@ def _redact(value: Any, names: frozenset[str]) -> Any:
     if not isinstance(value, dict):
         return value
     # In a row of pending changes, `key` names the option whose secret sits beside it.
-    hidden = names | {"value", "pending"} if str(value.get("key")) in SECRET_NAMES else names
+    # So does `name` in a row of Ceph's settings.
+    is_about_secret = str(value.get("key")) in SECRET_NAMES or SECRET_SETTING.search(str(value.get("name")))
+    hidden = names | {"value", "pending", "old", "new"} if is_about_secret else names
     masked = {name: MASK if name in hidden and item else _redact(item, names) for name, item in value.items()}
     if isinstance(masked.get("tfa"), str):
         masked["tfa"] = re.sub(r"(?<![\w-])key=[^,]+", f"key={MASK}", masked["tfa"])

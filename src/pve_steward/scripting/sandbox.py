@@ -1,0 +1,158 @@
+"""Runs Python that nobody vouches for, in a process of its own and within limits. It can only call what it is given."""
+
+import asyncio
+import datetime
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from pve_steward.errors import StewardError, shorten
+
+CODE_CHARACTERS = 20_000
+CPU_SECONDS = 3
+WALL_SECONDS = 45
+MEMORY_MIB = 128
+CALLS = 500
+OUTPUT_CHARACTERS = 30_000
+ARGUMENT_CHARACTERS = 256 * 1024
+CALLS_AT_ONCE = 16
+DEPTH = 32
+
+Host = Callable[[str, list[Any], dict[str, Any]], Awaitable[Any]]
+
+# Monty reads a top-level comprehension's variable as the builtin of that name, unless the name is also a global.
+SHADOWABLE = (
+    "id type all any bin bool bytes dict filter format hash hex int iter len list map max min next object open "
+    "property range round set slice str sum zip"
+).split()
+PRELUDE = "; ".join(f"{name} = {name}" for name in SHADOWABLE)
+
+CURES = {
+    "TimeoutError": f"A script may compute for {CPU_SECONDS} s. Look for an endless loop.",
+    "MemoryError": f"A script may hold {MEMORY_MIB} MiB and print {OUTPUT_CHARACTERS} characters. Keep less.",
+    "RecursionError": "Use a loop.",
+    "ModuleNotFoundError": "There is no network or file; json, re, math, datetime and collections can be imported.",
+    "NameError": "Tools are plain async functions; search_api(name) gives a signature.",
+}
+
+
+def too_much(message: str, next: str) -> StewardError:
+    return StewardError("script_limit", message, next)
+
+
+class Sandbox:
+    """One run. A `StewardError` from `host` reaches the script as a ValueError."""
+
+    def __init__(self, names: Iterable[str], host: Host) -> None:
+        self.calls: Counter[str] = Counter()
+        self.cancelled = 0
+        self.printed = ""
+        self._names = names
+        self._host = host
+        self._running: set[asyncio.Task[Any]] = set()
+        self._slots = asyncio.Semaphore(CALLS_AT_ONCE)
+        self._deadline = asyncio.timeout(WALL_SECONDS)
+        self._is_over = False
+
+    async def run(self, code: str) -> Any:
+        """The value of its last expression, as JSON."""
+        if len(code) > CODE_CHARACTERS:
+            raise too_much(f"A script has at most {CODE_CHARACTERS} characters.", "Shorten it.")
+        try:
+            async with self._deadline:
+                value = await self._feed(code)
+        except TimeoutError:
+            if self.calls.total() > CALLS:
+                next = "Use a tool that covers many guests in one call, or split the work."
+                raise too_much(f"The script made more than {CALLS} calls.", next) from None
+            raise too_much(f"The script ran for more than {WALL_SECONDS} s.", "Overlap calls, or do less.") from None
+        finally:
+            await self._cancel_calls()
+        return as_json(value, OUTPUT_CHARACTERS - len(self.printed), "The result")
+
+    async def _feed(self, code: str) -> Any:
+        try:
+            import pydantic_monty as monty
+        except ImportError:
+            message = "The sandbox, pydantic-monty, is not installed; it has no build for Windows on ARM."
+            raise StewardError("unsupported", message, "Call the other tools directly.", "no") from None
+
+        limits = monty.ResourceLimits(
+            max_feed_duration_secs=CPU_SECONDS, max_memory=MEMORY_MIB << 20, max_suspensions=10 * CALLS
+        )
+        printed = monty.CollectString(OUTPUT_CHARACTERS)
+        functions = {name: self._function(name) for name in self._names}
+        try:
+            async with (
+                monty.AsyncMonty(max_processes=1, request_timeout=WALL_SECONDS, execution_clock="cpu") as pool,
+                pool.checkout(limits=limits) as box,
+            ):
+                await box.feed_run(PRELUDE)
+                return await box.feed_run(code, external_lookup=functions, print_callback=printed)
+        except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
+            frames, text = error.traceback(), shorten(error.display("type-msg"), 1200)
+            line = f"Line {frames[-1].line}: " if frames else ""
+            last_words = f" It had printed: {printed.output[-500:]}" if printed.output else ""
+            kind = text.partition(":")[0]
+            code = "script_limit" if kind in ("TimeoutError", "MemoryError", "RecursionError") else "script_error"
+            raise StewardError(
+                code, line + text + last_words, CURES.get(kind, "Mend it; nothing was planned.")
+            ) from None
+        except monty.MontyError as error:
+            next = f"A script may use {CPU_SECONDS} s of CPU and {MEMORY_MIB} MiB. Do less."
+            raise too_much(f"The sandbox was stopped: {shorten(str(error))}", next) from None
+        finally:
+            self.printed = printed.output
+
+    def _function(self, name: str) -> Callable[..., Awaitable[Any]]:
+        async def call(*positional: Any, **named: Any) -> Any:
+            self.calls[name] += 1
+            if self.calls.total() > CALLS and not self._is_over:
+                # An exception could be caught by the script.
+                self._is_over = True
+                self._deadline.reschedule(0)
+            if self._is_over:
+                self.cancelled += 1
+                raise asyncio.CancelledError
+            task = asyncio.current_task()
+            assert task
+            self._running.add(task)
+            try:
+                async with self._slots:
+                    return await self._host(name, *as_json([positional, named], ARGUMENT_CHARACTERS, "A call"))
+            except StewardError as error:
+                raise ValueError(f"{name}: {error.code}: {error.message} {error.next}") from None
+            finally:
+                self._running.discard(task)
+
+        return call
+
+    async def _cancel_calls(self) -> None:
+        self._is_over = True
+        running = list(self._running)
+        self.cancelled += len(running)
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+
+
+def as_json(value: Any, room: int, what: str) -> Any:
+    """Counts as it copies: a few shared lists, small in the sandbox, can stand for more than any memory holds."""
+    limit = room
+
+    def copy(item: Any, depth: int) -> Any:
+        nonlocal room
+        is_huge = isinstance(item, int) and item.bit_length() > 1000
+        room -= 2 if isinstance(item, dict | list | tuple | set | frozenset) or is_huge else len(str(item)) + 3
+        if room < 0 or depth > DEPTH or is_huge:
+            message = f"{what} is larger than {limit} characters, or nested deeper than {DEPTH}."
+            raise too_much(message, "Filter or sum up inside the script.")
+        if isinstance(item, dict):
+            return {str(copy(key, depth + 1)): copy(each, depth + 1) for key, each in item.items()}
+        if isinstance(item, list | tuple | set | frozenset):
+            return [copy(each, depth + 1) for each in item]
+        if isinstance(item, datetime.date):
+            return item.isoformat()
+        return item if item is None or isinstance(item, str | int | float) else str(item)
+
+    return copy(value, 0)

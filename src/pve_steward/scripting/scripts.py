@@ -1,0 +1,148 @@
+"""run_script: the caller's tools as functions. Reads run at once; changes only add to one plan."""
+
+import asyncio
+import hashlib
+from dataclasses import replace
+from typing import Annotated, Any
+
+import msgspec
+
+from pve_steward.changes.outcome import Change
+from pve_steward.changes.plan import Plan, Step
+from pve_steward.cluster.view import MAX_WARNINGS, Cluster
+from pve_steward.config.coercion import coerce
+from pve_steward.errors import StewardError, invalid, shorten, some
+from pve_steward.scripting.sandbox import Sandbox
+from pve_steward.tools.arguments import about
+from pve_steward.tools.registry import tool
+from pve_steward.tools.results import Result, with_row_objects
+from pve_steward.tools.toolbox import Call
+
+NOT_IN_SCRIPTS = ("apply_plan", "control_job", "run_script")
+SCRIPTS_AT_ONCE = 4
+
+_running: set[Sandbox] = set()
+
+
+class ScriptResult(Result):
+    result: Any = None
+    printed: str = ""
+    plan: Change | None = None
+    warnings: list[str] = []
+
+
+@tool("api", "Run a script over the tools", names_unlisted=True)
+async def run_script(
+    call: Call, *, code: Annotated[str, about("Python; its last expression is returned")]
+) -> ScriptResult:
+    """Join or filter many calls in sandboxed Python. Tools are async functions: (await list_guests())["rows"] holds
+    dicts, unpaged; errors raise ValueError. It changes nothing: change tools add to one ordered plan, returned for
+    apply_plan. Has asyncio.gather, json, re, datetime; no files, network, del or yield. Limits: 20k characters, 3 s
+    CPU, 45 s, 128 MiB, 500 calls, 30k characters out."""
+    if len(_running) >= SCRIPTS_AT_ONCE:
+        raise StewardError("busy", f"{SCRIPTS_AT_ONCE} scripts are running already.", "Try again shortly.", "later")
+    tools = _Tools(call)
+    sandbox = Sandbox(call.toolbox.catalogue, tools.call)
+    status, plan = "cancelled", None
+    _running.add(sandbox)
+    try:
+        value = await sandbox.run(code)
+        plan = await tools.submit()
+        status = "done"
+    except StewardError as error:
+        status = error.code
+        raise
+    finally:
+        _running.discard(sandbox)
+        # The text may hold passwords, so only its hash is kept.
+        call.gate.audit.record(
+            "script",
+            call.session.caller.name,
+            client=call.session.client,
+            summary=some((f"{name} x{count}" for name, count in sandbox.calls.items()), 40) or "no calls",
+            sha256=hashlib.sha256(code.encode()).hexdigest(),
+            status=status,
+            plan=plan and plan.plan_id,
+        )
+    warnings = list(tools.warnings)[:MAX_WARNINGS]
+    if sandbox.cancelled:
+        warnings.insert(0, f"{sandbox.cancelled} calls were not awaited, and were cancelled. They are in no plan.")
+    return ScriptResult(result=value, printed=sandbox.printed, plan=plan, warnings=warnings)
+
+
+class _Tools:
+    def __init__(self, call: Call) -> None:
+        self.warnings: dict[str, None] = {}
+        """Of every read, so that a script cannot drop the news that something was not seen."""
+        self._call = call
+        self._session = replace(call.session, ask=None, progress=None)
+        self._views: dict[str, Cluster] = {}
+        self._cluster: Cluster | None = None
+        self._drafts: list[Plan] = []
+        self._in_order = asyncio.Lock()
+
+    async def call(self, name: str, positional: list[Any], named: dict[str, Any]) -> Any:
+        declared = self._call.toolbox.catalogue[name]
+        if name in NOT_IN_SCRIPTS or (declared.is_change and not declared.is_planner):
+            raise StewardError("unsupported", "A script cannot call this.", "Call it after the script.", "no")
+        names = [each.name for each in declared.own_arguments]
+        if len(positional) > len(names) or named.keys() & set(names[: len(positional)]):
+            raise invalid("Too many arguments by position.", f"Name them: {some(names, 40)}.")
+        arguments = dict(zip(names, positional, strict=False)) | named
+        return await (self._draft(name, arguments) if declared.is_planner else self._read(name, arguments))
+
+    async def _read(self, name: str, arguments: dict[str, Any]) -> Any:
+        result = await self._call.toolbox.call(name, arguments, self._session, bounded=False)
+        if set(result) == {"error"}:
+            raise StewardError(**result["error"])
+        self.warnings |= dict.fromkeys(result.get("warnings", []))
+        if name == "read_api" and (data := result.pop("data", None)) is not None:
+            is_one_cluster = "target" in arguments or len(self._call.gate.targets(self._session.caller)) == 1
+            if is_one_cluster:
+                return data
+        return with_row_objects(result)
+
+    async def _draft(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        async with self._in_order:
+            cluster, plan = await self._call.toolbox.draft(name, arguments, self._session, self._views)
+        only_looks = coerce(arguments.get("dry_run") or False, bool, "invalid_argument", "Give true or false.")
+        if plan.steps and not only_looks:
+            if self._cluster not in (None, cluster):
+                raise invalid("A script's plan is for one cluster.", "Write a script for each.")
+            self._cluster = cluster
+            self._drafts.append(plan)
+        else:
+            self.warnings |= dict.fromkeys(plan.warnings)
+        return {
+            "status": "planned" if plan.steps else "unchanged",
+            "summary": plan.summary,
+            "steps": [step.summary for step in plan.steps],
+            "result": msgspec.to_builtins(plan.facts),
+            "warnings": plan.warnings,
+        }
+
+    async def submit(self) -> Change | None:
+        if self._cluster is None:
+            return None
+        return await self._call.gate.submit(
+            joined(self._drafts), self._cluster, self._call.session, dry_run=True, wait=0
+        )
+
+
+def joined(drafts: list[Plan]) -> Plan:
+    """Each draft starts once the one before it is done. Where their limits differ, the strictest holds."""
+    if len(drafts) == 1:
+        return drafts[0]
+    steps: list[Step] = []
+    for draft in drafts:
+        first = steps[-1].stage + 1 if steps else 0
+        steps += [msgspec.structs.replace(step, stage=first + step.stage) for step in draft.steps]
+    named = "; ".join(shorten(draft.summary, 100) for draft in drafts[:3])
+    return Plan(
+        named if len(drafts) <= 3 else f"{len(drafts)} changes in {len(steps)} steps, first {named}",
+        steps,
+        list(dict.fromkeys(warning for draft in drafts for warning in draft.warnings)),
+        include_last=all(draft.include_last for draft in drafts),
+        parallel=min((draft.parallel for draft in drafts if draft.parallel), default=None),
+        identities={vmid: identity for draft in reversed(drafts) for vmid, identity in draft.identities.items()},
+    )

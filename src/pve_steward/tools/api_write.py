@@ -1,0 +1,111 @@
+"""write_api: any request that is not a plain read, as a plan of one step."""
+
+import os
+import re
+import tempfile
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from pve_steward.changes.plan import GUEST_PATH, Plan, Step
+from pve_steward.changes.reports import Finished, Report, reporter
+from pve_steward.changes.risk import effect_of, is_read, pattern
+from pve_steward.changes.store import Store
+from pve_steward.cluster.catalogues import read_catalogue
+from pve_steward.cluster.view import Cluster
+from pve_steward.config.loading import state_path
+from pve_steward.errors import StewardError, invalid, shorten
+from pve_steward.proxmox.parameters import conform, flatten
+from pve_steward.proxmox.paths import normalise
+from pve_steward.proxmox.secrets import redact_params
+from pve_steward.tools.api_caveats import caveats
+from pve_steward.tools.api_effects import describe, with_effects
+from pve_steward.tools.arguments import about
+from pve_steward.tools.raw_requests import Params, check_supported, presentable, with_real_nodes
+from pve_steward.tools.registry import tool
+from pve_steward.tools.results import within_limit
+
+TOKEN_PATH = re.compile(r"/access/users/([^/]+)/token/([^/]+)")
+BATCH = pattern(r"POST N/execute")
+
+
+class _Batched(msgspec.Struct):
+    method: str
+    path: str
+    args: dict[str, Any] = {}
+
+
+@tool("api", "Change anything through the API", risks=("safe", "destructive"))
+async def write_api(
+    cluster: Cluster,
+    *,
+    method: Annotated[Literal["POST", "PUT", "DELETE", "GET"], about("GET if read_api says so")],
+    path: Annotated[str, about("From search_api")],
+    params: Params | None = None,
+) -> Plan:
+    """Any API change that no other tool covers."""
+    path = normalise(path)
+    check_supported(method, path)
+    if is_read(method, path):
+        raise invalid("This request changes nothing.", "Use read_api.")
+    catalogue, values = await read_catalogue(cluster), flatten(params or {})
+    if catalogue:
+        values = conform(catalogue.require(method, path), path, values)
+    path, values = await with_real_nodes(cluster, path, values)
+    if BATCH.fullmatch(f"{method} {path}"):
+        _check_batch(path, values.get("commands"))
+    step = await with_effects(cluster, catalogue, Step("", method, path, values, report="api_answer"))
+    request, shown = f"{method} {path}", redact_params(values, path)
+    lost = {key: value for key, value in step.earlier.items() if key not in shown}
+    step.summary = f"{request} {describe(shown, step.earlier)}".strip()
+    step.summary += f" (now {shorten(describe(lost), 500)})" if lost else ""
+    warnings = [*caveats(method, path, values), *await _misplaced(cluster, path)]
+    return Plan(f"{request} {shorten(describe(shown), 120)}".strip(), [step], warnings)
+
+
+async def _misplaced(cluster: Cluster, path: str) -> list[str]:
+    """Only a warning, since an earlier step of a script may move the guest."""
+    found = GUEST_PATH.match(path)
+    guest = (await cluster.inventory()).by_id.get(int(found["vmid"])) if found else None
+    return [f"{guest.label} is now at {guest.path()}."] if found and guest and guest.path() != found[0] else []
+
+
+def _check_batch(path: str, commands: object) -> None:
+    """The gate sees only the batch, so it may hold nothing that has rules beyond being destructive."""
+    try:
+        batch = msgspec.json.decode(str(commands), type=list[_Batched])
+    except msgspec.DecodeError:
+        raise invalid("`commands` is no JSON list of {method, path, args}.", "Give it as JSON text.") from None
+    for each in batch:
+        method, inner = each.method.upper(), normalise(f"{path.removesuffix('execute')}{each.path}")
+        check_supported(method, inner)
+        has_secret = redact_params(each.args, inner) != each.args
+        if has_secret or effect_of(method, inner, {}).action != "other" or BATCH.fullmatch(f"{method} {inner}"):
+            raise invalid(f"{method} {shorten(inner)} cannot be judged inside a batch.", "Send it on its own.")
+
+
+@reporter
+async def api_answer(finished: Finished) -> Report:
+    answer, step = finished.answer, finished.step
+    token = TOKEN_PATH.fullmatch(step.path)
+    if token and isinstance(answer, dict) and answer.get("value"):
+        token_id = f"{token[1]}!{token[2]}"
+        file = _keep_secret(finished.cluster, token_id, str(answer["value"]))
+        return Report(f"its secret is in {file}", {"token_id": token_id, "secret_file": file})
+    if answer is None and (step.method == "GET" or (token and step.method == "POST")):
+        return Report("no answer was kept")
+    if answer is None or finished.upid:
+        return Report()
+    return Report(result=within_limit({"answers": [presentable(answer, step.path)]}))
+
+
+def _keep_secret(cluster: Cluster, token_id: str, secret: str) -> str:
+    folder = Store(state_path(cluster.settings)).private_folder("tokens")
+    try:
+        descriptor, name = tempfile.mkstemp(".secret", re.sub(r"[^\w-]", "_", token_id)[:100] + "-", folder)
+        with os.fdopen(descriptor, "w") as file:
+            file.write(f"{secret}\n")
+    except OSError as error:
+        message = f"{token_id} exists, but its secret could not be saved: {error}. Delete it, and create it again."
+        raise StewardError("store_unavailable", message, f"Mend {folder}.") from None
+    return name
