@@ -1,7 +1,7 @@
 // Building blocks. Text only ever enters the page through `append`, so nothing from the cluster becomes markup.
 
 const USAGE = { warning: 80, critical: 90 };
-const UNITS = { pct: "%", gib: " GiB", mib_s: " MiB/s", days: " d", hours: " h" };
+const UNITS = { pct: "%", gib: " GiB", mib_s: " MiB/s", days: " d" };
 const WORDS = { cpu: "CPU", ha: "HA", id: "ID", io: "I/O", iowait: "I/O wait", mem: "memory", net: "network" };
 const TONES = {
   ok: "ok", online: "ok", done: "ok",
@@ -38,10 +38,13 @@ const moment = (time) =>
 const badge = (word, text = word) => h(`span.badge.${Object.hasOwn(TONES, word) ? TONES[word] : ""}`, text);
 const section = (title, ...content) => h("section", h("h2", title), ...content);
 const heading = (title, ...beside) => h("header", h("h1", title), ...beside);
+const finding = (severity, code, lines) => h(".finding", badge(severity), h("", h("b", named(code).label), lines));
 
-function meter(share, text, tone = "") {
+/** A bar from `start` to `end`, in percent of its track. */
+function meter(end, text, tone = "", start = 0) {
   const fill = h(`.fill.${tone}`);
-  fill.style.width = `${Math.min(Math.max(share, 0), 100)}%`;
+  fill.style.marginLeft = `${start}%`;
+  fill.style.width = `${Math.min(end - start, 100) || 0}%`;
   return h(".meter", h(".track", fill), h("span", text));
 }
 
@@ -54,9 +57,8 @@ function cell(key, value) {
   if (key.endsWith("_pct")) return usage(value);
   if (value == null || value === false) return h("span.quiet", "–");
   if (value === true) return "yes";
-  if (typeof value === "number") return key === "id" ? String(value) : number(value, named(key).unit);
+  if (typeof value === "number") return number(value, named(key).unit);
   if (key === "status") return badge(value);
-  if (Array.isArray(value)) return value.join(", ");
   return UTC_TIME.test(value) ? moment(value) : String(value);
 }
 
@@ -80,7 +82,7 @@ function field(key, value) {
   const title = named(key).label;
   if (isTable(value)) return value.rows.length > 0 && section(title, grid(value));
   const isRecord = typeof value === "object" && !Array.isArray(value);
-  const lines = isRecord ? Object.entries(value).map(([name, item]) => [h("b", name), " ", cell("", item)]) : [value].flat();
+  const lines = isRecord ? Object.entries(value).map(([name, item]) => [h("b", name), ` ${item}`]) : [value].flat();
   return lines.length > 0 && section(title, lines.map((line) => h("p", line)));
 }
 

@@ -27,15 +27,11 @@ function topology({ name, version, quorum, guests, nodes, storage, pools, ha_rul
 }
 
 function health({ verdict, state, findings, ...rest }, cluster) {
-  const finding = ({ severity, code, evidence, next }) =>
-    h(
-      ".finding",
-      badge(severity),
-      h("", h("b", named(code).label), h("p", evidence), next && h("p.quiet", "Next: ", h("code", next))),
-    );
+  const row = ({ severity, code, evidence, next }) =>
+    finding(severity, code, [h("p", evidence), next && h("p.quiet", `Next: ${next}`)]);
   return [
     heading(cluster ? `Health of ${cluster}` : "Health", state && h("span.quiet", state), badge(verdict)),
-    findings ? h("section", rowsOf(findings).map(finding)) : h("p.quiet", "No findings."),
+    findings ? h("section", rowsOf(findings).map(row)) : h("p.quiet", "No findings."),
     ...fields(rest),
   ];
 }
@@ -60,8 +56,38 @@ function metrics({ window, subject, step_min, metrics, busiest, nodes, notes, ..
   ];
 }
 
-function backups(result, cluster) {
-  return [heading(cluster ? `Backups of ${cluster}` : "Backups"), ...fields(result)];
+const GAPS = {
+  no_backup: "warning", failed: "warning", failed_verification: "warning", stale: "warning", no_job: "warning",
+  unconfirmed: "unknown", disks_left_out: "info", guest_gone: "info",
+};
+
+function backups({ backups, storages, ...rest }, cluster) {
+  const rows = rowsOf(storages);
+  const oldest = Math.max(...rows.map((row) => row.oldest_days), 1);
+  const ages = ({ newest_days, oldest_days }) =>
+    oldest_days == null
+      ? h("span.quiet", "unknown")
+      : meter((100 * oldest_days) / oldest, `${newest_days}–${oldest_days} d`, "", (100 * newest_days) / oldest);
+  const card = (row) =>
+    h(
+      ".card",
+      h(".between", h("b", row.storage), h("span.quiet", row.purpose ?? row.type)),
+      h(".labelled.ages", h("span", "Used"), usage(row.used_pct), h("span", "Ages"), ages(row)),
+      h(
+        ".quiet",
+        `${number(row.backups)} backups · ${number(row.size_gib, " GiB")}`,
+        row.older > 0 && ` · ${number(row.older)} old, ${number(row.older_gib, " GiB")}`,
+      ),
+    );
+  const gaps = Object.keys(GAPS).filter((key) => rest[key]);
+  const gap = (key) => finding(GAPS[key], key, rest[key].map((line) => h("p", line)));
+  const total = backups == null ? "count unknown" : `${number(backups)} found`;
+  return [
+    heading(cluster ? `Backups of ${cluster}` : "Backups", h("span.quiet", total)),
+    rows.length > 0 && h(".cards.wide", rows.map(card)),
+    gaps.length > 0 && h("section", gaps.map(gap)),
+    ...fields(Object.fromEntries(Object.entries(rest).filter(([key]) => !gaps.includes(key)))),
+  ];
 }
 
 function view({ clusters, warnings, target, ...result }, cluster = target) {
@@ -75,7 +101,7 @@ function page({ structuredContent, content }) {
   const text = content?.[0]?.text ?? "";
   try {
     const result = structuredContent ?? JSON.parse(text);
-    return result.error ? h("article", notices("critical", [`${result.error.message} ${result.error.next}`])) : view(result);
+    return result.error ? h("p.notice.critical", `${result.error.message} ${result.error.next}`) : view(result);
   } catch (error) {
     console.error(error);
     return h("p.notice.warning", text || "The tool gave no result.");
