@@ -101,13 +101,13 @@ async def test_names_that_match_nothing_are_warned_of(doctor, config_file):
         [targets.lab]
         allow = { guests = ["*", "-wikki"], nodes = ["PVE1", "pve9"], storages = ["tank", "tnak"] }
         protect = { guests = ["tag:prd", "web", "100-101", "555", "pool:secret"] }
-        retention = { truenas_nvme = { keep_last = 3 }, TrueNas_NVMe = { keep_last = 3 } }
+        retention = { TrueNas = { keep_last = 3 }, truenas_nvme = { keep_last = 3 } }
         purpose = { Attic = "old copies" }
         commands = [{ guests = ["tag:labs"], nodes = ["*"], allow = [["uptime"]] }]
     """)
     result = await doctor()
     named = [line.split("'")[1] for line in result.output.splitlines() if line.startswith("warn  names")]
-    assert named == ["wikki", "tag:prd", "555", "pool:secret", "pve9", "tnak", "tag:labs", "truenas_nvme", "Attic"]
+    assert named == ["wikki", "tag:prd", "555", "pool:secret", "pve9", "tnak", "tag:labs", "TrueNas", "Attic"]
     assert "Did you mean tag:prod" in result.output and "Did you mean TrueNas_NVMe?" in result.output
     assert result.exit_code == 0
 

@@ -149,7 +149,8 @@ class Connection:
             raise failures.not_proxmox("a login without a ticket") from None
         if login.NeedTFA:
             raise ProxmoxError("auth_failed", f"{self.principal} needs a second factor.", "Use an API token instead.")
-        return {"Cookie": f"PVEAuthCookie={quote(login.ticket)}", "CSRFPreventionToken": login.CSRFPreventionToken}
+        cookie = quote(login.ticket, safe=":@+/=!")
+        return {"Cookie": f"PVEAuthCookie={cookie}", "CSRFPreventionToken": login.CSRFPreventionToken}
 
     async def _exchange(
         self, method: str, path: str, form: str, credentials: dict[str, str], timeout: float, prefix: str = API

@@ -70,6 +70,7 @@ TEXTS: list[tuple[str, str, Retry, str]] = [
         "later",
         "Check the storage on that node with `pvesm status`.",
     ),
+    (r"Failed to execute child process", "not_found", "after_fix", "Name a program that the guest has, or its path."),
     (r"hostname lookup|no such cluster node", "not_found", "after_fix", "describe_cluster lists the nodes."),
     (r"does not exist|no such|no format$", "not_found", "after_fix", "List what exists, and check the name."),
     (

@@ -116,8 +116,8 @@ def _check_names(cluster: Cluster, inventory: Inventory) -> list[Finding]:
     findings = [
         *_check_scope("", target.allow, target.protect, inventory),
         *_check_commands(target, inventory),
-        *_unknown("retention", "storage", target.retention, storages, exact=True),
-        *_unknown("purpose", "storage", target.purpose, storages, exact=True),
+        *_unknown("retention", "storage", target.retention, storages),
+        *_unknown("purpose", "storage", target.purpose, storages),
     ]
     for place, grant in cluster.settings.grants().items():
         # A caller's rules hold on each of its clusters, and may be meant for one of the others.
@@ -157,8 +157,8 @@ def _unmatched(where: str, selectors: list[str], inventory: Inventory) -> Iterat
             yield Finding("warn", "names", f"{where}: '{term}' matches no guest that this token sees.{hint}", cure)
 
 
-def _unknown(where: str, kind: str, names: Iterable[str], known: set[str], *, exact: bool = False) -> Iterator[Finding]:
+def _unknown(where: str, kind: str, names: Iterable[str], known: set[str]) -> Iterator[Finding]:
     for name in names:
-        if name not in known and (exact or name.strip().lower() not in map(str.lower, known)):
+        if name.strip().lower() not in map(str.lower, known):
             hint = did_you_mean(name, known) or f" It sees {some(sorted(known)) or 'none'}."
             yield Finding("warn", "names", f"{where}: this token sees no {kind} '{name}'.{hint}")

@@ -11,17 +11,20 @@ TOKEN_ID = "steward@pve!mcp"
 _ADDED_BY_LEVEL: dict[Access, str] = {
     "read": "Datastore.Audit Mapping.Audit Pool.Audit SDN.Audit Sys.Audit Sys.Syslog VM.Audit",
     "operate": "Datastore.Allocate Datastore.AllocateSpace Datastore.AllocateTemplate Pool.Allocate SDN.Use "
-    "Sys.PowerMgmt VM.Allocate VM.Backup VM.Clone VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit VM.Config.Disk "
+    "VM.Allocate VM.Backup VM.Clone VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit VM.Config.Disk "
     "VM.Config.HWType VM.Config.Memory VM.Config.Network VM.Config.Options VM.Migrate VM.PowerMgmt VM.Snapshot",
-    "full": "Group.Allocate Mapping.Use SDN.Allocate VM.Console VM.Snapshot.Rollback",
+    "full": "Group.Allocate Mapping.Use SDN.Allocate Sys.PowerMgmt VM.Console VM.Snapshot.Rollback",
 }
 # On 8 a single privilege opens the whole guest agent, commands included, so `read` goes without.
 _ADDED_BY_VERSION: dict[int, dict[Access, str]] = {
     8: {"operate": "VM.Monitor"},
-    9: {"read": "VM.GuestAgent.Audit", "full": "VM.GuestAgent.Unrestricted VM.Replicate"},
+    9: {"read": "VM.GuestAgent.Audit", "operate": "VM.Replicate", "full": "VM.GuestAgent.Unrestricted"},
 }
-# Backup jobs and HA need these on `/` itself. Passed down to /access, Sys.Modify would let the token edit its own role.
-SYSTEM_ROLE, SYSTEM_PRIVILEGES = "StewardSystem", ["Sys.Console", "Sys.Modify"]
+# HA and backup jobs need these on `/` itself. Passed down, Sys.Modify would let the token edit its own role.
+_ON_ROOT_ALONE: dict[Access, tuple[str, str]] = {
+    "operate": ("StewardHA", "Sys.Console"),
+    "full": ("StewardSystem", "Sys.Console,Sys.Modify"),
+}
 
 _NEEDED_BY = {
     "VM.Audit": "describe_cluster check_health list_guests get_guest get_metrics list_snapshots analyze_backups",
@@ -73,14 +76,15 @@ def grants(access: Access, version: int, principal: str) -> list[str]:
         f"pveum role add {role} --privs {','.join(privileges(access, version))}",
         f"pveum acl modify / --roles {role} {holders}",
     ]
-    if access != "read":
+    if access in _ON_ROOT_ALONE:
+        extra, names = _ON_ROOT_ALONE[access]
         lines += [
-            f"pveum role add {SYSTEM_ROLE} --privs {','.join(SYSTEM_PRIVILEGES)}",
-            f"pveum acl modify / --roles {SYSTEM_ROLE} --propagate 0 {holders}",
+            f"pveum role add {extra} --privs {names}",
+            f"pveum acl modify / --roles {extra} --propagate 0 {holders}",
         ]
-    if access == "full":
-        # An entry on a deeper path replaces those above it, so it repeats the main role.
-        lines.append(f"pveum acl modify /nodes --roles {role},{SYSTEM_ROLE} {holders}")
+        if access == "full":
+            # An entry on a deeper path replaces those above it, so it repeats the main role.
+            lines.append(f"pveum acl modify /nodes --roles {role},{extra} {holders}")
     return lines
 
 
@@ -100,7 +104,7 @@ def withheld(held: Iterable[str], version: int, on_nodes: Iterable[str]) -> list
 
 
 def withheld_by_recipe(access: Access, version: int) -> list[str]:
-    return withheld(privileges(access, version), version, SYSTEM_PRIVILEGES if access == "full" else [])
+    return withheld(privileges(access, version), version, ["Sys.Modify"] if access == "full" else [])
 
 
 def lacking(rights: Rights, tools: Iterable[str], version: int) -> dict[str, list[str]]:
