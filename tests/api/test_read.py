@@ -44,7 +44,10 @@ async def test_rows_are_filtered_sorted_chosen_and_paged(assistant, sim):
         page = await assistant.call("read_api", **ask, limit=3, cursor=page["next_cursor"])
     vms = sorted((vmid for vmid, guest in sim.guests.items() if guest.kind == "qemu" and vmid < 9000), reverse=True)
     assert seen + page["rows"] == [[vmid] for vmid in vms]
-    assert await assistant.rows("read_api", path=f"{WEB}/config", fields=["name"]) == [{"name": "web"}]
+    assert await assistant.rows("read_api", path=f"{WEB}/config", fields=["name", "nme"]) == [
+        {"name": "web", "nme": None}
+    ]
+    assert "Did you mean name?" in assistant.text
     assert "vmid" in (await assistant.error("read_api", path="/cluster/resources", filter="vmd=1"))["message"]
 
 

@@ -49,6 +49,31 @@ async def test_even_a_safe_plan_waits_and_it_stops_at_a_failure(assistant, sim):
     assert "after" not in sim.guests[100].snapshots
 
 
+async def test_new_guests_get_different_ids_and_one_guest_takes_several_writes(assistant, sim):
+    code = """
+import asyncio
+await asyncio.gather(*[clone_guest("debian-cloud", name=name) for name in ("one", "two")])
+for params in ({"cores": 7}, {"onboot": True}):
+    await write_api("PUT", "/nodes/pve1/qemu/102/config", params)
+"""
+    assert (await apply(assistant, await assistant.call("run_script", code=code)))["status"] == "done"
+    ids = {guest.config.get("name"): vmid for vmid, guest in sim.guests.items()}
+    assert ids["one"] < ids["two"]
+    assert (sim.guests[102].config["cores"], sim.guests[102].config["onboot"]) == (7, 1)
+
+
+async def test_another_draft_does_not_lift_the_guard_on_a_last_backup(assistant, sim):
+    last = sim.add_backup(202, "TrueNas_NVMe")
+    code = GROUP + f'await delete_volumes(volumes=["TrueNas_NVMe:{last.name}"])'
+    assert "include_last" in str(await assistant.error("run_script", code=code))
+
+
+async def test_a_change_that_was_not_awaited_is_not_dropped_in_silence(assistant, sim):
+    sim.faults.append(Fault(hang=True))
+    ran = await assistant.call("run_script", code='power_guests(["web"], "stop")\n1')
+    assert "plan" not in ran and "not awaited" in ran["warnings"][0]
+
+
 async def test_a_script_has_only_the_callers_rights(connect, sim):
     for settings, code, problem in [
         ({"access": "read"}, GROUP, "access_denied"),
@@ -95,6 +120,7 @@ async def test_errors_give_the_line_and_can_be_caught(assistant):
         ("while True:\n    print('x' * 1000)", "print"),
         ("x = [1]\nfor _ in range(28):\n    x = [x, x]\nx", "larger"),
         ("x = [1]\nfor _ in range(28):\n    x = [x, x]\nawait list_guests(guests=x)", "larger"),
+        ("list_guests()", "not awaited"),
         ("10**5000", "larger"),
         ("#" * 20_001, "at most"),
     ],

@@ -97,8 +97,8 @@ def _number(operation: Operation, name: str, value: Any, rule: Parameter) -> flo
 
 
 def range_of(rule: Parameter) -> str:
-    limits = ["" if limit is None else f"{limit:.15g}" for limit in (rule.minimum, rule.maximum)]
-    return "..".join(limits) if any(limits) else ""
+    low, high = ("" if limit is None else f"{limit:.15g}" for limit in (rule.minimum, rule.maximum))
+    return f"{low}..{high}" if low and high else f">={low}" if low else f"<={high}" if high else ""
 
 
 def _bad(operation: Operation, problem: str) -> StewardError:

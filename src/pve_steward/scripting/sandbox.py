@@ -151,6 +151,8 @@ def as_json(value: Any, room: int, what: str) -> Any:
             return {str(copy(key, depth + 1)): copy(each, depth + 1) for key, each in item.items()}
         if isinstance(item, list | tuple | set | frozenset):
             return [copy(each, depth + 1) for each in item]
+        if str(item).startswith("<coroutine external_future("):
+            raise StewardError("script_error", f"{what} holds a call that was not awaited.", "Put `await` before it.")
         if isinstance(item, datetime.date):
             return item.isoformat()
         return item if item is None or isinstance(item, str | int | float) else str(item)

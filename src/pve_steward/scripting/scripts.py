@@ -36,9 +36,10 @@ async def run_script(
     call: Call, *, code: Annotated[str, about("Python; its last expression is returned")]
 ) -> ScriptResult:
     """Join or filter many calls in sandboxed Python. Tools are async functions: (await list_guests())["rows"] holds
-    dicts, unpaged; errors raise ValueError. It changes nothing: change tools add to one ordered plan, returned for
-    apply_plan. Has asyncio.gather, json, re, datetime; no files, network, del or yield. Limits: 20k characters, 3 s
-    CPU, 45 s, 128 MiB, 500 calls, 30k characters out."""
+    dicts, unpaged; read_api gives an object as a dict; errors raise ValueError. It changes nothing: change tools add to
+    one ordered plan, returned for apply_plan, so later calls do not see their effect. Imports: asyncio (gather), json,
+    re, datetime, collections; no files, network, del or yield. Limits: 20k characters, 3 s CPU, 45 s, 128 MiB, 500
+    calls, 30k characters out."""
     if len(_running) >= SCRIPTS_AT_ONCE:
         raise StewardError("busy", f"{SCRIPTS_AT_ONCE} scripts are running already.", "Try again shortly.", "later")
     tools = _Tools(call)

@@ -55,6 +55,10 @@ async def read_api(
     data = _opened(answer.data, open) if open else answer.data
     placed = _rows(data, fields)
     names = _column_names([row for _, row in placed])
+    for name in fields if isinstance(data, dict) and fields else []:
+        if name not in names:
+            cluster.warn(f"`{shorten(name, 80)}` is not set.{did_you_mean(name, names)}")
+            names.append(name)
     for condition in filter or []:
         matches = _matcher(condition, names)
         placed = [(place, row) for place, row in placed if matches(row)]

@@ -58,7 +58,7 @@ async def write_api(
     request, shown = f"{method} {path}", redact_params(values, path)
     lost = {key: value for key, value in step.earlier.items() if key not in shown}
     step.summary = f"{request} {describe(shown, step.earlier)}".strip()
-    step.summary += f" (now {shorten(describe(lost), 500)})" if lost else ""
+    step.summary += f" (at present {shorten(describe(lost), 500)})" if lost else ""
     warnings = [*caveats(method, path, values), *await _misplaced(cluster, path)]
     return Plan(f"{request} {shorten(describe(shown), 120)}".strip(), [step], warnings)
 
