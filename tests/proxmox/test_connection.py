@@ -193,6 +193,16 @@ async def test_a_shared_read_outlives_the_caller_that_started_it(client, sim):
     assert b"9." in await second and len(sim.requests) == 1
 
 
+async def test_a_read_keeps_its_own_deadline_beside_a_more_patient_one(client, sim):
+    connection = client(timeout=3600)
+    sim.faults.append(Fault(hang=True))
+    patient = asyncio.create_task(connection.read("/version", {}))
+    await until(lambda: sim.requests)
+    await error_of(connection.read("/version", {}, timeout=0.3))
+    assert not patient.done()
+    patient.cancel()
+
+
 async def test_a_read_after_a_write_never_shares_an_earlier_one(client, sim):
     connection, path = client(), "/nodes/pve1/qemu/102/status/current"
     sim.faults.append(Fault(path=path, hang=True, times=1))

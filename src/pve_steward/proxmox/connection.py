@@ -61,7 +61,7 @@ class Connection:
         self._node_slots: defaultdict[str | None, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(REQUESTS_PER_NODE)
         )
-        self._reads: dict[tuple[str, str], _SharedRead] = {}
+        self._reads: dict[tuple[str, str, float | None], _SharedRead] = {}
         self._login_lock = asyncio.Lock()
         self._ticket_headers: dict[str, str] = {}
         self._ticket_time = 0.0
@@ -75,8 +75,8 @@ class Connection:
         return Tunnel(self.target.ssh, direct) if self.target.ssh and self.target.ssh.tunnel else direct
 
     async def read(self, path: str, params: Params, timeout: float | None = None) -> bytes:
-        """Identical reads in flight share one request."""
-        key = (path, encode(params))
+        """Identical reads in flight share one request, unless their deadlines differ."""
+        key = (path, encode(params), timeout)
         shared = self._reads.get(key)
         if shared is None or shared.task.done():
             shared = self._reads[key] = _SharedRead(asyncio.create_task(self._request("GET", path, params, timeout)))
