@@ -11,9 +11,11 @@ from pve_steward.cluster.backups import Backup, Backups, is_backup_server, read_
 from pve_steward.cluster.inventory import Guest, Inventory
 from pve_steward.cluster.units import DAY
 from pve_steward.cluster.view import SURVEY_SECONDS, Cluster
+from pve_steward.cluster.volumes import sees_all_guests
 from pve_steward.errors import StewardError, some
 
 STALE_DAYS = 8  # A weekly job, and a day's grace.
+TESTED_IDS = 20
 
 
 @dataclass
@@ -48,14 +50,18 @@ async def analyze(
     )
     scoped = await cluster.scoped()
     inventory, enabled = scoped.visible, [job for job in jobs or () if job.enabled]
+    if lost := sorted({job.storage for job in enabled} - {storage.storage for storage in scoped.whole.storages}):
+        cluster.warn(f"A backup job writes to {some(lost)}, which is disabled, gone or hidden from this token.")
+        backups.hides_storages = True
     analysis = Analysis(backups, jobs, failed=_outstanding(failures, backups, enabled, inventory))
     _judge_guests(analysis, inventory.guests, time.time() - stale_days * DAY)
     if jobs is not None:
         candidates = (guest for guest in inventory.guests if not guest.is_template)
         analysis.no_job = [g for g in candidates if all(job.selects(g, inventory) is False for job in enabled)]
     analysis.left_out = [(guest, left_out[guest.vmid]) for guest in inventory.guests if guest.vmid in left_out]
-    if backups.rights.has_everywhere("/vms", "VM.Audit"):
-        analysis.gone = {vmid: own for vmid, own in sorted(backups.by_guest.items()) if vmid not in scoped.whole.by_id}
+    absent = sorted(backups.by_guest.keys() - scoped.whole.by_id.keys())
+    if await sees_all_guests(cluster, backups.rights, absent[:TESTED_IDS]):
+        analysis.gone = {vmid: backups.by_guest[vmid] for vmid in absent}
     if unclear := sorted({b.vmid or 0 for b in backups.found if b.foreign and is_backup_server(b.storage)}):
         cluster.warn(
             f"On a backup server, some backups under the IDs {some(unclear)} have another type or name than the guest "

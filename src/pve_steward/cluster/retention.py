@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -74,21 +74,17 @@ def removals(backups: Iterable[Backup], policy: Retention, zone: tzinfo) -> list
     return sorted(found, key=lambda removal: removal.backup.ctime)
 
 
-def last_resorts(backups: Iterable[Backup]) -> set[str]:
-    """Each guest's newest backup, and its newest sound one. A date in the future does not stand in for either."""
-    kept: dict[Hashable, str] = {}
+def sparing_last(marked: Iterable[Removal], backups: Iterable[Backup]) -> list[Removal]:
+    """Without each guest's newest backup and its newest sound one. A date in the future stands in for neither."""
+    newest: dict[Hashable, str] = {}
     for backup in sorted(backups, key=lambda each: (-each.ctime, each.volid)):
         if not backup.renamed:
             group = backup.kind, backup.vmid, backup.is_dated
-            kept.setdefault((group, "newest"), backup.volid)
+            newest.setdefault((group, "any"), backup.volid)
             if backup.is_sound:
-                kept.setdefault((group, "sound"), backup.volid)
-    return set(kept.values())
-
-
-def safe_removals(backups: Sequence[Backup], policy: Retention, zone: tzinfo) -> list[Removal]:
-    kept = last_resorts(backups)
-    return [removal for removal in removals(backups, policy, zone) if removal.backup.volid not in kept]
+                newest.setdefault((group, "sound"), backup.volid)
+    kept = set(newest.values())
+    return [removal for removal in marked if removal.backup.volid not in kept]
 
 
 def coming_backup(guest: Guest, storage: Storage, when: float) -> Backup:

@@ -1,14 +1,14 @@
 """Disks, ISOs, templates and imports on storage, and which guests refer to them."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from pve_steward.cluster.guests import disks_of, read_config
-from pve_steward.cluster.ids import is_image, volume_name
+from pve_steward.cluster.ids import id_is_free, is_image, volume_name
 from pve_steward.cluster.inventory import Guest, Inventory, Storage
 from pve_steward.cluster.rights import Rights, read_rights
 from pve_steward.cluster.storage import storages_holding, through_any_node
@@ -142,6 +142,14 @@ async def read_volumes(
     return Volumes(sorted(volumes, key=lambda volume: -(volume.size or 0)), unseen, rights)
 
 
+async def sees_all_guests(cluster: Cluster, rights: Rights, absent: Iterable[int]) -> bool:
+    """A guest under NoAccess leaves no trace in the token's rights, so IDs that seem free are put to the test."""
+    if not rights.has_everywhere("/vms", "VM.Audit"):
+        return False
+    asked = (cluster.attempt("which IDs are free", id_is_free(cluster.api, vmid)) for vmid in absent if vmid >= 100)
+    return all(await asyncio.gather(*asked))
+
+
 async def read_uses(
     cluster: Cluster,
     volumes: Sequence[Volume],
@@ -152,14 +160,15 @@ async def read_uses(
 ) -> Uses:
     """Any guest may refer to any volume that its node reaches, so this takes a request for each such guest."""
     whole = (await cluster.scoped()).whole
-    uses = Uses(whole, rights.has_everywhere("/vms", "VM.Audit"))
+    owners = {volume.vmid for volume in volumes if volume.is_disk and volume.vmid} - whole.by_id.keys()
+    uses = Uses(whole, await sees_all_guests(cluster, rights, owners))
     nodes = {"" if volume.storage.shared else volume.storage.node for volume in volumes}
     guests = [guest for guest in whole.guests if "" in nodes or guest.node in nodes]
     uses.unread_nodes = {guest.node for guest in guests}
     if volumes and not uses.sees_all_guests:
         cluster.warn("This token may not see every guest, so no volume is called orphaned.")
     if limit is not None and len(guests) > limit:
-        cluster.warn(f"Which volumes are in use was not checked: that takes the configs of {len(guests)} guests.")
+        cluster.warn(f"Not checked which volumes are in use: list_volumes(unused=true) reads {len(guests)} configs.")
         return uses
 
     async def read(node: str) -> None:

@@ -19,10 +19,10 @@ from pve_steward.cluster.retention import (
     coming_backup,
     describe,
     keep_rules,
-    last_resorts,
     read_native_retention,
     read_zone,
     removals,
+    sparing_last,
 )
 from pve_steward.cluster.storage import configured, storages_holding
 from pve_steward.cluster.units import count, size_text
@@ -45,13 +45,13 @@ async def create_backup(
     cluster: Cluster,
     *,
     guests: GuestList,
-    storage: Annotated[str, about("Default: their job's")] | None = None,
+    storage: Annotated[str, about("Default: that of their backup job")] | None = None,
     mode: Annotated[Mode, about("Default snapshot: no downtime")] = "snapshot",
     notes: Annotated[str, about("Why it was made", max_length=400)] | None = None,
     protected: Annotated[bool, about("Never prune it")] = False,
     prune: Annotated[bool, about("Then apply the storage's retention")] = False,
 ) -> Plan:
-    """Back up guests now. For recurring backups use schedule_backup."""
+    """Back up guests now; returns the new volumes. For recurring backups use schedule_backup."""
     skipped = Skipped()
     places = await _places(cluster, await cluster.guests(guests), storage, mode, skipped)
     params: dict[str, Any] = {"mode": mode, "remove": 0, "notes-template": _notes_template(notes)}
@@ -171,8 +171,7 @@ async def _steps(
 
 async def _pruning_steps(cluster: Cluster, doomed: Sequence[Removal], listed: Backups) -> list[Step]:
     """Each follows its guest's backup, and is skipped if that fails."""
-    kept = last_resorts(each for own in listed.by_guest.values() for each in own)
-    going = [removal for removal in doomed if removal.backup.volid not in kept]
+    going = sparing_last(doomed, (each for own in listed.by_guest.values() for each in own))
     if len(going) < len(doomed):
         cluster.warn("Each guest's previous backup stays too, since the new one is unproven; prune_backups removes it.")
     inventory = await cluster.inventory()

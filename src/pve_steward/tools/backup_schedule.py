@@ -25,7 +25,7 @@ from pve_steward.cluster.retention import (
     removals,
     to_proxmox,
 )
-from pve_steward.cluster.selectors import Selector, select, split_terms
+from pve_steward.cluster.selectors import select, split_terms
 from pve_steward.cluster.storage import storages_holding
 from pve_steward.cluster.units import DAY
 from pve_steward.cluster.view import Cluster
@@ -59,7 +59,7 @@ async def schedule_backup(
     cluster: Cluster,
     *,
     job: Annotated[str, about("ID from analyze_backups, or a new one")],
-    schedule: Annotated[str, about("As 03:00 or sun 01:00", max_length=128)] | None = None,
+    schedule: Annotated[str, about("Node time, as 03:00 or sun 01:00", max_length=128)] | None = None,
     storage: StorageName | None = None,
     guests: Annotated[list[str], about("Selectors to add; * is all, later ones too")] | None = None,
     remove_guests: Annotated[list[str], about("Selectors to drop")] | None = None,
@@ -71,8 +71,8 @@ async def schedule_backup(
     keep_monthly: KeepMonthly | None = None,
     keep_yearly: KeepYearly | None = None,
 ) -> Plan:
-    """Create or edit a recurring backup job; what is not given stays. keep_* as in prune_backups. For one backup now
-    use create_backup."""
+    """Create or edit a recurring backup job; what is not given stays. keep_* as in prune_backups; 0 drops a rule.
+    For one backup now use create_backup."""
     inventory, jobs = await asyncio.gather(cluster.inventory(), read_jobs(cluster.api))
     name = job.strip()
     existing = next(
@@ -81,10 +81,9 @@ async def schedule_backup(
     if existing is None:
         _check_new(name, jobs, complete=bool(schedule and storage and guests))
     before = existing or BackupJob(name)
-    places = storages_holding(inventory, "backup", storage or before.storage, None)
-    native = await read_native_retention(cluster.api, min(places, key=lambda each: not each.is_available))
     wanted, member_words = _membership(before, guests or [], remove_guests or [], inventory)
-    wanted |= {"storage": places[0].storage} | ({"schedule": schedule.strip()} if schedule else {})
+    wanted["storage"] = storages_holding(inventory, "backup", storage, None)[0].storage if storage else before.storage
+    wanted |= {"schedule": schedule.strip()} if schedule else {}
     wanted |= {} if enabled is None else {"enabled": int(enabled)}
     rules = given_rules(
         keep_last=keep_last,
@@ -95,7 +94,7 @@ async def schedule_backup(
         keep_yearly=keep_yearly,
     )
     if rules:
-        policy = replace(_retention_of(before, native), **rules)
+        policy = replace(await _retention_of(cluster, replace(before, storage=wanted["storage"])), **rules)
         wanted |= {"prune-backups": print_properties(to_proxmox(policy)), "remove": 1}
     was = _options_of(before)
     changes = {key: value for key, value in wanted.items() if value != was[key] or (key == "storage" and not existing)}
@@ -103,11 +102,10 @@ async def schedule_backup(
         return Plan(f"The job {before.id} is already set so.")
     after = msgspec.convert({k: v for k, v in (was | changes).items() if v is not None}, BackupJob, strict=False)
     after.next_run = None if "schedule" in changes else before.next_run
-    policy = _retention_of(after, native)
-    words = member_words + _setting_words(changes, policy)
+    words = member_words + _setting_words(changes, from_proxmox(after.prune_backups))
     summary = f"{'change' if existing else 'create'} the backup job {before.id}: {', '.join(words)}"
     step = _edit_step(summary, was, changes) if existing else _creation_step(summary, name, changes)
-    return Plan(summary, [step], await _consequences(cluster, after, policy))
+    return Plan(summary, [step], await _consequences(cluster, after))
 
 
 def _check_new(name: str, jobs: Sequence[BackupJob], *, complete: bool) -> None:
@@ -140,27 +138,31 @@ def _options_of(job: BackupJob) -> Options:
     }
 
 
-def _retention_of(job: BackupJob, native: Retention) -> Retention:
+async def _retention_of(cluster: Cluster, job: BackupJob) -> Retention:
     if not job.remove:
         return Retention()
-    return from_proxmox(job.prune_backups) if job.prune_backups else native
+    if job.prune_backups:
+        return from_proxmox(job.prune_backups)
+    places = (await cluster.inventory()).storages_named(job.storage)
+    return await read_native_retention(cluster.api, min(places, key=lambda each: not each.is_available))
 
 
 def _membership(job: BackupJob, add: list[str], drop: list[str], inventory: Inventory) -> tuple[Options, list[str]]:
     """Proxmox replaces a job's members with what it is sent, so the present ones are sent along."""
     added, dropped = select(inventory, add), select(inventory, drop, former_ids=True)
     gone = {vmid for vmid in job.listed - inventory.by_id.keys() if str(vmid) in split_terms(drop)}
-    if elsewhere := [guest.label for guest in added if job.node not in (None, guest.node)]:
+    everyone, unwanted = "*" in split_terms(add), {guest.vmid for guest in dropped}
+    elsewhere = [guest.label for guest in added if job.node not in (None, guest.node)]
+    if elsewhere and not everyone:
         raise invalid(f"The job {job.id} runs only on {job.node}, so not for {some(elsewhere)}.", "Use another job.")
-    joining = [guest for guest in added if not job.selects(guest, inventory) and guest not in dropped]
+    eligible = (guest for guest in added if guest.vmid not in unwanted and job.node in (None, guest.node))
+    joining = [guest for guest in eligible if not job.selects(guest, inventory)]
     leaving = [guest for guest in dropped if job.selects(guest, inventory) is not False]
     words = [f"{verb} {subject_of(each)}" for verb, each in (("add", joining), ("drop", leaving)) if each]
     words += [f"drop {some(sorted(gone))}"] if gone else []
     joins, leaves = {guest.vmid for guest in joining}, {guest.vmid for guest in leaving} | gone
-    if "*" in split_terms(add) and not job.all:
-        everyone = Selector(add, inventory.pools)
-        left_out = {guest.vmid for guest in inventory.guests if not everyone.matches(guest) and guest not in added}
-        excluded = (left_out - job.listed) | {guest.vmid for guest in dropped}
+    if everyone and not job.all:
+        excluded = (inventory.by_id.keys() - {guest.vmid for guest in added} - job.listed) | unwanted
         selection = {"all": 1, "vmid": None, "pool": None, "exclude": _id_list(excluded)}
         return selection, [f"all guests{f' but {some(sorted(excluded))}' if excluded else ''}"]
     if not words:
@@ -189,12 +191,12 @@ def _setting_words(changes: Options, policy: Retention) -> list[str]:
 
 
 def _job_fact(says: str, name: str, options: Options) -> Fact:
-    """Proxmox answers 400 for a job that does not exist, so this reads the list. It leaves out flags that are on."""
+    """Proxmox answers 400 for a job that does not exist, so this reads the list."""
     has: Options = {key: split_list(value) if key in SELECTION else value for key, value in options.items()}
     if has.get("prune-backups"):
         numbers = to_proxmox(from_proxmox(has["prune-backups"]))
         has["prune-backups"] = {key: numbers[key] for key in numbers if key.replace("-", "_") in PERIODS}
-    ignored = [key for key in ("remove", "all") if has.get(key) in (1, [])]
+    ignored = [key for key, default in (("remove", 1), ("all", [])) if has.get(key) == default]  # Written or not.
     return Fact(says, "/cluster/backup", {k: v for k, v in has.items() if k not in ignored}, row={"id": name})
 
 
@@ -212,7 +214,7 @@ def _edit_step(summary: str, was: Options, changes: Options, *, undoable: bool =
     params = {key: value for key, value in changes.items() if value is not None}
     if removed := [key for key, value in changes.items() if value is None]:
         params["delete"] = ",".join(removed)
-    basis = {key: was[key] for key in (*SELECTION, "prune-backups", *changes) if key != "storage"}
+    basis = {key: was[key] for key in (*SELECTION, "prune-backups", *changes) if key not in ("storage", "enabled")}
     guard = _job_fact(f"the job {name} is as it was when this was planned", name, basis)
     expect = _job_fact(f"the job {name} is as planned", name, changes)
     step = Step(summary, "PUT", api_path("cluster", "backup", name), params, [guard], [expect], earlier=earlier)
@@ -221,10 +223,10 @@ def _edit_step(summary: str, was: Options, changes: Options, *, undoable: bool =
     return step
 
 
-async def _consequences(cluster: Cluster, job: BackupJob, policy: Retention) -> list[str]:
+async def _consequences(cluster: Cluster, job: BackupJob) -> list[str]:
     if not job.enabled:
         return [f"The job {job.id} is disabled, so it backs up nothing."]
-    inventory = await cluster.inventory()
+    inventory, policy = await cluster.inventory(), await _retention_of(cluster, job)
     members = [guest for guest in inventory.guests if job.selects(guest, inventory)]
     by_node = {row.node: row for row in inventory.storages if row.storage == job.storage}
     notes = []

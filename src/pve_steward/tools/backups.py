@@ -2,7 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Annotated
 
 from msgspec import Struct
@@ -10,19 +11,20 @@ from msgspec import Struct
 from pve_steward.cluster.backup_analysis import STALE_DAYS, analyze
 from pve_steward.cluster.backup_jobs import BackupJob, Failure
 from pve_steward.cluster.backups import Backup, Backups, read_backups, total_size
-from pve_steward.cluster.inventory import Inventory, Storage
+from pve_steward.cluster.inventory import Guest, Inventory, Storage
 from pve_steward.cluster.retention import describe, from_proxmox
 from pve_steward.cluster.storage import configured
 from pve_steward.cluster.units import DAY, age_days, gib, one_line, percent, utc
 from pve_steward.cluster.view import Cluster
-from pve_steward.errors import shorten
+from pve_steward.errors import shorten, some
 from pve_steward.proxmox.secrets import redact_text
 from pve_steward.tools.arguments import NodeName, StorageName, about
 from pve_steward.tools.dashboard import ON_DASHBOARD
 from pve_steward.tools.registry import tool
 from pve_steward.tools.results import Columns, Listing, Result, Table, table
 
-SHOWN_GUESTS = 15
+SHOWN_GUESTS = 12
+SHOWN_RANGES = 40
 SHOWN_FAILURES = 8
 SHOWN_STORAGES = 30
 COLUMNS = ("volume", "node", "guest", "age_days", "size_gib", "protected", "verification", "notes", "id", "time")
@@ -106,16 +108,17 @@ async def analyze_backups(
     found = await analyze(cluster, stale_days=min(max_age_days, STALE_DAYS))
     inventory, backups = await cluster.inventory(), found.backups
     jobs = [job for job in found.jobs or () if cluster.scope.allows_storage(job.storage)]
+    ages = {guest.vmid: age_days(newest.ctime) for guest, newest in found.stale}
     return BackupReport(
         backups=len(backups.found) if backups.found or backups.complete else None,
         storages=_storages(cluster, backups, max_age_days),
         jobs=_capped([_job_line(job) for job in jobs], SHOWN_FAILURES),
-        no_backup=_capped([guest.label for guest in found.missing]),
-        stale=_capped([f"{guest.label}: {age_days(newest.ctime)} days" for guest, newest in found.stale]),
-        unconfirmed=_capped([guest.label for guest in found.unconfirmed]),
+        no_backup=_guest_lines(found.missing),
+        stale=_guest_lines([guest for guest, _ in found.stale], lambda guest: f": {ages[guest.vmid]} days"),
+        unconfirmed=_guest_lines(found.unconfirmed),
         failed=_capped([_failure_line(failure, inventory) for failure in found.failed], SHOWN_FAILURES),
         failed_verification=_capped([f"{guest.label} on {each.storage.storage}" for guest, each in found.corrupt]),
-        no_job=_capped([guest.label for guest in found.no_job]),
+        no_job=_guest_lines(found.no_job),
         disks_left_out=_capped([shorten(f"{guest.label}: {' '.join(keys)}", 80) for guest, keys in found.left_out]),
         guest_gone=_capped([_gone_line(vmid, own) for vmid, own in found.gone.items()]),
     )
@@ -162,6 +165,15 @@ def _failure_line(failure: Failure, inventory: Inventory) -> str:
 def _gone_line(vmid: int, own: Sequence[Backup]) -> str:
     notes = shorten(one_line(redact_text(own[0].notes)), 30)
     return f"{vmid}{f' ({notes})' if notes else ''}: {len(own)}, newest {age_days(own[0].ctime)} days"
+
+
+def _guest_lines(guests: Sequence[Guest], detail: Callable[[Guest], str] = lambda guest: "") -> list[str]:
+    """The first few by name, and the rest as ranges of IDs, which other tools take as selectors."""
+    lines = _capped([guest.label + detail(guest) for guest in guests])
+    if rest := sorted(guest.vmid for guest in guests[SHOWN_GUESTS:]):
+        runs = ([vmid for _, vmid in run] for _, run in groupby(enumerate(rest), lambda pair: pair[1] - pair[0]))
+        lines[-1] += ": " + some((f"{run[0]}-{run[-1]}" if run[1:] else run[0] for run in runs), SHOWN_RANGES)
+    return lines
 
 
 def _capped(lines: list[str], limit: int = SHOWN_GUESTS) -> list[str]:

@@ -11,7 +11,7 @@ from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.backups import Backup, is_backup_server, read_backups_on, size_claimed
 from pve_steward.cluster.ids import volume_name
 from pve_steward.cluster.inventory import Inventory, Storage
-from pve_steward.cluster.retention import Removal, describe, read_zone, removals, safe_removals
+from pve_steward.cluster.retention import Removal, describe, read_zone, removals, sparing_last
 from pve_steward.cluster.rights import Rights
 from pve_steward.cluster.selectors import split_terms
 from pve_steward.cluster.storage import configured
@@ -24,13 +24,13 @@ from pve_steward.tools.arguments import GuestFilter, StorageName, about
 from pve_steward.tools.registry import tool
 
 KeepLast = Annotated[int, about("Newest to keep", ge=0, le=100_000)]
-KeepHourly = Annotated[int, about("Hours", ge=0, le=100_000)]
-KeepDaily = Annotated[int, about("Days", ge=0, le=100_000)]
-KeepWeekly = Annotated[int, about("Weeks", ge=0, le=100_000)]
-KeepMonthly = Annotated[int, about("Months", ge=0, le=100_000)]
-KeepYearly = Annotated[int, about("Years", ge=0, le=100_000)]
+KeepHourly = Annotated[int, about("Hours to keep", ge=0, le=100_000)]
+KeepDaily = Annotated[int, about("Days to keep", ge=0, le=100_000)]
+KeepWeekly = Annotated[int, about("Weeks to keep", ge=0, le=100_000)]
+KeepMonthly = Annotated[int, about("Months to keep", ge=0, le=100_000)]
+KeepYearly = Annotated[int, about("Years to keep", ge=0, le=100_000)]
 IncludeLast = Annotated[bool, about("Even a guest's last backup")]
-LocalNode = Annotated[str, about("For local storage")]
+LocalNode = Annotated[str, about("For a local storage on several nodes")]
 
 TIGHTER_AGES = (365, 180, 90, 30, 14, 7, 3, 1)
 TIGHTER_COUNTS = (14, 7, 3, 2, 1)
@@ -45,7 +45,7 @@ async def prune_backups(
     cluster: Cluster,
     *,
     storage: StorageName,
-    max_age_days: Annotated[int, about("Delete only older ones", ge=1, le=100_000)] | None = None,
+    max_age_days: Annotated[int, about("Delete only older ones; 1 or more", ge=1, le=100_000)] | None = None,
     keep_last: KeepLast | None = None,
     keep_hourly: KeepHourly | None = None,
     keep_daily: KeepDaily | None = None,
@@ -77,8 +77,9 @@ async def prune_backups(
         read_backups_on(cluster, place, guests), read_zone(cluster.api, place.node, policy)
     )
     ours = _ours(cluster, listed.found, inventory, guests)
-    doomed = (removals if include_last else safe_removals)(ours, policy, zone)
-    if spared := len(removals(ours, policy, zone)) - len(doomed):
+    marked = removals(ours, policy, zone)
+    doomed = marked if include_last else sparing_last(marked, ours)
+    if spared := len(marked) - len(doomed):
         cluster.warn(f"Keeps {count(spared, 'backup')} as a guest's newest, or newest sound one; see include_last.")
     doomed = await removable(cluster, doomed, listed.rights, standing=standing)
     if purpose := configured(cluster.target.purpose, place):
@@ -86,7 +87,9 @@ async def prune_backups(
     if not doomed:
         scoped = await cluster.scoped()
         open_to_rules = [backup for backup in ours if not scoped.protects_id(backup.vmid or 0)]
-        summary = f"None of {count(len(listed.found), 'backup')} on {place.label} goes under {describe(policy)}."
+        summary = (
+            f"Nothing goes under {describe(policy)}: {place.label} keeps its {count(len(listed.found), 'backup')}."
+        )
         return Plan(summary + _tighter_rules(open_to_rules, policy, zone))
     steps = [replace(backup_deletion(*each, inventory), configured_retention=standing) for each in doomed]
     backups = [removal.backup for removal in doomed]
@@ -119,8 +122,8 @@ async def removable(cluster: Cluster, doomed: Sequence[Removal], rights: Rights,
     """Leaves out, with a warning, the backups of guests under `protect` and those that the token may not delete."""
     scoped = await cluster.scoped()
     owners = {removal.backup.vmid or 0 for removal in doomed}
-    if guarded := sorted(vmid for vmid in owners if not standing and scoped.protects_id(vmid)):
-        labels = some(guest.label if (guest := scoped.visible.by_id.get(vmid)) else vmid for vmid in guarded)
+    if guarded := {vmid for vmid in owners if not standing and scoped.protects_id(vmid)}:
+        labels = some(guest.label if (guest := scoped.visible.by_id.get(vmid)) else vmid for vmid in sorted(guarded))
         cluster.warn(f"Skipped {labels}: under `protect`, so only the configured retention applies.")
     doomed = [removal for removal in doomed if removal.backup.vmid not in guarded]
     refused = [backup for backup, _ in doomed if not _may_delete(rights, backup)]
@@ -183,7 +186,7 @@ def _tighter_rules(backups: Sequence[Backup], policy: Retention, zone: tzinfo) -
     offers = []
     for policies in (ages, (Retention(keep_last=number) for number in TIGHTER_COUNTS)):
         for tighter in policies:
-            if doomed := safe_removals(backups, tighter, zone):
+            if doomed := sparing_last(removals(backups, tighter, zone), backups):
                 offers.append(f"{describe(tighter)} would delete {amount([each.backup for each in doomed])}")
                 break
     return f" Instead, {'; '.join(offers)}." if offers else ""

@@ -33,8 +33,8 @@ async def restore_backup(
     *,
     guest: Annotated[str, about("ID or name, for its newest backup")] | None = None,
     backup: Annotated[str, about("Or a volume from list_backups")] | None = None,
-    overwrite: Annotated[bool, about("Replace the guest itself")] = False,
-    new_id: Annotated[int, about("Default next free", ge=100, le=999_999_999)] | None = None,
+    overwrite: Annotated[bool, about("Shut down and replace the guest itself, losing its data")] = False,
+    new_id: Annotated[int, about("The copy's ID; default next free", ge=100, le=999_999_999)] | None = None,
     node: Annotated[str, about("Default the guest's")] | None = None,
     storage: Annotated[str, about("For disks; default as before")] | None = None,
     start: Annotated[bool, about("Start it afterwards")] = False,
@@ -66,7 +66,7 @@ async def restore_backup(
         return Plan(f"overwrite {replaced.label} with {source}", chained, [*losses, *warnings, afterwards])
     subject = f"{new.name} ({chosen.vmid})" if new.name and chosen.vmid else new.label
     if not overwrite:
-        params |= _as_a_copy(saved, name_key, inventory)
+        params |= _as_a_copy(saved, name_key, inventory, has_twin=original is not None)
         if original and (addresses := configured_addresses(saved)):
             warnings.append(f"The copy keeps the address {some(addresses)}, which {original.label} may still use.")
     new = replace(new, name=params.get(name_key, new.name))
@@ -182,16 +182,15 @@ def _disk_storage(new: Guest, saved: Json, name: str | None, inventory: Inventor
     return {} if new.kind == "qemu" else {"storage": needed.pop()}
 
 
-def _as_a_copy(saved: Json, name_key: str, inventory: Inventory) -> dict[str, Any]:
+def _as_a_copy(saved: Json, name_key: str, inventory: Inventory, *, has_twin: bool) -> dict[str, Any]:
     """A twin must not start with the node, nor make its original's name ambiguous."""
-    params: dict[str, Any] = {"unique": 1}
+    params: dict[str, Any] = {"unique": 1} | ({"onboot": 0} if has_twin and is_on(saved.get("onboot")) else {})
     name = saved.get(name_key, "")
     if name.lower() in inventory.by_name:
         host, dot, domain = name.partition(".")
         endings = ("restored", *(f"restored{number}" for number in range(2, len(inventory.guests) + 2)))
         names = (f"{host[:48]}-{ending}{dot}{domain}" for ending in endings)
         params[name_key] = next(each for each in names if each.lower() not in inventory.by_name)
-        params |= {"onboot": 0} if is_on(saved.get("onboot")) else {}
     return params
 
 

@@ -25,7 +25,7 @@ async def rollback_snapshot(
     cluster: Cluster,
     *,
     guest: GuestRef,
-    name: Annotated[str, about("Snapshot")],
+    name: Annotated[str, about("From list_snapshots")],
     start: Annotated[bool, about("Run afterwards; default as now")] | None = None,
 ) -> Plan:
     """Return a guest to a snapshot, losing all changes since. For backups use restore_backup."""
@@ -112,7 +112,8 @@ async def delete_snapshots(
     name: Annotated[str, about("Only this snapshot")] | None = None,
     max_age_days: Annotated[float, about("Only older ones", gt=0)] | None = None,
 ) -> Plan:
-    """Delete snapshots by name or age, on all guests unless `guests` is given. Their present state stays."""
+    """Delete snapshots by name or age, on all guests unless `guests` is given. The guests' present data
+    stays. For backups use prune_backups."""
     if not name and max_age_days is None:
         raise invalid("Neither `name` nor `max_age_days` was given.", "Give one; list_snapshots shows what there is.")
     cutoff = None if max_age_days is None else time.time() - max_age_days * DAY

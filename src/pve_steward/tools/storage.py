@@ -69,7 +69,7 @@ async def list_volumes(
     storage: StorageName | None = None,
     node: NodeName | None = None,
     content: Annotated[Literal["disk", "iso", "template", "import", "snippet"], about("Default all")] | None = None,
-    unused: Annotated[bool, about("Only unused and orphaned ones")] = False,
+    unused: Annotated[bool, about("Only unused and orphaned ones; reads every guest's config")] = False,
 ) -> Listing[Volume]:
     """Disks, ISOs, templates and imports, biggest first, and who uses them. For backups use list_backups."""
     kinds = CONTENT[content] if content else (*DISKS, *FILES)
