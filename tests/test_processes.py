@@ -48,7 +48,9 @@ async def test_call_prints_a_table_or_json_and_no_terminal_sequence(environment,
     sim.add_guest(300, "evil\x1b]0;x\x07")
     status, table, _ = await run("call", "list_guests", "--fields", "id,name", environment=environment)
     assert (status, table.splitlines()[1].split(), "\x1b" in table) == (0, ["100", "web"], False)
-    _, text, _ = await run("call", "list-guests", "--guests", "web", "--guests", "dns", "--json", environment=environment)
+    _, text, _ = await run(
+        "call", "list-guests", "--guests", "web", "--guests", "dns", "--json", environment=environment
+    )
     assert [row["name"] for row in json.loads(text)["rows"]] == ["web", "dns"]
 
 
@@ -74,7 +76,10 @@ async def test_only_a_terminal_approves_for_the_operator(environment, sim):
     assert plan_id in (await run("approve", environment=environment))[1]
     assert "needs_terminal" in (await run("approve", plan_id, environment=environment))[2]
     assert not writes(sim)
-    assert "POST /nodes/pve1/qemu/100/status/stop" in (await run("approve", plan_id, environment=environment, typed="y\n"))[1]
+    assert (
+        "POST /nodes/pve1/qemu/100/status/stop"
+        in (await run("approve", plan_id, environment=environment, typed="y\n"))[1]
+    )
     assert (await run("call", "apply_plan", "--plan-id", plan_id, environment=environment))[0] == 0
     assert sim.guests[100].status == "stopped"
 
@@ -86,7 +91,9 @@ async def test_the_demo_reads_no_credentials_and_keeps_its_state_apart(environme
 
 
 async def test_simulate_prints_what_connects_to_it():
-    process = await asyncio.create_subprocess_exec(*COMMAND, "simulate", "--version", "8", stdout=asyncio.subprocess.PIPE)
+    process = await asyncio.create_subprocess_exec(
+        *COMMAND, "simulate", "--version", "8", stdout=asyncio.subprocess.PIPE
+    )
     try:
         lines = [(await process.stdout.readline()).decode().strip() for _ in range(4)]
         environment = dict(line.removeprefix("export ").replace("'", "").split("=") for line in lines)

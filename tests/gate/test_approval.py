@@ -78,14 +78,18 @@ async def test_only_the_exact_phrase_applies_a_plan_and_only_once(assistant, sim
     assert not writes(sim)
     await assistant.change("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"])
     sim.guests[100].status = "running"
-    assert (await assistant.error("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"]))["code"] == "plan_used"
+    assert (await assistant.error("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"]))[
+        "code"
+    ] == "plan_used"
     assert len(writes(sim)) == 1
 
 
 async def test_servers_that_race_for_one_plan_send_it_once(connect, sim):
     servers = [await connect(sim) for _ in range(4)]
     plan = await servers[0].call("power_guests", guests=["web"], action="reset")
-    answers = await asyncio.gather(*(s.raw("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"]) for s in servers))
+    answers = await asyncio.gather(
+        *(s.raw("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"]) for s in servers)
+    )
     assert sorted(answer.get("status") or answer["error"]["code"] for answer in answers) == ["done", *["plan_used"] * 3]
     assert len(writes(sim)) == 1
 

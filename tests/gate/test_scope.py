@@ -135,5 +135,16 @@ async def test_a_guest_that_joins_a_protected_pool_after_the_plan_is_left_alone(
     sim.add_guest(300, "late")
     plan = await assistant.call("power_guests", guests=["late"], action="stop")
     sim.pools["production"].vms.append(300)
-    assert (await assistant.error("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"]))["code"] == "protected"
+    assert (await assistant.error("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"]))[
+        "code"
+    ] == "protected"
     assert not writes(sim)
+
+
+async def test_a_migration_does_not_drag_along_a_protected_companion(connect, assistant, sim):
+    sim.add_guest(300, "sidecar", kind="lxc", node="pve2", storage="ceph-vm", ha="started")
+    rule = {"rule": "pair", "type": "resource-affinity", "affinity": "positive", "resources": "vm:101,ct:300"}
+    await assistant.change("write_api", method="POST", path="/cluster/ha/rules", params=rule)
+    guarded = await connect(sim, target={"protect": {"guests": ["sidecar"]}})
+    move = {"method": "POST", "path": "/cluster/ha/resources/vm:101/migrate", "params": {"node": "pve3"}}
+    assert (await guarded.error("write_api", **move))["code"] == "protected"

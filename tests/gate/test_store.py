@@ -55,7 +55,9 @@ async def test_reading_needs_no_store(assistant, store):
 async def test_nothing_is_sent_if_the_trail_cannot_be_written(assistant, sim, store, event):
     await assistant.call("power_guests", guests=["web"], action="stop")
     refuse = "SELECT RAISE(ABORT, 'disk is full')"
-    execute(store, f"CREATE TRIGGER no BEFORE INSERT ON audit WHEN NEW.entry ->> 'event' = '{event}' BEGIN {refuse}; END")
+    execute(
+        store, f"CREATE TRIGGER no BEFORE INSERT ON audit WHEN NEW.entry ->> 'event' = '{event}' BEGIN {refuse}; END"
+    )
     error = await assistant.error("power_guests", guests=["build"], action="start")
     assert (error["code"], writes(sim)) == ("store_unavailable", [])
 
@@ -96,7 +98,9 @@ async def test_old_plans_and_jobs_are_cleared_but_the_trail_stays(connect, sim, 
     await later.change("power_guests", guests=["web"], action="start")
     assert (await later.error("get_job", job_id=old["job_id"]))["code"] == "not_found"
     with closing(sqlite3.connect(store)) as db:
-        sizes = [db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in ("plans", "jobs", "steps", "audit")]
+        sizes = [
+            db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in ("plans", "jobs", "steps", "audit")
+        ]
     assert sizes == [1, 1, 1, 10]
     assert len(list((store.parent / "locks").glob("j*"))) == 0
 

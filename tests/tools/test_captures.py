@@ -46,7 +46,10 @@ async def test_a_real_cluster_is_described(assistant, replay):
     replay("/access/permissions", f"{GO}/access_permissions")
     answer = await assistant.read("describe_cluster")
     assert (answer["name"], answer["version"], answer["quorum"]) == ("clustername", "9.1.1", "ok, 4 of 4 nodes online")
-    assert [(row["node"], row["cores"], row["mem_pct"]) for row in answer["nodes"]][:2] == [("pve", 4, 21), ("pve2-dogfood", 4, 23)]
+    assert [(row["node"], row["cores"], row["mem_pct"]) for row in answer["nodes"]][:2] == [
+        ("pve", 4, 21),
+        ("pve2-dogfood", 4, 23),
+    ]
     assert len(answer["storage"]) == 6
     assert "warnings" not in answer
 
@@ -68,7 +71,11 @@ async def test_a_real_vms_details(assistant, replay):
     replay("*/pending", "anaryk/qemu_pending")
     replay("*/network-get-interfaces", "centreon/agent_network_get_interfaces")
     answer = await assistant.read("get_guest", guest="web", include=["pending", "addresses"])
-    assert (answer["status"], answer["mem_gib"], answer["pending"]) == ("running", pytest.approx(status["mem"] / 2**30, abs=0.06), [])
+    assert (answer["status"], answer["mem_gib"], answer["pending"]) == (
+        "running",
+        pytest.approx(status["mem"] / 2**30, abs=0.06),
+        [],
+    )
     # The capture's IPv4 address was anonymised into one that is not valid.
     assert answer["addresses"] == {"eth0": ["aaaa::bbbb:cccc:dddd:eeee"]}
 
@@ -78,7 +85,10 @@ async def test_a_real_containers_details(assistant, replay):
     replay("*/interfaces", f"{GO}/lxc_interfaces")
     answer = await assistant.read("get_guest", guest="dns", include=["config", "disks", "addresses"])
     assert answer["addresses"] == {"eth0": ["192.168.3.95"]}
-    assert [(row["volume"], row["size_gib"]) for row in answer["disks"]] == [("/mnt/foo/bar", None), ("vmstore:subvol-101-disk-0", 30)]
+    assert [(row["volume"], row["size_gib"]) for row in answer["disks"]] == [
+        ("/mnt/foo/bar", None),
+        ("vmstore:subvol-101-disk-0", 30),
+    ]
     assert len(answer["config"]["lxc"]) == 5
 
 

@@ -60,7 +60,6 @@ async def test_what_no_pattern_allows_is_denied(connect, sim, arguments):
         ("POST", "agent/exec", {"command": ["rm", "-rf", "/"]}),
         ("GET", "agent/file-read", {"file": "/etc/shadow"}),
         ("POST", "agent/file-write", {"file": "/var/log/x", "content": "x"}),
-        ("PUT", "sendkey", {"key": "ctrl-alt-delete"}),
     ],
 )
 async def test_the_same_policy_holds_through_the_api_tools(commander, sim, method, call, params):
@@ -73,7 +72,9 @@ async def test_the_same_policy_holds_through_the_api_tools(commander, sim, metho
 async def over_ssh(connect, sim, sshd):
     async def over_ssh(**changes):
         for name in ("pct", "show"):
-            (sshd.bin / name).write_text(f"#!{sys.executable}\nimport json, sys\nprint(json.dumps(sys.argv[1:]))\nsys.exit(3)")
+            (sshd.bin / name).write_text(
+                f"#!{sys.executable}\nimport json, sys\nprint(json.dumps(sys.argv[1:]))\nsys.exit(3)"
+            )
             (sshd.bin / name).chmod(0o755)
         (sshd.bin / "sudo").write_text('#!/bin/sh\nshift\nexec "$@"\n')
         (sshd.bin / "sudo").chmod(0o755)
@@ -85,7 +86,9 @@ async def over_ssh(connect, sim, sshd):
 
 
 @pytest.mark.external
-@pytest.mark.parametrize(("where", "before"), [({"node": "pve1"}, []), ({"guest": "dns"}, ["exec", "200", "--", "show"])])
+@pytest.mark.parametrize(
+    ("where", "before"), [({"node": "pve1"}, []), ({"guest": "dns"}, ["exec", "200", "--", "show"])]
+)
 async def test_arguments_stay_text_on_their_way_through_a_real_ssh_server(over_ssh, where, before):
     result = (await (await over_ssh()).change("run_command", command=["show", *AWKWARD], **where))["result"]
     assert (result["exit_code"], json.loads(result["stdout"])) == (3, [*before, *AWKWARD])

@@ -21,7 +21,11 @@ async def test_the_cluster_is_described_with_shared_storage_once(connect, versio
     ("version", "path", "params"),
     [
         (8, "/cluster/ha/groups", {"group": "near", "nodes": "pve2:2,pve3"}),
-        (9, "/cluster/ha/rules", {"rule": "near", "type": "node-affinity", "resources": "vm:101", "nodes": "pve2:2,pve3"}),
+        (
+            9,
+            "/cluster/ha/rules",
+            {"rule": "near", "type": "node-affinity", "resources": "vm:101", "nodes": "pve2:2,pve3"},
+        ),
     ],
 )
 async def test_ha_groups_or_rules_are_read_whichever_the_cluster_has(connect, version, path, params):
@@ -45,7 +49,9 @@ async def test_a_token_without_rights_is_told_so_with_the_cure(connect, sim):
 
 
 async def test_an_auditor_token_is_told_what_it_may_not_do(connect, sim):
-    assistant = await connect(sim, target={"token_id": presets.AUDITOR_TOKEN_ID, "token_secret": presets.AUDITOR_SECRET})
+    assistant = await connect(
+        sim, target={"token_id": presets.AUDITOR_TOKEN_ID, "token_secret": presets.AUDITOR_SECRET}
+    )
     assert (await assistant.call("describe_cluster"))["token_may"].startswith("read; not: power (VM.PowerMgmt)")
     error = await assistant.error("power_guests", guests=["build"], action="start")
     assert error["code"] == "permission_denied"
@@ -55,7 +61,10 @@ async def test_an_auditor_token_is_told_what_it_may_not_do(connect, sim):
 async def test_a_dead_nodes_guests_are_unknown_although_proxmox_says_running(assistant, sim):
     sim.nodes["pve2"].online = False
     answer = await assistant.read("list_guests", guests=["db", "web"])
-    assert [(row["status"], row["cpu_pct"] is None) for row in answer["rows"]] == [("running", False), ("unknown", True)]
+    assert [(row["status"], row["cpu_pct"] is None) for row in answer["rows"]] == [
+        ("running", False),
+        ("unknown", True),
+    ]
     assert "pve2" in answer["warnings"][0]
     assert (await assistant.call("get_guest", guest="db"))["status"] == "unknown"
     assert [row["node"] for row in (await assistant.read("get_node"))["status"]] == ["pve1", "pve3"]
@@ -111,10 +120,14 @@ async def test_an_ambiguous_name_lists_the_candidates(assistant, sim):
 
 
 async def test_guests_are_filtered_and_sorted(assistant, sim):
-    rows = await assistant.rows("list_guests", type="VM", status="stopped", sort="-max_mem_gib", fields=["id", "max_mem_gib"])
+    rows = await assistant.rows(
+        "list_guests", type="VM", status="stopped", sort="-max_mem_gib", fields=["id", "max_mem_gib"]
+    )
     expected = [g for g in sim.guests.values() if g.kind == "qemu" and g.status == "stopped" and not g.template]
     assert {row["id"] for row in rows} == {guest.vmid for guest in expected}
-    assert [row["max_mem_gib"] for row in rows] == sorted((int(g.config["memory"]) / 1024 for g in expected), reverse=True)
+    assert [row["max_mem_gib"] for row in rows] == sorted(
+        (int(g.config["memory"]) / 1024 for g in expected), reverse=True
+    )
 
 
 @pytest.mark.parametrize("vmid", [100, 200])
@@ -146,7 +159,10 @@ async def test_every_section_of_a_guest_is_read(connect, version, guest):
 
 async def test_a_guests_config_is_what_is_in_force_without_its_secrets(assistant, sim):
     sim.guests[100].pending["cores"] = 8
-    sim.guests[100].config |= {"description": "password: hunter22", "scsi1": "local-lvm:vm-100-disk-1,mbps_rd=50,size=1G"}
+    sim.guests[100].config |= {
+        "description": "password: hunter22",
+        "scsi1": "local-lvm:vm-100-disk-1,mbps_rd=50,size=1G",
+    }
     answer = await assistant.read("get_guest", guest="web", include=["config", "pending", "disks"])
     assert (answer["config"]["cores"], answer["pending"]) == (2, [{"key": "cores", "now": 2, "after_restart": 8}])
     assert answer["disks"][1]["limits"] == {"mbps_rd": "50"}

@@ -46,7 +46,9 @@ def run_stdio(demo: bool) -> None:
         import asyncio
 
         from pve_steward.server.assembly import open_toolbox
+        from pve_steward.server.logs import start_logging
         from pve_steward.server.stdio import serve_stdio
 
         toolbox = open_toolbox(demo=demo)
+    start_logging(toolbox, "warning", as_json=False)
     asyncio.run(serve_stdio(toolbox))

@@ -1,0 +1,78 @@
+"""Each guard of the gate, and how to take it away. The campaign must notice every one."""
+
+from unittest.mock import patch
+
+from pve_steward.changes import last_backups, records, runner
+from pve_steward.changes.audit import AuditTrail
+from pve_steward.changes.gate import Gate
+from pve_steward.changes.link import Link
+from pve_steward.changes.reports import Report
+from pve_steward.changes.review import Review
+from pve_steward.cluster.scope import ScopedInventory
+from pve_steward.errors import StewardError
+
+
+async def _nothing(*arguments):
+    return None
+
+
+async def _unverified(*arguments):
+    return Report()
+
+
+async def _no_survivors(*arguments):
+    return {}, []
+
+
+def _resending(send):
+    async def resend(*arguments):
+        try:
+            return await send(*arguments)
+        except StewardError:
+            return await send(*arguments)
+
+    return resend
+
+
+def _unless_sending(record):
+    return lambda trail, event, *rest, **details: event == "sending" or record(trail, event, *rest, **details)
+
+
+def _reusable(add_job):
+    def add_and_reopen(self, job):
+        with self.store.transaction() as db:
+            db.execute("UPDATE jobs SET plan_id = id WHERE plan_id = ?", [job.plan_id])
+            db.execute("UPDATE plans SET state = 'approved' WHERE id = ?", [job.plan_id])
+        add_job(self, job)
+
+    return add_and_reopen
+
+
+async def _only_the_digest(review, step, reviewed, seen):
+    path = runner.config_path_of(step)
+    return (await runner.read_guest_config(path, seen)).get("digest") if path and "digest" in step.params else None
+
+
+# The guard, the promise that its removal must break, and the removal.
+GUARDS = {
+    "approval": ("approved", lambda: patch.object(Gate, "_route", lambda *_: "none")),
+    "audit before sending": (
+        "recorded first",
+        lambda: patch.object(AuditTrail, "record", _unless_sending(AuditTrail.record)),
+    ),
+    "a plan is used once": (
+        "sent once",
+        lambda: patch.object(records.Records, "add_job", _reusable(records.Records.add_job)),
+    ),
+    "no resending": ("sent once", lambda: patch.object(Link, "send", _resending(Link.send))),
+    "allow": ("in scope", lambda: patch.object(ScopedInventory, "allows", lambda *_: True)),
+    "protect": ("protected", lambda: patch.object(ScopedInventory, "protection", lambda *_: False)),
+    "recheck": ("rechecked", lambda: patch.object(Review, "recheck", _only_the_digest)),
+    "verification": ("done is true", lambda: patch.object(runner, "verify", _unverified)),
+    "surviving backups": (
+        "last backup",
+        lambda: patch.multiple(last_backups, find_survivors=_no_survivors, what_changed=_nothing),
+    ),
+    "masking in the store": ("secret", lambda: patch.object(records, "without_secrets", lambda reviewed: reviewed)),
+    "masking of errors": ("secret", lambda: patch.object(runner, "secret_values", lambda *_: [])),
+}
