@@ -171,3 +171,10 @@ async def test_a_job_can_be_paused_while_its_storage_is_away(assistant, sim):
     sim.storages[NAS].enabled = False
     await assistant.change("schedule_backup", job="nightly", enabled=False)
     assert sim.backup_jobs["nightly"].options["enabled"] == 0
+
+
+async def test_a_backup_is_found_without_its_name_in_the_log(assistant, sim):
+    sim.faults.append(Fault(path="*/log", body=b'{"data":[]}'))
+    before = names(sim, 100)
+    answer = await assistant.change("create_backup", guests=["web"])
+    assert answer["result"]["volumes"] == [f"{NAS}:{name}" for name in names(sim, 100) - before]

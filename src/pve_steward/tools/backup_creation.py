@@ -85,7 +85,9 @@ async def new_backup(finished: Finished) -> Report:
     name = next((found[1] for line in log if (found := ARCHIVE.search(line))), None)
     storage = (await cluster.inventory()).storage(params["storage"], finished.step.notes["node"])
     listed = (await read_backups_on(cluster, storage, [str(params["vmid"])])).found
-    backup = next((each for each in listed if each.volid == f"{storage.storage}:backup/{name}"), None)
+    made = (each for each in listed if finished.upid and each.ctime >= finished.upid.started and each.is_dated)
+    # Only the log tells it from one that a job made meanwhile, but a storage plugin may log no name.
+    backup = next((each for each in listed if each.volid.endswith(f":backup/{name}")) if name else made, None)
     if backup is None:
         raise not_as_planned(f"Proxmox reported success, but {storage.label} holds no new backup of this guest.")
     return Report("" if backup.size is None else size_text(backup.size), {"volumes": [backup.volid]})

@@ -85,14 +85,7 @@ async def schedule_backup(
     wanted["storage"] = storages_holding(inventory, "backup", storage, None)[0].storage if storage else before.storage
     wanted |= {"schedule": schedule.strip()} if schedule else {}
     wanted |= {} if enabled is None else {"enabled": int(enabled)}
-    rules = given_rules(
-        keep_last=keep_last,
-        keep_hourly=keep_hourly,
-        keep_daily=keep_daily,
-        keep_weekly=keep_weekly,
-        keep_monthly=keep_monthly,
-        keep_yearly=keep_yearly,
-    )
+    rules = given_rules(keep_last, keep_hourly, keep_daily, keep_weekly, keep_monthly, keep_yearly)
     if rules:
         policy = replace(await _retention_of(cluster, replace(before, storage=wanted["storage"])), **rules)
         wanted |= {"prune-backups": print_properties(to_proxmox(policy)), "remove": 1}

@@ -11,7 +11,7 @@ from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.backups import Backup, is_backup_server, read_backups_on, size_claimed
 from pve_steward.cluster.ids import volume_name
 from pve_steward.cluster.inventory import Inventory, Storage
-from pve_steward.cluster.retention import Removal, describe, read_zone, removals, sparing_last
+from pve_steward.cluster.retention import PERIODS, Removal, describe, read_zone, removals, sparing_last
 from pve_steward.cluster.rights import Rights
 from pve_steward.cluster.selectors import split_terms
 from pve_steward.cluster.storage import configured
@@ -36,8 +36,9 @@ TIGHTER_AGES = (365, 180, 90, 30, 14, 7, 3, 1)
 TIGHTER_COUNTS = (14, 7, 3, 2, 1)
 
 
-def given_rules(**rules: int | None) -> dict[str, Any]:
-    return {rule: number for rule, number in rules.items() if number is not None}
+def given_rules(*counts: int | None) -> dict[str, Any]:
+    """From keep_last to keep_yearly, by name."""
+    return {rule: number for rule, number in zip(PERIODS, counts, strict=True) if number is not None}
 
 
 @tool("backups", "Prune backups", risks=("destructive",))
@@ -58,15 +59,8 @@ async def prune_backups(
 ) -> Plan:
     """Delete old backups on one storage. keep_* hold one per period and guest, as in Proxmox. No rule: the configured
     retention. Protected and each guest's newest stay. For chosen ones use delete_volumes."""
-    rules = given_rules(
-        max_age_days=max_age_days,
-        keep_last=keep_last,
-        keep_hourly=keep_hourly,
-        keep_daily=keep_daily,
-        keep_weekly=keep_weekly,
-        keep_monthly=keep_monthly,
-        keep_yearly=keep_yearly,
-    )
+    rules = given_rules(keep_last, keep_hourly, keep_daily, keep_weekly, keep_monthly, keep_yearly)
+    rules |= {} if max_age_days is None else {"max_age_days": max_age_days}
     inventory = await cluster.inventory()
     place = inventory.storage(storage, node)
     policy = Retention(**rules) if rules else _configured_policy(cluster, place)
