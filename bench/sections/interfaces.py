@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from pve_steward.scripting.scripts import NOT_IN_SCRIPTS
+
 from .. import jobs, tokens
 from ..client import Failed, Launch, connect, run_to_end
 from ..cluster import Cluster, Shape, simulated
@@ -15,7 +17,7 @@ from ..report import Report, ms
 from ..servers import launch_with_config
 from ..timing import medians, seconds
 from ..web import WebClient, free_port, listening
-from .samples import NOT_IN_SCRIPTS, SAMPLES
+from .samples import SAMPLES
 
 SHAPES = [Shape(3, 400, 12000, version=8), Shape(32, 250, 1000)]
 INTERFACES = ("MCP", "REST", "script", "CLI")
@@ -34,7 +36,7 @@ async def measure(report: Report, options: Options) -> None:
     report.table(
         "Every tool through every interface",
         f"In ms. A is {SHAPES[0]}; B is {SHAPES[1]}. Changes are planned, not made, but for `apply_plan`. "
-        "The CLI's time includes starting Python, and it prints every row. Tokens are those of the MCP call.",
+        "Scripts and the CLI get every row, and the CLI starts Python. Tokens are those of the MCP call.",
         ("Tool", *(f"{shape} {column}" for shape in "AB" for column in (*INTERFACES, "tokens"))),
         [(tool, *map(_cell, cells)) for tool, cells in rows.items()],
     )
@@ -93,7 +95,9 @@ async def _by_rest(port: int, tool: str, arguments: dict[str, Any]) -> str:
 
 async def _by_script(conversation: Conversation, tool: str, arguments: dict[str, Any]) -> str:
     listed = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
-    answer = await conversation.call("run_script", code=f"await {tool}({listed})")
+    # A script gets every row, which is more than it may return.
+    code = f'answer = await {tool}({listed})\nanswer.get("rows", [answer])[:1]'
+    answer = await conversation.call("run_script", code=code)
     return tokens.minified(parsed(answer).get("result"))
 
 

@@ -9,8 +9,6 @@ from ..players.reading import parsed, upid_in
 Arguments = dict[str, Any]
 Way = Callable[[str, Arguments], Awaitable[str]]
 
-NOT_IN_SCRIPTS = ("apply_plan", "control_job", "run_script")
-
 
 async def _apply_plan(way: Way, unique: str) -> Arguments:
     plan = parsed(await way("create_snapshot", {"guests": ["109"], "name": unique, "dry_run": True}))
