@@ -138,7 +138,7 @@ JOBS = [
         [("create_guest", {"name": "notes", "image": "debian", "type": "container", "start": True})],
     ),
     Job(
-        f"Clone the debian-cloud template as app1, with user deploy, address 192.0.2.90/24 via 192.0.2.1, and my key: {KEY}",
+        f"Clone the debian-cloud template as app1: user deploy, address 192.0.2.90/24 via 192.0.2.1, key {KEY}",
         cloned,
         [
             (
