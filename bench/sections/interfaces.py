@@ -20,6 +20,7 @@ from ..web import WebClient, free_port, listening
 from .samples import SAMPLES
 
 SHAPES = [Shape(3, 400, 12000, version=8), Shape(32, 250, 1000)]
+REPEAT_BELOW_SECONDS = 0.5
 INTERFACES = ("MCP", "REST", "script", "CLI")
 
 
@@ -35,7 +36,8 @@ async def measure(report: Report, options: Options) -> None:
     report.goal("every tool through MCP, REST, a script and the CLI", "all answer", measured, not broken)
     report.table(
         "Every tool through every interface",
-        f"In ms. A is {SHAPES[0]}; B is {SHAPES[1]}. Changes are planned, not made, but for `apply_plan`. "
+        f"In ms: the median of repeats, or one call for the CLI and where it took over {ms(REPEAT_BELOW_SECONDS)}. "
+        f"A is {SHAPES[0]}; B is {SHAPES[1]}. Changes are planned, not made, but for `apply_plan`. "
         "Scripts and the CLI get every row, and the CLI starts Python. Tokens are those of the MCP call.",
         ("Tool", *(f"{shape} {column}" for shape in "AB" for column in (*INTERFACES, "tokens"))),
         [(tool, *map(_cell, cells)) for tool, cells in rows.items()],
@@ -81,7 +83,7 @@ async def _time(tool: str, is_change: bool, interface: str, way: Any) -> float |
         arguments = await sample(way, f"s{time.monotonic_ns()}") if callable(sample) else sample
         call = partial(way, tool, arguments | ({"dry_run": True} if is_change and interface != "script" else {}))
         first = await seconds(call)
-        if interface == "CLI" or tool == "apply_plan":
+        if interface == "CLI" or tool == "apply_plan" or first > REPEAT_BELOW_SECONDS:
             return first
         return (await medians(call, rounds=3, within=0.2))[0]
     except Failed as failure:
