@@ -13,6 +13,7 @@ from pve_steward.cluster.inventory import Guest, Inventory, Node, split_list
 from pve_steward.cluster.units import DAY
 from pve_steward.cluster.view import Cluster
 from pve_steward.errors import shorten
+from pve_steward.proxmox.numbers import Timestamp, Whole
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.reader import Reader
 from pve_steward.proxmox.secrets import redact_text
@@ -37,7 +38,7 @@ class BackupJob(Struct, rename="kebab", dict=True):
     exclude: str | int | None = None
     remove: bool = True
     prune_backups: dict[str, Any] | str | None = None
-    next_run: int | None = None
+    next_run: Timestamp | None = None
 
     @cached_property
     def listed(self) -> set[int]:
@@ -73,7 +74,7 @@ class _Volume(Struct, gc=False):
 
 
 class _Member(Struct, gc=False):
-    id: int
+    id: Whole
     children: list[_Volume] = []
 
 

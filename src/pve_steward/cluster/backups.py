@@ -17,6 +17,7 @@ from pve_steward.cluster.storage import storages_holding, through_any_node, unre
 from pve_steward.cluster.view import SURVEY_SECONDS, Cluster
 from pve_steward.errors import some
 from pve_steward.proxmox.failures import grant_lines
+from pve_steward.proxmox.numbers import Timestamp, Whole
 from pve_steward.proxmox.reader import recover_utf8
 
 STANDARD_NAME = re.compile(
@@ -95,11 +96,11 @@ class _Row(Struct, gc=False):
     """Of a content listing, or of a prune preview, which has `type` and `mark` but no size."""
 
     volid: str
-    ctime: int = 0
-    vmid: int | None = None
+    ctime: Timestamp = 0
+    vmid: Whole | None = None
     subtype: str | None = None
     type: str | None = None
-    size: int | None = None
+    size: Whole | None = None
     protected: bool = False
     mark: str = ""
     notes: str = ""

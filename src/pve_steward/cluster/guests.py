@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from pve_steward.cluster.inventory import Guest
+from pve_steward.proxmox.numbers import Amount, Timestamp, Whole
 from pve_steward.proxmox.properties import DISK_KEY, MAC, NIC_KEY, parse_properties, parse_size, storage_of, volume_of
 from pve_steward.proxmox.reader import Json, Reader
 
@@ -23,12 +24,12 @@ class GuestStatus(Struct):
     lock: str | None = None
     template: int | str | None = None
     ha: Ha = field(default_factory=Ha)
-    uptime: float | None = None
-    cpu: float | None = None
-    cpus: float | None = None
-    mem: float | None = None
-    maxmem: float | None = None
-    balloon: float | None = None
+    uptime: Amount | None = None
+    cpu: Amount | None = None
+    cpus: Amount | None = None
+    mem: Amount | None = None
+    maxmem: Amount | None = None
+    balloon: Amount | None = None
 
     @property
     def state(self) -> str:
@@ -45,7 +46,7 @@ class GuestStatus(Struct):
 class Snapshot(Struct):
     name: str
     description: str = ""
-    snaptime: int | None = None
+    snaptime: Timestamp | None = None
     parent: str | None = None
     vmstate: bool = False
 
@@ -82,7 +83,7 @@ class Disk(Struct):
 
 
 class Replication(Struct):
-    guest: int
+    guest: Whole
     target: str
 
 
@@ -131,7 +132,8 @@ async def read_snapshots(api: Reader, guest: Guest) -> list[Snapshot]:
 async def read_interfaces(api: Reader, guest: Guest) -> list[Interface]:
     """What a running guest reports itself, without loopback and link-local addresses."""
     if guest.kind == "lxc":
-        rows = await api.rows(guest.path("interfaces"), _Interface)
+        # Null if it has just stopped.
+        rows = (await api.envelope(guest.path("interfaces"), list[_Interface] | None)).data or []
     else:
         rows = (await api.get(guest.path("agent", "network-get-interfaces"), _AgentInterfaces)).result
     interfaces = [

@@ -13,6 +13,7 @@ from msgspec import Struct
 from pve_steward.cluster.inventory import Guest, Node, Storage
 from pve_steward.cluster.units import DAY
 from pve_steward.cluster.windows import HOUR, Window
+from pve_steward.proxmox.numbers import Amount, Timestamp
 from pve_steward.proxmox.reader import Reader
 
 MIB = 1 << 20
@@ -24,28 +25,28 @@ SERIES_POINTS = 24
 class Sample(Struct, gc=False):
     """The step that ends at `time`. A field is absent where nothing ran or reported."""
 
-    time: int
-    cpu: float | None = None
-    maxcpu: float | None = None
-    mem: float | None = None
-    maxmem: float | None = None
-    disk: float | None = None
-    maxdisk: float | None = None
-    diskread: float | None = None
-    diskwrite: float | None = None
-    netin: float | None = None
-    netout: float | None = None
-    iowait: float | None = None
-    loadavg: float | None = None
-    memused: float | None = None
-    memtotal: float | None = None
-    swapused: float | None = None
-    swaptotal: float | None = None
-    pressurecpusome: float | None = None
-    pressureiosome: float | None = None
-    pressurememorysome: float | None = None
-    used: float | None = None
-    total: float | None = None
+    time: Timestamp
+    cpu: Amount | None = None
+    maxcpu: Amount | None = None
+    mem: Amount | None = None
+    maxmem: Amount | None = None
+    disk: Amount | None = None
+    maxdisk: Amount | None = None
+    diskread: Amount | None = None
+    diskwrite: Amount | None = None
+    netin: Amount | None = None
+    netout: Amount | None = None
+    iowait: Amount | None = None
+    loadavg: Amount | None = None
+    memused: Amount | None = None
+    memtotal: Amount | None = None
+    swapused: Amount | None = None
+    swaptotal: Amount | None = None
+    pressurecpusome: Amount | None = None
+    pressureiosome: Amount | None = None
+    pressurememorysome: Amount | None = None
+    used: Amount | None = None
+    total: Amount | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from pve_steward.config.settings import GuestType
 from pve_steward.errors import StewardError, not_found, some
+from pve_steward.proxmox.numbers import Amount, Whole
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.reader import Reader
 
@@ -23,21 +24,21 @@ class Resource(Struct, tag_field="type", gc=False, kw_only=True):
 
     node: str = ""
     status: str = "unknown"
-    disk: float | None = None
-    maxdisk: float | None = None
+    disk: Amount | None = None
+    maxdisk: Amount | None = None
 
 
 class Machine(Resource, kw_only=True):
-    cpu: float | None = None
-    maxcpu: float | None = None
-    mem: float | None = None
-    maxmem: float | None = None
-    uptime: float | None = None
+    cpu: Amount | None = None
+    maxcpu: Amount | None = None
+    mem: Amount | None = None
+    maxmem: Amount | None = None
+    uptime: Amount | None = None
     hastate: str | None = None
 
 
 class Guest(Machine, kw_only=True):
-    vmid: int
+    vmid: Whole
     name: str | None = None
     template: int | str | None = None
     pool: str | None = None

@@ -18,6 +18,7 @@ from pve_steward.cluster.view import Cluster
 from pve_steward.cluster.windows import Window, read_zone
 from pve_steward.errors import shorten
 from pve_steward.proxmox.failures import grant_lines
+from pve_steward.proxmox.numbers import Timestamp
 from pve_steward.proxmox.reader import recover_utf8
 from pve_steward.proxmox.secrets import redact_text
 from pve_steward.proxmox.tasks import UPID, LogLine, Task, parse_upid, read_log
@@ -169,7 +170,7 @@ def _firewall_entry(node: str, row: str) -> Entry:
 
 
 class _Event(Struct):
-    time: int
+    time: Timestamp
     node: str = ""
     tag: str = ""
     user: str = ""

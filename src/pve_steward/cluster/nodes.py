@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from pve_steward.cluster.inventory import Node
+from pve_steward.proxmox.numbers import Amount, Timestamp, Whole
 from pve_steward.proxmox.reader import Reader
 
 
@@ -14,27 +15,27 @@ class Member(Struct):
     type: str
     name: str = ""
     quorate: bool | None = None
-    nodes: int | None = None
+    nodes: Whole | None = None
     online: bool = False
     local: bool = False
     ip: str | None = None
 
 
 class Usage(Struct):
-    total: float | None = None
-    used: float | None = None
+    total: Amount | None = None
+    used: Amount | None = None
 
 
 class _Processor(Struct):
     model: str | None = None
-    cpus: int | None = None
+    cpus: Whole | None = None
 
 
 class NodeStatus(Struct):
-    uptime: float | None = None
-    cpu: float | None = None
-    wait: float | None = None
-    loadavg: list[float] = []
+    uptime: Amount | None = None
+    cpu: Amount | None = None
+    wait: Amount | None = None
+    loadavg: list[Amount] = []
     pveversion: str = ""
     kversion: str = ""
     cpuinfo: _Processor = field(default_factory=_Processor)
@@ -68,7 +69,7 @@ class PhysicalDisk(Struct):
     devpath: str
     model: str | None = None
     type: str | None = None
-    size: float | None = None
+    size: Amount | None = None
     health: str | None = None
     used: str | None = None
     wearout: Any = None
@@ -94,13 +95,13 @@ class Update(Struct, rename="pascal"):
 
 class Certificate(Struct):
     filename: str = ""
-    notafter: int | None = None
+    notafter: Timestamp | None = None
     issuer: str | None = None
     fingerprint: str | None = None
 
 
 class Clock(Struct):
-    time: int
+    time: Timestamp
     timezone: str = "UTC"
 
 

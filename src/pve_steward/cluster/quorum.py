@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from pve_steward.cluster.nodes import Member
+from pve_steward.proxmox.numbers import Whole
 from pve_steward.proxmox.reader import Json, Reader
 
 
 class _Voter(Struct):
     name: str
-    quorum_votes: int = 1
+    quorum_votes: Whole = 1
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pve_steward.cluster.inventory import Inventory, Storage
 from pve_steward.cluster.units import DAY
 from pve_steward.cluster.view import SURVEY_SECONDS, Cluster
 from pve_steward.errors import StewardError, invalid, some
+from pve_steward.proxmox.numbers import Amount, Timestamp
 
 T = TypeVar("T")
 
@@ -26,9 +27,9 @@ class Growth(NamedTuple):
 
 
 class _Sample(Struct, gc=False):
-    time: float
-    used: float | None = None
-    total: float | None = None
+    time: Timestamp
+    used: Amount | None = None
+    total: Amount | None = None
 
 
 def storages_holding(inventory: Inventory, content: str | None, name: str | None, node: str | None) -> list[Storage]:

@@ -10,11 +10,12 @@ from pve_steward.cluster.nodes import NetworkInterface
 from pve_steward.cluster.placement import Bridges
 from pve_steward.cluster.view import Cluster
 from pve_steward.errors import StewardError, not_found, shorten, some
+from pve_steward.proxmox.numbers import Whole
 
 
 class _Volume(Struct):
     volid: str
-    size: int = 0
+    size: Whole = 0
 
 
 @dataclass

@@ -15,6 +15,7 @@ from pve_steward.cluster.storage import storages_holding, through_any_node
 from pve_steward.cluster.view import SURVEY_SECONDS, Cluster
 from pve_steward.errors import some
 from pve_steward.proxmox.failures import grant_lines
+from pve_steward.proxmox.numbers import Whole
 from pve_steward.proxmox.properties import storage_of
 from pve_steward.proxmox.reader import Json, recover_utf8
 
@@ -96,8 +97,8 @@ class Uses:
 class _Row(Struct, gc=False):
     volid: str
     content: str = ""
-    size: int | None = None
-    vmid: int | None = None
+    size: Whole | None = None
+    vmid: Whole | None = None
 
 
 def place_of(volid: str, node: str) -> Place:

@@ -78,6 +78,8 @@ def _unwrap_json(value: Any, opening: str) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(opening) and not IPV6_ADDRESS.match(value):
         try:
             return msgspec.json.decode(value)
-        except (msgspec.DecodeError, RecursionError):
+        except RecursionError:
+            raise StewardError("too_large", "JSON in a string nests too deeply.", "Flatten it.") from None
+        except msgspec.DecodeError:
             raise ValueError(f"'{shorten(value, 80)}' starts like JSON but is not valid JSON.") from None
     return value

@@ -62,9 +62,8 @@ class Reader:
     async def rows(
         self, path: str, row: type[T], params: Mapping[str, Any] | None = None, *, timeout: float | None = None
     ) -> list[T]:
-        """A list. Some endpoints answer null for an empty one."""
-        shape = list[row] | None  # type: ignore[valid-type]
-        return (await self.envelope(path, shape, params, timeout=timeout)).data or []
+        """A list. Null is not an empty one: it would pass for "there are none"."""
+        return await self.get(path, list[row], params, timeout=timeout)  # type: ignore[valid-type]
 
     async def probe_agent(self, guest_path: str, command: str = "ping") -> Any:
         """`ping` and `fsfreeze-status` are the two POSTs that change nothing."""

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from pve_steward.errors import StewardError, shorten
 from pve_steward.proxmox.failures import ProxmoxError, from_text
+from pve_steward.proxmox.numbers import Timestamp
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.reader import Reader, recover_utf8
 
@@ -50,8 +51,8 @@ class Task(Struct):
     id: str | None = None
     user: str = ""
     tokenid: str | None = None
-    starttime: int = 0
-    endtime: int | None = None
+    starttime: Timestamp = 0
+    endtime: Timestamp | None = None
     status: str | None = None
 
     @property

@@ -97,13 +97,16 @@ async def get_guest(
         protected=scoped.protects(found),
     )
     names: list[Section] = list(dict.fromkeys(include or ["config"]))
-    if found.node in scoped.whole.down_nodes:
-        names, status = [name for name in names if name in ("ha", "backups", "tasks")], None
-    else:
-        status = asyncio.ensure_future(read_status(cluster.api, found))
-    reads = (cluster.attempt(f"the {name}", SECTIONS[name](cluster, found), found.label) for name in names)
-    details = replace(details, **dict(zip(names, await asyncio.gather(*reads), strict=True)))
-    return _with_status(details, await status) if status else details
+    is_down = found.node in scoped.whole.down_nodes
+    names = [name for name in names if not is_down or name in ("ha", "backups", "tasks")]
+
+    async def section(name: Section) -> Any:
+        return await cluster.attempt(f"the {name}", SECTIONS[name](cluster, found), found.label)
+
+    live = asyncio.sleep(0) if is_down else read_status(cluster.api, found)
+    status, *sections = await asyncio.gather(live, *map(section, names))
+    details = replace(details, **dict(zip(names, sections, strict=True)))
+    return _with_status(details, status) if status else details
 
 
 def _with_status(details: GuestDetails, status: GuestStatus) -> GuestDetails:

@@ -16,6 +16,7 @@ from pve_steward.cluster.inventory import Guest, Inventory, Node, Storage
 from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.cluster.storage import Growth
 from pve_steward.cluster.volumes import Volume
+from pve_steward.proxmox.numbers import Amount, Timestamp, Whole
 from pve_steward.proxmox.reader import Json
 from pve_steward.proxmox.tasks import Task
 
@@ -58,8 +59,8 @@ class ZfsPool(Struct):
 class ThinPool(Struct):
     lv: str
     vg: str = ""
-    metadata_size: float | None = None
-    metadata_used: float | None = None
+    metadata_size: Amount | None = None
+    metadata_used: Amount | None = None
 
 
 class StorageState(Struct):
@@ -70,17 +71,17 @@ class StorageDefinition(Struct, rename="kebab"):
     storage: str
     type: str = ""
     prune_backups: str | None = None
-    maxfiles: int = 0
+    maxfiles: Whole = 0
 
 
 class Replication(Struct):
-    guest: int
+    guest: Whole
     target: str = ""
     disable: bool = False
-    fail_count: int = 0
+    fail_count: Whole = 0
     error: str | None = None
-    next_sync: int = 0
-    pid: int | None = None
+    next_sync: Timestamp = 0
+    pid: Whole | None = None
 
 
 class Setting(Struct):
@@ -94,13 +95,13 @@ class Setting(Struct):
 
 class Token(Struct):
     tokenid: str
-    expire: int = 0
+    expire: Timestamp = 0
 
 
 class User(Struct):
     userid: str
     enable: bool = True
-    expire: int = 0
+    expire: Timestamp = 0
     groups: str | list[str] | None = None
     tokens: list[Token] | None = None
 

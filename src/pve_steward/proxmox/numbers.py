@@ -1,0 +1,13 @@
+"""Numbers in Proxmox's answers. One outside its bounds, NaN and infinity included, makes the answer `bad_answer`."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+LARGEST = 2**63 - 1
+END_OF_9999 = 253_402_300_799
+
+Amount = Annotated[float, Meta(ge=-1e20, le=1e20)]
+"""A sample. It can dip below zero, as a rate does when its counter starts again."""
+Whole = Annotated[int, Meta(ge=0, le=LARGEST)]
+Timestamp = Annotated[int, Meta(ge=0, le=END_OF_9999)]
