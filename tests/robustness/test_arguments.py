@@ -94,7 +94,8 @@ def wrong_writes(rig, tool, arguments, writes):
         for violation in [] if is_refused_option else violations(9, write.method, write.path, write.params):
             yield f"{tool}: {violation.partition('=')[0]}"
         texts = [f"/{PLANTED}" in write.path, any(PLANTED in name for name in write.params)]
-        texts += [f",{PLANTED}=" in str(value) for name, value in write.params.items() if PROPERTY_KEY.fullmatch(name)]
+        lines = [str(value) for name, value in write.params.items() if PROPERTY_KEY.fullmatch(name)]
+        texts += [re.search(f"[,\n]{PLANTED}=", line) for line in lines]
         if any(texts) and not is_raw:
             yield f"{tool}: text became syntax in {write.method} {write.path}"
         touched = re.search(r"/(?:qemu|lxc)/([0-9]+)", write.path)

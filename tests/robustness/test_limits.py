@@ -60,5 +60,24 @@ async def test_on_the_command_line(steward, https, sim, params):  # noqa: F811
 )
 async def test_in_a_script(assistant, sim, building, call):
     error = await assistant.error("run_script", code=f"{building}\nawait {call}")
-    assert "too_large" in error["message"] or error["code"] == "too_large", error
+    assert "too_large" in error["message"] or "script_limit" in error["message"], error
+    assert not sim.requests
+
+
+async def test_a_query_too_long_for_a_url_is_refused(assistant, sim):
+    error = await assistant.error("read_api", path="/cluster/nextid", params={"vmid": "1" * 70_000})
+    assert error["code"] == "too_large"
+    assert "/cluster/nextid" not in [request.path for request in sim.requests]
+
+
+async def test_a_selector_takes_any_number_of_ids_but_not_of_globs(assistant):
+    assert (await assistant.call("list_guests", guests=["100", "w*b"] * 5000))["total"] == 1
+    globs = [f"web{number}*" for number in range(201)]
+    assert (await assistant.error("list_guests", guests=globs))["code"] == "too_large"
+
+
+@pytest.mark.parametrize("value", ["float('nan')", "float('inf')", "{'size': float('nan')}"])
+async def test_a_number_that_json_would_turn_into_null_deletes_nothing(assistant, sim, value):
+    error = await assistant.error("run_script", code=f"await configure_guest('102', options={{'scsi0': {value}}})")
+    assert "finite" in error["message"]
     assert not sim.requests

@@ -10,6 +10,9 @@ from pve_steward.errors import StewardError, invalid, not_found, shorten
 Test = Callable[[Guest], bool | None]
 """None where it cannot be told: the guest has no name yet, or the token cannot see the pool."""
 
+MAX_PATTERNS = 200
+"""Each is tried on each guest, whereas IDs and names are looked up."""
+EXPLAINED_MISSES = 3
 FORMS = "Use an ID, a name, a name glob, a range such as 100-110, tag:x, pool:x or node:x; a leading - excludes."
 
 
@@ -42,7 +45,7 @@ def select(inventory: Inventory, selectors: Sequence[str], *, former_ids: bool =
     selector = Selector(selectors, inventory.pools)
     if selector.terms and all(term.startswith("-") for term in selector.terms):
         raise invalid("The selector only excludes, so it selects nothing.", 'Add "*" to start from all guests.')
-    for term in selector.terms:
+    for term in dict.fromkeys(selector.terms):
         try:
             if not (former_ids and _is_id(term.removeprefix("-"))):
                 _check_exists(term, inventory)
@@ -75,7 +78,11 @@ def _is_id(term: str) -> bool:
 def _any_of(terms: list[str], pools: Sequence[str]) -> Test:
     ids = {int(term) for term in terms if _is_id(term)}
     names = {term for term in terms if _is_name(term)}
-    tests = [_test(term, pools) for term in terms if not _is_id(term) and term not in names]
+    patterns = dict.fromkeys(term for term in terms if not _is_id(term) and term not in names)
+    if len(patterns) > MAX_PATTERNS:
+        message = f"A selector takes at most {MAX_PATTERNS} globs, ranges, tags, pools and nodes."
+        raise StewardError("too_large", message, "Use wider ones, or IDs and names, which have no such limit.")
+    tests = [_test(term, pools) for term in patterns]
 
     def test(guest: Guest) -> bool | None:
         if guest.vmid in ids or (names and guest.name and guest.name.lower() in names):
@@ -117,6 +124,9 @@ def _check_exists(signed: str, inventory: Inventory) -> None:
     if _is_id(term) and int(term) not in inventory.by_id:
         raise not_found("guest with the ID", term, [], "list_guests shows those that this token and scope may see.")
     if _is_name(term):
+        # Searching for near names takes a pass over all guests, and another cluster may have thousands of these.
+        if term not in inventory.by_name and len(inventory.missing_terms or ()) >= EXPLAINED_MISSES:
+            raise not_found("guest", term, [], "list_guests shows those that this token and scope may see.")
         inventory.guest(term)
     elif prefix == "node":
         inventory.node(value)

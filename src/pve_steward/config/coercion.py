@@ -1,5 +1,6 @@
 """Turns what a person or a model typed into a declared type: it forgives types, never names."""
 
+import math
 import re
 from functools import cache
 from typing import Any, TypeVar
@@ -21,6 +22,8 @@ def coerce(value: Any, declared: type[T], code: str, next: str) -> T:
         return msgspec.convert(_fit(value, _type_info(described), ""), declared, strict=False)
     except (ValueError, msgspec.ValidationError) as error:
         raise StewardError(code, str(error).replace("`$.", "`"), next) from None
+    except RecursionError:
+        raise StewardError("too_large", "JSON in a string nests too deeply.", "Flatten it.") from None
 
 
 @cache
@@ -29,7 +32,13 @@ def _type_info(declared: type) -> inspect.Type:
 
 
 def _fit(value: Any, declared: inspect.Type, where: str) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        # JSON would turn it into null, which can mean "delete".
+        raise ValueError(f"`{where}` must be a finite number.")
     match declared:
+        case inspect.AnyType() if isinstance(value, dict | list):
+            for item in value.values() if isinstance(value, dict) else value:
+                _fit(item, declared, where)
         case inspect.Metadata():
             return _fit(value, declared.type, where)
         case inspect.UnionType():
@@ -78,8 +87,6 @@ def _unwrap_json(value: Any, opening: str) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(opening) and not IPV6_ADDRESS.match(value):
         try:
             return msgspec.json.decode(value)
-        except RecursionError:
-            raise StewardError("too_large", "JSON in a string nests too deeply.", "Flatten it.") from None
         except msgspec.DecodeError:
             raise ValueError(f"'{shorten(value, 80)}' starts like JSON but is not valid JSON.") from None
     return value

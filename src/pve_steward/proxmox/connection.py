@@ -24,6 +24,7 @@ Params = Mapping[str, Any]
 API = "/api2/json"
 REQUESTS_PER_NODE = 8
 REQUESTS_PER_CLUSTER = 48
+MAX_LOCATION = 32_768
 CONNECT_SECONDS = 4
 TICKET_RENEWAL_SECONDS = 3600  # A ticket lasts two hours.
 IDLE_SECONDS = 4  # Proxmox drops a connection after five.
@@ -161,6 +162,8 @@ class Connection:
         if in_body:
             headers["Content-Type"] = "application/x-www-form-urlencoded"
         location = prefix + escape(path) + (f"?{form}" if form and not in_body else "")
+        if len(location) > MAX_LOCATION:
+            raise ProxmoxError("too_large", f"A path and its query take at most {MAX_LOCATION} bytes.", "Shorten them.")
         errors = []
         first = self.target.url.index(self._address)
         addresses = self.target.url[first:] + self.target.url[:first]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from pve_steward.errors import invalid, shorten
+from pve_steward.proxmox.paths import FORBIDDEN
 
 BARE = ""
 """The key under which the one value without a name is kept."""
@@ -38,6 +39,8 @@ def print_properties(properties: Mapping[str, object]) -> str:
         text = str(int(value) if isinstance(value, bool) else value)
         if not text or "," in text or "=" in (key or text) or "," in key:
             raise invalid(f"'{shorten(text)}' cannot be the value of {key or 'this option'}.", "Leave out , and =.")
+        if FORBIDDEN.search(key + text):
+            raise invalid(f"{shorten(text)!r} holds a control character.", "Give it on one line.")
         parts.append(f"{key}={text}" if key else text)
     return ",".join(parts)
 
