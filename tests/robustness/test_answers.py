@@ -14,6 +14,7 @@ from tests.robustness.rig import EFFORT, SEED, Rig
 from tests.robustness.typical import CALLS
 
 CASES_FOR_EACH_ENDPOINT = 2
+STOPPED_CONTAINER = ("/nodes/*/lxc/*/interfaces", "null")  # A sound answer.
 LACKING = "(lacking)"
 ABSURD_NUMBERS = [-1, 10**30, 2**62, -(2**62), 1e308, "NaN", "inf", "1e999"]
 NUMBERS = [*ABSURD_NUMBERS, 0, 1e-320, LACKING, None]
@@ -131,6 +132,8 @@ def test_a_malformed_answer_is_never_a_crash_a_false_all_clear_or_a_deletion(too
     for endpoint, bodies in sound.answers.items():
         print("endpoint", endpoint)
         for what, is_unreadable, spoil in spoilers(random, bodies):
+            if (endpoint, what) == STOPPED_CONTAINER:
+                continue
             spoilt = rig.call(tool, arguments, endpoint, spoil)
             wrong = [] if spoilt.faults else misjudgements(sound, spoilt, is_unreadable, tool == "read_api")
             kind = what[0] if isinstance(what, tuple) else "null" if what == "null" else ""

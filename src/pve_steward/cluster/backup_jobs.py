@@ -13,7 +13,7 @@ from pve_steward.cluster.inventory import Guest, Inventory, Node, split_list
 from pve_steward.cluster.units import DAY
 from pve_steward.cluster.view import Cluster
 from pve_steward.errors import shorten
-from pve_steward.proxmox.numbers import Timestamp, Whole
+from pve_steward.proxmox.numbers import Timestamp, Whole, wholes
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.reader import Reader
 from pve_steward.proxmox.secrets import redact_text
@@ -42,11 +42,11 @@ class BackupJob(Struct, rename="kebab", dict=True):
 
     @cached_property
     def listed(self) -> set[int]:
-        return {int(word) for word in split_list(self.vmid) if word.isdecimal()}
+        return set(wholes(split_list(self.vmid)))
 
     @cached_property
     def excluded(self) -> set[int]:
-        return {int(word) for word in split_list(self.exclude) if word.isdecimal()}
+        return set(wholes(split_list(self.exclude)))
 
     def selects(self, guest: Guest, inventory: Inventory) -> bool | None:
         """None where its pool is hidden from the token."""

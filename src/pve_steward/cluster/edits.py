@@ -10,6 +10,7 @@ from pve_steward.cluster.guests import Disk, disks_of
 from pve_steward.cluster.inventory import split_list
 from pve_steward.cluster.units import size_text, typed_size
 from pve_steward.errors import StewardError, invalid, shorten, some
+from pve_steward.proxmox.numbers import whole
 from pve_steward.proxmox.options import is_property_string, merge_option, parse_option
 from pve_steward.proxmox.properties import BARE, UNITS, parse_properties
 from pve_steward.proxmox.reader import Json
@@ -147,8 +148,8 @@ class Edit:
         changes = self.changes
         if masked := [key for key, value in self._values.items() if holds_mask(value)]:
             raise invalid(f"{some(masked)} holds a masked secret.", "Give the real value, or leave it out.")
-        balloon = str(self.result.get("balloon", ""))
-        if "memory" in changes and balloon.isdecimal() and int(balloon) * MIB > memory_of(self.result):
+        balloon = whole(self.result.get("balloon"))
+        if "memory" in changes and balloon and balloon * MIB > memory_of(self.result):
             raise invalid(f"Its balloon minimum, {balloon} MiB, is above that memory.", "Lower options.balloon too.")
 
     def _is_already(self, key: str, value: Any) -> bool:
@@ -189,7 +190,7 @@ def public_keys(typed: str) -> str:
 def memory_of(config: Json) -> int:
     properties = parse_properties(config.get("memory", 512))
     mib = properties.get(BARE) or properties.get("current", "")
-    if not mib.isdecimal():
+    if whole(mib) is None:
         raise invalid(f"memory '{shorten(mib, 40)}' is not a number of MiB.", "Use the `memory` argument.")
     return int(mib) * MIB
 

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from pve_steward.cluster.inventory import Guest
+from pve_steward.proxmox.failures import not_proxmox
 from pve_steward.proxmox.numbers import Amount, Timestamp, Whole
 from pve_steward.proxmox.properties import DISK_KEY, MAC, NIC_KEY, parse_properties, parse_size, storage_of, volume_of
 from pve_steward.proxmox.reader import Json, Reader
@@ -116,7 +117,17 @@ async def read_status(api: Reader, guest: Guest) -> GuestStatus:
 
 async def read_config(api: Reader, guest: Guest, *, current: bool = False) -> Json:
     """Unless `current`, pending values show as if applied, which is what a further edit must start from."""
-    return await api.get(guest.path("config"), Json, {"current": 1} if current else None)
+    path = guest.path("config")
+    return checked_config(await api.get(path, Json, {"current": 1} if current else None), path)
+
+
+def checked_config(config: Any, path: str) -> Json:
+    """Every config has a digest. Something else, taken for one, would show a guest without disks, locks or protection."""
+    if not isinstance(config, dict) or not isinstance(config.get("digest"), str):
+        raise not_proxmox(f"{path} is not a guest's config")
+    if odd := [key for key, value in config.items() if not isinstance(value, str) and DISK_KEY.fullmatch(key)]:
+        raise not_proxmox(f"{path}: {odd[0]} is not text")
+    return config
 
 
 async def read_replications(api: Reader) -> list[Replication]:

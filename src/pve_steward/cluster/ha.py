@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from pve_steward.cluster.inventory import split_list
 from pve_steward.errors import StewardError
+from pve_steward.proxmox.numbers import whole, wholes
 from pve_steward.proxmox.reader import Reader
 
 
@@ -70,8 +71,7 @@ async def read_version(api: Reader) -> str:
 
 
 def major_of(version: str) -> int:
-    head = version.partition(".")[0]
-    return int(head) if head.isdecimal() else 0
+    return whole(version.partition(".")[0]) or 0
 
 
 async def read_ha_status(api: Reader) -> list[HaStatus]:
@@ -115,9 +115,9 @@ async def read_ha_rules(api: Reader, version: str | None = None) -> list[HaRule]
 
 def _ids(sids: object) -> list[int]:
     numbers = (sid.rpartition(":")[2] for sid in split_list(sids))
-    return sorted(int(number) for number in numbers if number.isdecimal())
+    return sorted(wholes(numbers))
 
 
 def _priorities(nodes: str) -> dict[str, int]:
     pairs = (entry.partition(":") for entry in split_list(nodes))
-    return {node: int(priority) if priority.isdecimal() else 0 for node, _, priority in pairs}
+    return {node: whole(priority) or 0 for node, _, priority in pairs}

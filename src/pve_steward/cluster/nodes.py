@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from pve_steward.cluster.inventory import Node
-from pve_steward.proxmox.numbers import Amount, Timestamp, Whole
+from pve_steward.proxmox.numbers import Amount, Timestamp, Whole, whole
 from pve_steward.proxmox.reader import Reader
 
 
@@ -77,7 +77,7 @@ class PhysicalDisk(Struct):
     @property
     def life_left_pct(self) -> float | None:
         """Proxmox's `wearout` counts down from 100, and is `N/A` for a spinning disk."""
-        return float(self.wearout) if str(self.wearout).replace(".", "", 1).isdecimal() else None
+        return float(self.wearout) if whole(str(self.wearout).replace(".", "", 1)) is not None else None
 
 
 class Service(Struct, rename="kebab"):

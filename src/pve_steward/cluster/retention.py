@@ -14,6 +14,8 @@ from pve_steward.cluster.inventory import Guest, Storage
 from pve_steward.cluster.units import DAY, count
 from pve_steward.config.settings import Retention
 from pve_steward.errors import StewardError
+from pve_steward.proxmox.failures import not_proxmox
+from pve_steward.proxmox.numbers import whole
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.properties import is_on, parse_properties
 from pve_steward.proxmox.reader import Json, Reader
@@ -48,7 +50,10 @@ def from_proxmox(option: Mapping[str, Any] | str | None) -> Retention:
     given = parse_properties(option) if isinstance(option, str) else option or {}
     if is_on(given.get("keep-all")):
         return Retention()
-    return Retention(**{rule: int(given.get(rule.replace("_", "-"), 0)) for rule in PERIODS})
+    counts = {rule: whole(given.get(rule.replace("_", "-"), 0)) for rule in PERIODS}
+    if None in counts.values():
+        raise not_proxmox(f"the retention {given}")
+    return Retention(**counts)
 
 
 def to_proxmox(policy: Retention) -> dict[str, int]:
@@ -123,7 +128,7 @@ async def read_zone(api: Reader, node: str, policy: Retention) -> tzinfo:
     name = str((await api.get(api_path("nodes", node, "time"), Json)).get("timezone"))
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError):
+    except (ZoneInfoNotFoundError, ValueError, OSError):
         message = f"The time zone of {node}, {name[:60]}, is unknown here, so days and weeks cannot be counted."
         raise StewardError("unsupported", message, "Use max_age_days or keep_last, or update tzdata.") from None
 

@@ -14,7 +14,7 @@ UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\
 def tidy(number: float, digits: int = 1) -> float:
     """Rounded, and without `.0`, which costs two tokens."""
     rounded = round(number, digits)
-    return int(rounded) if rounded == int(rounded) else rounded
+    return int(rounded) if float(rounded).is_integer() else rounded
 
 
 def gib(size: float | None) -> float | None:

@@ -49,7 +49,7 @@ async def read_zone(cluster: Cluster, node: Node) -> tzinfo:
     clocks = await cluster.survey(what, [node], lambda each: read_clock(cluster.api, each), ZONE_SECONDS)
     try:
         return ZoneInfo(clocks[0][1].timezone) if clocks else UTC
-    except (ZoneInfoNotFoundError, ValueError):
+    except (ZoneInfoNotFoundError, ValueError, OSError):
         cluster.warn(f"The time zone of {node.node} is unknown here, so UTC is assumed.")
         return UTC
 

@@ -1,5 +1,6 @@
 """Numbers in Proxmox's answers. One outside its bounds, NaN and infinity included, makes the answer `bad_answer`."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from msgspec import Meta
@@ -11,3 +12,13 @@ Amount = Annotated[float, Meta(ge=-1e20, le=1e20)]
 """A sample. It can dip below zero, as a rate does when its counter starts again."""
 Whole = Annotated[int, Meta(ge=0, le=LARGEST)]
 Timestamp = Annotated[int, Meta(ge=0, le=END_OF_9999)]
+
+
+def whole(value: object) -> int | None:
+    """A number inside text or a config. None unless it is plain digits, and few enough to be a real one."""
+    text = str(value)
+    return int(text) if len(text) < 19 and text.isascii() and text.isdecimal() else None
+
+
+def wholes(words: Iterable[str]) -> list[int]:
+    return [number for word in words if (number := whole(word)) is not None]

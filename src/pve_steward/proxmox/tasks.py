@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from pve_steward.errors import StewardError, shorten
 from pve_steward.proxmox.failures import ProxmoxError, from_text
-from pve_steward.proxmox.numbers import Timestamp
+from pve_steward.proxmox.numbers import Timestamp, whole
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.reader import Reader, recover_utf8
 
@@ -70,8 +70,7 @@ class Task(Struct):
 
     @property
     def vmid(self) -> int | None:
-        number = (self.id or "").partition("@")[0]
-        return int(number) if number.isdecimal() else None
+        return whole((self.id or "").partition("@")[0])
 
 
 class _Status(Struct):

@@ -68,7 +68,7 @@ async def applied_or_pending(finished: Finished) -> Report:
     guest_path = step.path.removesuffix("/config")
     keys = [key for key in step.params if key not in ("digest", "delete")] + split_list(step.params.get("delete"))
     rows = await api.rows(f"{guest_path}/pending", Json)
-    waiting = {row.get("key") for row in rows if "pending" in row or row.get("delete")}
+    waiting = {str(row.get("key")) for row in rows if "pending" in row or row.get("delete")}
     at_boot = set(filter(CLOUD_INIT_KEY.fullmatch, keys)) if "/qemu/" in guest_path else set()
     if at_boot and (await api.get(f"{guest_path}/status/current", Json)).get("status") == "running":
         waiting |= at_boot

@@ -12,6 +12,7 @@ from pve_steward.cluster.storage import storages_holding, unreadable
 from pve_steward.cluster.view import Cluster, node_offline
 from pve_steward.cluster.volumes import read_volumes
 from pve_steward.errors import StewardError, invalid, not_found, shorten, some
+from pve_steward.proxmox.numbers import wholes
 from pve_steward.proxmox.paths import api_path
 from pve_steward.tools.arguments import about
 from pve_steward.tools.pruning import LocalNode, listed_fact
@@ -132,4 +133,4 @@ def _appliance(typed: str, index: list[_Appliance]) -> str:
     if len(builds) > 1:
         choices = some(sorted(each.template for each in found), 12)
         raise StewardError("ambiguous", f"Several appliances match: {choices}.", "Give one of these names.")
-    return max((each.template for each in found), key=lambda name: [int(part) for part in re.findall(r"\d+", name)])
+    return max((each.template for each in found), key=lambda name: wholes(re.findall(r"\d+", name)))

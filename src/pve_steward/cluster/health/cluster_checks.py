@@ -8,6 +8,7 @@ from pve_steward.cluster.health.snapshot import Snapshot
 from pve_steward.cluster.inventory import Guest
 from pve_steward.cluster.units import count, size_text
 from pve_steward.errors import shorten
+from pve_steward.proxmox.numbers import wholes
 from pve_steward.proxmox.tasks import Task
 
 START_TASKS = ("qmstart", "vzstart", "hastart")
@@ -48,7 +49,7 @@ def version_drift(snapshot: Snapshot) -> Findings:
 
 
 def _numbers(version: str) -> list[int]:
-    return [int(part) for part in version.replace("-", ".").split(".") if part.isdecimal()]
+    return wholes(version.replace("-", ".").split("."))
 
 
 def ha_guests(snapshot: Snapshot) -> Findings:

@@ -13,6 +13,7 @@ from pve_steward.cluster.ids import is_image
 from pve_steward.cluster.inventory import Guest
 from pve_steward.cluster.units import size_text, utc
 from pve_steward.errors import StewardError, shorten, some
+from pve_steward.proxmox.numbers import whole
 from pve_steward.proxmox.properties import parse_properties
 from pve_steward.proxmox.reader import Json
 from pve_steward.proxmox.tasks import Task
@@ -136,7 +137,7 @@ def _size(case: Case) -> Findings:
     if guest.kind != "qemu" or not case.is_off or not case.status or case.status.is_template:
         return
     for node, status in case.snapshot.statuses:
-        cores = int(case.config.get("cores", 1)) * int(case.config.get("sockets", 1))
+        cores = (whole(case.config.get("cores")) or 1) * (whole(case.config.get("sockets")) or 1)
         if status.cpuinfo.cpus and cores > status.cpuinfo.cpus:
             yield Finding("critical", "too_many_cpus", guest, f"{cores} cores; {node.node} has {status.cpuinfo.cpus}")
         free = status.memory.total - (status.memory.used or 0) if status.memory.total else None
