@@ -1,4 +1,4 @@
-"""Arguments from every tool's schema and beyond it. FUZZ_EFFORT=30 runs thirty times as many; FUZZ_SEED picks others."""
+"""Arguments from every tool's schema and beyond it. FUZZ_EFFORT=10 runs ten times as many; FUZZ_SEED picks others."""
 
 import json
 import math

@@ -122,7 +122,7 @@ async def read_config(api: Reader, guest: Guest, *, current: bool = False) -> Js
 
 
 def checked_config(config: Any, path: str) -> Json:
-    """Every config has a digest. Something else, taken for one, would show a guest without disks, locks or protection."""
+    """Every config has a digest. Anything else would pass for a guest without disks, locks or protection."""
     if not isinstance(config, dict) or not isinstance(config.get("digest"), str):
         raise not_proxmox(f"{path} is not a guest's config")
     if odd := [key for key, value in config.items() if not isinstance(value, str) and DISK_KEY.fullmatch(key)]:

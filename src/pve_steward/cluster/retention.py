@@ -15,7 +15,7 @@ from pve_steward.cluster.units import DAY, count
 from pve_steward.config.settings import Retention
 from pve_steward.errors import StewardError
 from pve_steward.proxmox.failures import not_proxmox
-from pve_steward.proxmox.numbers import whole
+from pve_steward.proxmox.numbers import wholes
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.properties import is_on, parse_properties
 from pve_steward.proxmox.reader import Json, Reader
@@ -50,10 +50,10 @@ def from_proxmox(option: Mapping[str, Any] | str | None) -> Retention:
     given = parse_properties(option) if isinstance(option, str) else option or {}
     if is_on(given.get("keep-all")):
         return Retention()
-    counts = {rule: whole(given.get(rule.replace("_", "-"), 0)) for rule in PERIODS}
-    if None in counts.values():
+    counts = wholes(given.get(rule.replace("_", "-"), 0) for rule in PERIODS)
+    if len(counts) < len(PERIODS):
         raise not_proxmox(f"the retention {given}")
-    return Retention(**counts)
+    return Retention(**dict(zip(PERIODS, counts, strict=True)))
 
 
 def to_proxmox(policy: Retention) -> dict[str, int]:

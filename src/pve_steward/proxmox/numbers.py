@@ -20,5 +20,5 @@ def whole(value: object) -> int | None:
     return int(text) if len(text) < 19 and text.isascii() and text.isdecimal() else None
 
 
-def wholes(words: Iterable[str]) -> list[int]:
+def wholes(words: Iterable[object]) -> list[int]:
     return [number for word in words if (number := whole(word)) is not None]
