@@ -128,8 +128,8 @@ class Outcome:
 class Rig:
     """Each call meets the demo cluster as it was built, at the same moment."""
 
-    def __init__(self, folder):
-        self._settings = settings_for(folder, {"lab": {"commands": COMMANDS}})
+    def __init__(self, folder, **target):
+        self._settings = settings_for(folder, {"lab": {"commands": COMMANDS, **target}})
         self._sim = None
         self.cases = Counter()
         self.found = {}

@@ -112,7 +112,7 @@ def sent(outcome):
 
 def misjudgements(sound, spoilt, is_unreadable, is_raw):
     """`is_raw`: the tool shows Proxmox's answer as it came, whatever its shape."""
-    if deletions(spoilt) - deletions(sound) and (is_unreadable or not doubts(spoilt.result)[0]):
+    if deletions(spoilt) - deletions(sound):
         yield "deleted what a sound answer would have kept"
     if is_unreadable and doubts(spoilt.result) == doubts(sound.result):
         if sent(spoilt) - sent(sound):
@@ -138,4 +138,33 @@ def test_a_malformed_answer_is_never_a_crash_a_false_all_clear_or_a_deletion(too
             wrong = [] if spoilt.faults else misjudgements(sound, spoilt, is_unreadable, tool == "read_api")
             kind = what[0] if isinstance(what, tuple) else "null" if what == "null" else ""
             rig.note([*spoilt.faults, *(f"{tool} {each}: {endpoint} {kind}" for each in wrong)], (endpoint, what))
+    rig.verdict()
+
+
+PROTECTED = {"protect": {"guests": ["tag:prod"]}}
+REFUSALS = [
+    ("delete_volumes", {"volumes": ["local-lvm:vm-102-disk-0"], "node": "pve1"}, {}),
+    ("delete_guests", {"guests": ["103"]}, {}),
+    ("delete_guests", {"guests": ["104"], "stop": True}, {}),
+    ("delete_guests", {"guests": ["100"], "stop": True}, PROTECTED),
+    ("power_node", {"node": "pve1", "action": "reboot"}, PROTECTED),
+    ("prune_backups", {"storage": "TrueNas_NVMe", "guests": ["100"], "max_age_days": 90}, PROTECTED),
+    ("restore_backup", {"guest": "100", "overwrite": True}, PROTECTED),
+    ("schedule_backup", {"job": "nightly", "keep_last": 1}, PROTECTED),
+    ("write_api", {"method": "POST", "path": "/nodes/pve1/stopall"}, PROTECTED),
+    ("write_api", {"method": "POST", "path": "/nodes/pve1/status", "params": {"command": "reboot"}}, PROTECTED),
+    ("write_api", {"method": "DELETE", "path": "/cluster/backup/nightly"}, PROTECTED),
+]
+
+
+@pytest.mark.parametrize(("tool", "arguments", "target"), REFUSALS, ids=[each[0] for each in REFUSALS])
+def test_a_malformed_answer_lifts_no_refusal(tool, arguments, target, tmp_path):
+    rig, random = Rig(tmp_path, **target), Random(f"{SEED} {tool} {arguments}")
+    sound = rig.call(tool, arguments)
+    assert not sound.writes
+    malformed = [pair for pair in (UNREADABLE | ODD).items() if pair[0] != "none"]
+    for endpoint in sound.answers:
+        for what, spoil in random.sample(malformed, min(len(malformed), math.ceil(4 * EFFORT))):
+            spoilt = rig.call(tool, arguments, endpoint, spoil)
+            rig.note([*spoilt.faults, *(f"{endpoint} as {what}: wrote" for _ in spoilt.writes[:1])], spoilt.result)
     rig.verdict()

@@ -54,7 +54,7 @@ class Backup(Struct, gc=False):
     @property
     def is_dated(self) -> bool:
         """Its time can be believed."""
-        return self.ctime <= time.time() + CLOCK_SKEW_SECONDS and not self.renamed
+        return 0 < self.ctime <= time.time() + CLOCK_SKEW_SECONDS and not self.renamed
 
 
 @dataclass

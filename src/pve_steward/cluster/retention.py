@@ -7,6 +7,7 @@ from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from pve_steward.cluster.backups import Backup
@@ -133,7 +134,11 @@ async def read_zone(api: Reader, node: str, policy: Retention) -> tzinfo:
         raise StewardError("unsupported", message, "Use max_age_days or keep_last, or update tzdata.") from None
 
 
+class _Defaults(Struct, rename="kebab"):
+    prune_backups: Json | str | None = None
+
+
 async def read_native_retention(api: Reader, storage: Storage) -> Retention:
     """What Proxmox applies after a backup that names no retention: the storage's, or that of the node's vzdump.conf."""
-    defaults = await api.get(api_path("nodes", storage.node, "vzdump", "defaults"), Json, {"storage": storage.storage})
-    return from_proxmox(defaults.get("prune-backups"))
+    path = api_path("nodes", storage.node, "vzdump", "defaults")
+    return from_proxmox((await api.get(path, _Defaults, {"storage": storage.storage})).prune_backups)
