@@ -168,3 +168,18 @@ def test_a_malformed_answer_lifts_no_refusal(tool, arguments, target, tmp_path):
             spoilt = rig.call(tool, arguments, endpoint, spoil)
             rig.note([*spoilt.faults, *(f"{endpoint} as {what}: wrote" for _ in spoilt.writes[:1])], spoilt.result)
     rig.verdict()
+
+
+@pytest.mark.parametrize("value", [LACKING, 0, None, -1, "NaN"])
+@pytest.mark.parametrize(
+    ("tool", "arguments", "endpoint", "field"),
+    [
+        ("prune_backups", {"storage": "TrueNas_NVMe", "include_last": True}, "/nodes/*/storage/*/content", "ctime"),
+        ("delete_snapshots", {}, "/nodes/*/qemu/*/snapshot", "snaptime"),
+    ],
+)
+def test_what_has_no_time_is_not_taken_for_old(tool, arguments, endpoint, field, value, tmp_path):
+    rig, arguments = Rig(tmp_path), arguments | {"guests": ["107"], "max_age_days": 60}
+    assert rig.call(tool, arguments).writes
+    spoilt = rig.call(tool, arguments, endpoint, partial(with_field, (field,), value, 1))
+    assert not spoilt.faults and not spoilt.writes

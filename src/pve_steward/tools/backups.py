@@ -74,13 +74,13 @@ def _columns(inventory: Inventory) -> Columns[Backup]:
         "volume": lambda backup: backup.volid,
         "node": lambda backup: None if backup.storage.shared else backup.storage.node,
         "guest": name,
-        "age_days": lambda backup: None if backup.renamed else age_days(backup.ctime),
+        "age_days": lambda backup: None if backup.renamed else age_days(backup.ctime or None),
         "size_gib": lambda backup: gib(backup.size),
         "protected": lambda backup: backup.protected,
         "verification": lambda backup: backup.verification,
         "notes": lambda backup: "" if backup.notes == name(backup) else shorten(redact_text(backup.notes), 120),
         "id": lambda backup: backup.vmid,
-        "time": lambda backup: None if backup.renamed else utc(backup.ctime),
+        "time": lambda backup: None if backup.renamed else utc(backup.ctime or None),
     }
 
 

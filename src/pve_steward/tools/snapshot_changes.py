@@ -119,7 +119,7 @@ async def delete_snapshots(
     cutoff = None if max_age_days is None else time.time() - max_age_days * DAY
 
     def goes(snapshot: Snapshot) -> bool:
-        is_old = cutoff is None or (snapshot.snaptime is not None and snapshot.snaptime < cutoff)
+        is_old = cutoff is None or 0 < (snapshot.snaptime or 0) < cutoff
         return is_old and (not name or snapshot.name == name.strip())
 
     skipped = Skipped()

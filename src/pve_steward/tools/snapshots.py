@@ -21,8 +21,8 @@ COLUMNS: Columns[GuestSnapshot] = {
     "id": lambda row: row[0].vmid,
     "guest": lambda row: row[0].name,
     "snapshot": lambda row: row[1].name,
-    "taken": lambda row: utc(row[1].snaptime),
-    "age_days": lambda row: age_days(row[1].snaptime),
+    "taken": lambda row: utc(row[1].snaptime or None),
+    "age_days": lambda row: age_days(row[1].snaptime or None),
     "ram": lambda row: row[1].vmstate,
     "description": lambda row: shorten(redact_text(row[1].description.strip()), 120),
 }
@@ -36,7 +36,7 @@ async def find_snapshots(
     rows = [(guest, snapshot) for guest, snapshots in found for snapshot in snapshots]
     if min_age_days is not None:
         cutoff = time.time() - min_age_days * DAY
-        rows = [row for row in rows if row[1].snaptime is not None and row[1].snaptime < cutoff]
+        rows = [row for row in rows if 0 < (row[1].snaptime or 0) < cutoff]
     return sorted(rows, key=lambda row: row[1].snaptime or 0)
 
 
