@@ -110,7 +110,9 @@ async def test_a_corrupt_backup_is_passed_over(assistant, sim):
     assert "Passed over 1 newer backup" in str(answer["warnings"])
 
 
-@pytest.mark.parametrize(("guest", "vmid", "start"), [("web", 100, True), ("dns", 200, True), ("db", 101, False)])
+@pytest.mark.parametrize(
+    ("guest", "vmid", "start"), [("web", 100, True), ("dns", 200, True), ("db", 101, False), ("db", 101, True)]
+)
 async def test_an_overwrite_names_what_is_lost(assistant, sim, guest, vmid, start):
     sim.add_snapshot(vmid, "precious")
     macs = macs_of(sim.guests[vmid].config)

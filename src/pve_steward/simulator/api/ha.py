@@ -162,9 +162,3 @@ def status(call: Call) -> list[dict[str, Any]]:
         defaults = {"max_restart": 1, "max_relocate": 1} | ({"failback": 1} if sim.version >= 9 else {})
         rows.append(row | states | defaults | resource.options | {"status": f"{resource.sid} ({guest.node}, {state})"})
     return rows
-
-
-@route("GET", "/cluster/config/qdevice", "Show the state of the external vote.", READ, returns="object")
-def qdevice(call: Call) -> dict[str, Any]:
-    """The simulated cluster has none."""
-    return {}

@@ -32,6 +32,14 @@ def start_task(cluster: Cluster, guest: Guest, user: str) -> Task:
     return cluster.tasks.start(guest.node, task_type(guest, "start"), str(guest.vmid), user, work)
 
 
+def start_afterwards(cluster: Cluster, guest: Guest, user: str) -> None:
+    """For `start=1` on a restore or a rollback, which goes through HA like any other start."""
+    if resource := cluster.ha.managing(guest.sid):
+        resource.state = "started"
+    else:
+        start_task(cluster, guest, user)
+
+
 def boot(cluster: Cluster, task: Task, guest: Guest, skiplock: bool = False) -> None:
     if guest.template:
         raise ApiError(f"you can't start a {'vm' if guest.kind == 'qemu' else 'CT'} if it's a template")

@@ -81,6 +81,10 @@ def stored(call: Call, guest: Guest, key: str, value: Any) -> Any:
         return ",".join(filter(None, [card, print_properties(VM_NIC, nic)]))
     if key == "tags":
         return ";".join(sorted(set(split_list(value.lower())))) or None
+    if key in ("nameserver", "searchdomain") and guest.kind == "lxc":
+        return " ".join(split_list(value))
+    if (key, str(value)) == ("vmgenid", "1"):
+        return sim.new_uuid()
     if key == "description":
         return (value.rstrip("\n") + ("\n" if guest.kind == "lxc" else "")) if value else None
     if key == "cipassword" and not str(guest.config.get("ostype")).startswith("w"):

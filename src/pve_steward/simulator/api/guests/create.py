@@ -188,7 +188,7 @@ def _task(
         if call.get("ha-managed"):
             call.sim.ha.resources[guest.sid] = HaResource(guest.sid, "started" if call.get("start") else "stopped")
         elif call.get("start"):
-            power.start_task(call.sim, guest, call.user)
+            power.start_afterwards(call.sim, guest, call.user)
 
     return call.task(type, guest.vmid, work)
 

@@ -149,7 +149,7 @@ def roll_back(call: Call) -> Task:
         if snapshot.vmstate:
             power.boot(call.sim, task, guest)
         elif call.get("start"):
-            power.start_task(call.sim, guest, call.user)
+            power.start_afterwards(call.sim, guest, call.user)
 
     return call.task(power.task_type(guest, "rollback"), guest.vmid, work)
 
