@@ -203,3 +203,26 @@ async def test_tasks_outside_the_scope_stay_hidden(connect, assistant, sim):
     assert await limited.rows("list_jobs") == []
     assert (await limited.error("get_job", job_id=upid))["code"] == "not_found"
     assert (await limited.error("control_job", job_id=upid, action="cancel"))["code"] == "not_found"
+
+
+async def test_a_list_that_is_gone_does_not_prove_a_deletion(assistant, sim):
+    sim.add_snapshot(102, "kept")
+    sim.faults.append(Fault(method="DELETE", drop="before"))
+    answer = await assistant.attempt("delete_snapshots", guests=["build"], name="kept")
+    sim.guests[102].node = "pve3"
+    assert (await assistant.call("get_job", job_id=answer["job_id"]))["status"] == "unknown"
+
+
+async def test_what_ha_has_not_done_yet_has_not_failed(assistant, sim):
+    sim.task_seconds = 1000
+    sim.faults.append(Fault(method="POST", task_seconds=0))
+    answer = await assistant.attempt("migrate_guests", guests=["db"], node="pve3")
+    assert answer["status"] == "unknown"
+    for _ in range(10):
+        sim.advance(2000)
+    assert (await assistant.call("get_job", job_id=answer["job_id"]))["status"] == "done"
+
+
+async def test_a_raw_request_to_ha_says_that_it_is_only_filed(assistant):
+    answer = await assistant.change("write_api", method="POST", path="/nodes/pve2/qemu/101/status/stop")
+    assert "only taken the request" in answer["steps"][0]

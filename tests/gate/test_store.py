@@ -135,3 +135,12 @@ async def test_a_masked_value_is_never_written_back(assistant, sim):
     params = {"cipassword": "**********"}
     error = await assistant.error("write_api", method="PUT", path="/nodes/pve1/qemu/102/config", params=params)
     assert (error["code"], writes(sim)) == ("invalid_argument", [])
+
+
+async def test_a_secret_that_json_escapes_stays_out_of_the_trail(connect, sim):
+    secret = 'pa"ss\\word'
+    sim.add_token("odd@pve!t", secret)
+    assistant = await connect(sim, target={"token_id": "odd@pve!t", "token_secret": secret})
+    await assistant.error("power_guests", guests=[secret], action="stop")
+    [entry] = assistant.toolbox.gate.audit.latest(5)
+    assert secret not in entry["detail"]

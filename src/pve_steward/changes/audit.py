@@ -18,7 +18,7 @@ def _link(previous: str, number: int, entry: str) -> str:
 class AuditTrail:
     def __init__(self, store: Store, secrets: list[str]) -> None:
         self._store = store
-        self._secrets = secrets
+        self._secrets = [msgspec.json.encode(secret).decode()[1:-1] for secret in secrets]  # As JSON spells them.
 
     def record(self, event: str, caller: str, **details: Any) -> None:
         given = {name: value for name, value in details.items() if value not in (None, "", {}, [])}

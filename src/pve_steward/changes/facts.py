@@ -54,6 +54,9 @@ class Observation:
 
     async def _subject(self, fact: Fact) -> Any:
         data = await self.read(fact.path, fact.params)
+        if data is MISSING and fact.row and fact.absent:
+            # A guest that moved still has its snapshots, and a storage that was renamed its volumes.
+            raise StewardError("not_found", f"{fact.path} does not exist.", "Look at the present state.")
         if data is MISSING or not fact.row:
             return data
         if not isinstance(data, list):

@@ -65,7 +65,9 @@ async def find_survivors(plan: Plan, inventory: Inventory, seen: Observation) ->
 
 async def what_changed(deletion: Deletion, survivors: Sequence[str], seen: Observation) -> str | None:
     """Why this backup must not be deleted after all."""
-    listed = _by_name(await seen.read(deletion.listing, {"content": "backup", "vmid": deletion.vmid}))
+    # A renamed file can hold a number that Proxmox does not take as an ID.
+    vmid = deletion.vmid if (deletion.vmid or 0) >= 100 else None
+    listed = _by_name(await seen.read(deletion.listing, {"content": "backup", "vmid": vmid}))
     if deletion.name not in listed:
         return "the backup is not there, or the token cannot see it"
     if listed[deletion.name].get("protected") not in (None, 0, "0", ""):

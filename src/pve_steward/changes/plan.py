@@ -50,7 +50,7 @@ class Step(Struct, omit_defaults=True):
     expect: list[Fact] = []
     """Must hold afterwards. This also settles a request whose answer was lost."""
     fails_if: list[Fact] = []
-    """Ends the wait for `expect` early."""
+    """For work that HA does in its own time. Only these prove a failure: a wait that runs out leaves it unknown."""
     patience: float = 3
     """Seconds that `expect` may take to hold once the task has ended."""
     verify_last: bool = False

@@ -68,10 +68,21 @@ class Policy:
         if effect.action == "command":
             self._check_command(step, scoped)
 
+    def opens_to_commands(self, reach: Reach, scoped: ScopedInventory) -> bool:
+        """A new tag, name, pool or node can bring a guest under a rule of `commands`."""
+        rules = [Selector(rule.guests, scoped.whole.pools) for rule in self._commands] if reach.changes else []
+        guests = [scoped.whole.by_id[vmid] for vmid in reach.guests | reach.others if vmid in scoped.whole.by_id]
+        return any(
+            rule.matches(replace(guest, **reach.changes)) and not rule.matches(guest)
+            for rule in rules
+            for guest in guests
+        )
+
     def _check_places(self, effect: Effect, reach: Reach, scoped: ScopedInventory) -> None:
         scope = scoped.scope
-        if not scope.allows_action(effect.action):
-            raise out_of_scope(f"the action '{effect.action}' is not allowed")
+        for action in (effect.action, *effect.also):
+            if not scope.allows_action(action):
+                raise out_of_scope(f"the action '{action}' is not allowed")
         if reach.opaque and scope.is_limited:
             raise out_of_scope("this request could reach guests or storage in a way that cannot be attributed")
         known = [node.node for node in scoped.whole.nodes]

@@ -1,7 +1,7 @@
 """Whom a request reaches: directly, as a source, or through a node, a pool, a volume or a job."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pve_steward.changes.facts import MISSING, Observation
 from pve_steward.changes.plan import GUEST_PATH, Step
-from pve_steward.changes.risk import is_new_volume, is_set, pattern
+from pve_steward.changes.risk import is_new_volume, is_privileged, is_set, pattern
 from pve_steward.cluster.ids import is_image, owner_of
 from pve_steward.cluster.inventory import Container, Guest, Inventory, Vm, split_list
 from pve_steward.errors import invalid, shorten
@@ -81,7 +81,9 @@ async def reach_of(step: Step, inventory: Inventory, seen: Observation) -> Reach
     elif pattern(r"GET S/file-restore/list").fullmatch(request):
         reach.sources.add(owner_of(str(params.get("volume"))))
     elif pattern(r"POST N/vzdump").fullmatch(request):
-        reach.storages.add(str(params.get("storage", "local")))
+        # The node's vzdump.conf may name another storage than `local`.
+        defaults = params if "storage" in params else await seen.read(f"{step.path}/defaults", {})
+        reach.storages.add(str(defaults.get("storage", "local") if isinstance(defaults, dict) else "local"))
         members = _backup_members({**params, "node": node_of(step.path)}, inventory)
         reach.guests |= members if "vmid" in params else set()
         reach.others |= members
@@ -170,6 +172,7 @@ def _creation(reach: Reach, path: str, params: Params) -> None:
         reach.guests.add(guest.vmid)
     else:
         reach.created = guest
+    reach.opaque |= is_privileged(params)  # Its root is the host's.
     _volumes(reach, params, guest.vmid)
 
 
@@ -201,12 +204,20 @@ def _volumes(reach: Reach, params: Params, vmid: int) -> None:
 
 
 def _backup_members(job: Params, inventory: Inventory) -> set[int]:
-    if job.get("vmid") and not is_set(job.get("all")) and not job.get("pool"):
-        return guest_ids(job["vmid"])
-    # A pool may be hidden from the token, so only a visible one narrows the selection.
-    pool = job.get("pool") if job.get("pool") in inventory.pools and not is_set(job.get("all")) else None
-    guests: Iterable[Guest] = (guest for guest in inventory.guests if job.get("node") in (None, guest.node))
-    return {guest.vmid for guest in guests if pool in (None, guest.pool)} - guest_ids(job.get("exclude"))
+    """As Proxmox selects: a pool, else a list, else all. `exclude` counts only for all."""
+    guests = [guest for guest in inventory.guests if job.get("node") in (None, guest.node)]
+    if pool := job.get("pool"):
+        # A pool may be hidden from the token, so only a visible one narrows the selection.
+        return {guest.vmid for guest in guests if pool == guest.pool or pool not in inventory.pools}
+    return guest_ids(job.get("vmid")) or {guest.vmid for guest in guests} - guest_ids(job.get("exclude"))
+
+
+def _edited_job(before: Params, params: Params) -> Params:
+    """One way of selecting displaces the others, and `exclude` alone turns any job into one for all guests."""
+    job = {key: value for key, value in before.items() if key not in split_list(params.get("delete"))} | dict(params)
+    is_for_all = is_set(params.get("all")) or ("exclude" in params and not params.get("pool"))
+    displaced = ("exclude", "pool") if "vmid" in params else ("vmid", "pool") if is_for_all else ()
+    return {key: value for key, value in job.items() if key not in displaced}
 
 
 async def _backup_job(reach: Reach, step: Step, params: Params, inventory: Inventory, seen: Observation) -> None:
@@ -214,22 +225,23 @@ async def _backup_job(reach: Reach, step: Step, params: Params, inventory: Inven
     if before is MISSING or not isinstance(before, dict):
         reach.opaque = True
         return
-    selection = {"vmid", "all", "pool"}
-    dropped = {*split_list(params.get("delete")), *(selection if selection & params.keys() else ())}
-    after = {key: value for key, value in before.items() if key not in dropped} | dict(params)
+    after = _edited_job(before, params)
     was, will_be = (_backup_members(before, inventory) if before else set()), _backup_members(after, inventory)
-    only_members = step.method == "PUT" and params.keys() <= {"vmid", "exclude"}
+    edited = {*params, *split_list(params.get("delete"))} - {"delete"}
+    only_members = step.method == "PUT" and edited <= {"vmid", "exclude", "all", "pool"}
     reach.others |= was ^ will_be if only_members else was | will_be
     reach.nodes.update(split_list(params.get("node")))
     reach.storages.update(str(job.get("storage", "local")) for job in (before, after) if job)
 
 
-async def _running_on(node_path: str, seen: Observation) -> set[int]:
+async def _running_on(node_path: str, seen: Observation) -> set[int | None]:
     """From the node itself: the inventory would miss a guest that started seconds ago."""
-    running = set()
+    running: set[int | None] = set()
     for kind in ("qemu", "lxc"):
         rows = await seen.read(node_path + api_path(kind), {})
-        for row in rows if isinstance(rows, list) else []:
+        if not isinstance(rows, list):
+            return {None}
+        for row in rows:
             if row.get("status") != "stopped":
                 running |= guest_ids(row.get("vmid"))
     return running

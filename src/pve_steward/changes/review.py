@@ -82,11 +82,13 @@ class Review:
         reaches = []
         for step in steps:
             effect = self._effect_of(step)
-            self.risk = highest(self.risk, effect.risk)
             check_access(self.cluster.access, effect.risk, step.summary)
             reach = await reach_of(step, scoped.whole, seen)
             if "node" in reach.changes and scoped.scope.is_limited:
                 reach.others |= await self._companions(reach, scoped.whole)
+            if self.policy.opens_to_commands(reach, scoped):
+                effect = effect._replace(risk="destructive")
+            self.risk = highest(self.risk, effect.risk)
             self.policy.judge(step, effect, reach, scoped)
             reaches.append(reach)
         if scoped.scope.is_limited:

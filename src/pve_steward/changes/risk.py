@@ -16,6 +16,8 @@ RISK_ORDER: tuple[Risk, ...] = ("safe", "disruptive", "destructive")
 class Effect(NamedTuple):
     risk: Risk
     action: Action
+    also: tuple[Action, ...] = ()
+    """Further actions that its parameters bring along."""
 
 
 def highest(*risks: Risk) -> Risk:
@@ -103,7 +105,7 @@ def effect_of(method: str, path: str, params: Params) -> Effect:
     given = {name: value for name, value in params.items() if value is not None}
     request = f"{method} {path}"
     if (found := GUEST_CONFIG.fullmatch(request)) and _borrows_a_disk(given, found["vmid"]):
-        return Effect("destructive", "configure")
+        return _configure(given)._replace(risk="destructive")
     for rule, outcome in RULES:
         if rule.fullmatch(request):
             return outcome if isinstance(outcome, Effect) else outcome(given)
@@ -124,6 +126,11 @@ def prunes(params: Params) -> bool:
 def is_new_volume(volume: str) -> bool:
     """`storage:32` allocates a disk, `storage:cloudinit` a cloud-init drive."""
     return re.fullmatch(r"([\w.-]+:)?([0-9.]+|cloudinit)|none", volume) is not None
+
+
+def is_privileged(params: Params) -> bool:
+    """Of a creation. On version 8 a new container is privileged unless it is told otherwise."""
+    return not is_on(params.get("unprivileged", is_set(params.get("restore")) or "ostemplate" not in params))
 
 
 def _borrows_a_disk(params: Params, vmid: str = "") -> bool:
@@ -158,6 +165,10 @@ def _configure(params: Params) -> Effect:
     removed = split_list(params.get("delete")) + split_list(params.get("revert"))
     if {*written, *removed} <= {"description"}:
         return Effect("safe", "configure")
+    is_forced = is_set(params.get("force"))
+    destroyed = {key for key in removed if key.startswith("unused") or (is_forced and DISK_KEY.fullmatch(key))}
+    if destroyed:
+        return Effect("destructive", "delete", ("configure",) if {*written, *removed} - {"force", *destroyed} else ())
     ordinary = all(_is_ordinary(key, value) or (key == "protection" and is_on(value)) for key, value in written.items())
     only_detaches = all(_is_ordinary(key, "socket") for key in removed)
     return Effect("disruptive" if ordinary and only_detaches else "destructive", "configure")
@@ -171,20 +182,19 @@ def _create(params: Params) -> Effect:
         or (key, str(value)) in (("features", "nesting=1"), ("force", "0"), ("force", "False"))
         for key, value in params.items()
     )
-    # On version 8 a new container is privileged unless it is told otherwise.
-    unprivileged = is_on(params.get("unprivileged", restores or "ostemplate" not in params))
-    if not known or _borrows_a_disk(params) or not unprivileged:
-        return Effect("destructive", "restore" if restores else "create")
-    # A second running guest with the same MACs takes the first one off the network.
     starts = is_set(params.get("start")) or is_set(params.get("live-restore"))
-    twin = restores and starts and not is_on(params.get("unique"))
-    return Effect("disruptive" if twin else "safe", "restore" if restores else "create")
+    # A second running guest with the same MACs takes the first one off the network.
+    risk: Risk = "disruptive" if restores and starts and not is_on(params.get("unique")) else "safe"
+    if not known or _borrows_a_disk(params) or is_privileged(params):
+        risk = "destructive"
+    return Effect(risk, "restore" if restores else "create", ("start",) if starts else ())
 
 
 def _backup(params: Params) -> Effect:
     if prunes(params) or not params.keys() <= BACKUP_KEYS:
-        return Effect("destructive", "backup")
-    return Effect("safe" if params.get("mode", "snapshot") == "snapshot" else "disruptive", "backup")
+        return Effect("destructive", "backup", ("delete",) if prunes(params) else ())
+    # Without a mode the node's vzdump.conf decides, and it may say stop.
+    return Effect("safe" if params.get("mode") == "snapshot" else "disruptive", "backup")
 
 
 def _new_backup_job(params: Params) -> Effect:
@@ -217,7 +227,8 @@ def _move_disk(params: Params) -> Effect:
 
 def _ha_resource(params: Params) -> Effect:
     actions: dict[str, Action] = {"started": "start", "enabled": "start", "stopped": "stop", "disabled": "stop"}
-    return Effect("disruptive", actions.get(str(params.get("state")), "configure"))
+    state = "started" if "state" in split_list(params.get("delete")) else str(params.get("state"))
+    return Effect("disruptive", actions.get(state, "configure"))
 
 
 def _agent_dispatch(params: Params) -> Effect:
@@ -264,7 +275,8 @@ _TABLE: dict[str, Effect | Callable[[Params], Effect]] = {
     r"DELETE /cluster/backup/[^/]+": Effect("destructive", "backup"),
     r"PUT S/content/.+": _volume_attributes,
     r"POST N/aplinfo": Effect("safe", "other"),
-    r"(POST|PUT) /cluster/ha/resources(/[^/]+)?": _ha_resource,
+    r"POST /cluster/ha/resources": lambda params: _ha_resource({"state": "started", **params}),
+    r"PUT /cluster/ha/resources/[^/]+": _ha_resource,
     r"DELETE /cluster/ha/resources/[^/]+": Effect("disruptive", "configure"),
     r"POST /cluster/ha/resources/[^/]+/(migrate|relocate)": Effect("disruptive", "migrate"),
     r"\w+ /cluster/ha/(groups|rules)(/[^/]+)?": Effect("disruptive", "other"),

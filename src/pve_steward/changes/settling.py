@@ -13,6 +13,7 @@ from pve_steward.errors import StewardError
 from pve_steward.proxmox.tasks import parse_upid, succeeded, task_error, telling_lines
 
 LOST_ANSWER = "It was sent, but no answer came, and the cluster does not show whether it was carried out."
+HA_REQUESTS = ("hastart", "hastop", "hamigrate")
 
 
 class Unknown(StewardError):
@@ -50,9 +51,14 @@ async def verify(
         unmet = await _await_expected(cluster, step, progress, seen, patience)
         if unmet and not progress.answered:
             raise Unknown(LOST_ANSWER)
+        if unmet and step.fails_if:
+            raise Unknown(f"Proxmox accepted it and reports no failure, but it is not yet so that {unmet[0].says}.")
         if unmet:
             raise not_as_planned(f"Proxmox accepted it, but it is not so that {unmet[0].says}.")
-        finished = Finished(cluster, step, progress.sent_at, parse_upid(progress.upid), answer)
+        upid = parse_upid(progress.upid)
+        if upid and upid.type in HA_REQUESTS and not step.expect:
+            return Report("HA has only taken the request; get_guest shows when it has acted")
+        finished = Finished(cluster, step, progress.sent_at, upid, answer)
         return await REPORTERS[step.report](finished) if step.report else Report()
     except StewardError as error:
         if error.code in ("not_as_planned", "outcome_unknown"):
@@ -68,11 +74,11 @@ async def _await_expected(
         waited = time.monotonic() - started
         try:
             unmet = await seen.unmet(step.expect, progress.sent_at)
-            if not unmet or waited >= patience:
-                return unmet
-            for fact in step.fails_if:
+            for fact in step.fails_if if unmet else ():
                 if await seen.holds(fact, upid.started if upid else progress.sent_at):
                     raise not_as_planned(f"Proxmox accepted it, but now {fact.says}.")
+            if not unmet or waited >= patience:
+                return unmet
         except StewardError as error:
             # A node that reboots, or a guest between two nodes, is silent for a while.
             if error.retry != "later" or waited >= patience:
