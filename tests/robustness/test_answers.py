@@ -141,7 +141,7 @@ def test_a_malformed_answer_is_never_a_crash_a_false_all_clear_or_a_deletion(too
     rig.verdict()
 
 
-PROTECTED = {"protect": {"guests": ["tag:prod"]}}
+PROTECTED = {"protect": {"guests": ["100"]}}
 REFUSALS = [
     ("delete_volumes", {"volumes": ["local-lvm:vm-102-disk-0"], "node": "pve1"}, {}),
     ("delete_guests", {"guests": ["103"]}, {}),

@@ -68,7 +68,7 @@ def removals(backups: Iterable[Backup], policy: Retention, zone: tzinfo) -> list
         return []
     groups: defaultdict[Hashable, list[Backup]] = defaultdict(list)
     for backup in sorted(backups, key=lambda each: (-each.ctime, each.volid)):
-        if not backup.protected and not backup.renamed:
+        if backup.ctime and not backup.protected and not backup.renamed:
             groups[backup.kind, backup.vmid].append(backup)
     cutoff = now - policy.max_age_days * DAY if policy.max_age_days else float("inf")
     found = [
