@@ -13,6 +13,7 @@ from pve_steward.changes.risk import is_new_volume, is_privileged, is_set, patte
 from pve_steward.cluster.ids import is_image, owner_of
 from pve_steward.cluster.inventory import Container, Guest, Inventory, Vm, split_list
 from pve_steward.errors import invalid, shorten
+from pve_steward.proxmox.failures import not_proxmox
 from pve_steward.proxmox.paths import api_path, node_of
 from pve_steward.proxmox.properties import DISK_KEY, parse_properties, storage_of, volume_of
 from pve_steward.proxmox.tasks import parse_upid
@@ -234,13 +235,13 @@ async def _backup_job(reach: Reach, step: Step, params: Params, inventory: Inven
     reach.storages.update(str(job.get("storage", "local")) for job in (before, after) if job)
 
 
-async def _running_on(node_path: str, seen: Observation) -> set[int | None]:
+async def _running_on(node_path: str, seen: Observation) -> set[int]:
     """From the node itself: the inventory would miss a guest that started seconds ago."""
-    running: set[int | None] = set()
+    running = set()
     for kind in ("qemu", "lxc"):
         rows = await seen.read(node_path + api_path(kind), {})
-        if not isinstance(rows, list):
-            return {None}
+        if not isinstance(rows, list) or not all(isinstance(row, dict) and "vmid" in row for row in rows):
+            raise not_proxmox(f"{node_path}/{kind} is not a list of guests")
         for row in rows:
             if row.get("status") != "stopped":
                 running |= guest_ids(row.get("vmid"))

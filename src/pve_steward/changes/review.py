@@ -13,7 +13,7 @@ from pve_steward.changes.plan import GUEST_PATH, LATE_DIGEST, Plan, Reviewed, Se
 from pve_steward.changes.policy import Policy, check_access, out_of_scope
 from pve_steward.changes.reach import Reach, reach_of
 from pve_steward.changes.risk import Effect, effect_of, highest, pattern
-from pve_steward.cluster.guests import macs_of
+from pve_steward.cluster.guests import checked_config, macs_of
 from pve_steward.cluster.ha import read_ha_rules
 from pve_steward.cluster.ids import id_is_free
 from pve_steward.cluster.inventory import Inventory, read_inventory
@@ -21,7 +21,6 @@ from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.cluster.view import Cluster, node_offline
 from pve_steward.config.settings import Risk
 from pve_steward.errors import StewardError
-from pve_steward.proxmox.failures import not_proxmox
 
 MAX_STEPS = 25_000
 TAKES_GUEST_DIGEST = pattern(r"G/(config|resize|move_disk|move_volume)")
@@ -46,9 +45,7 @@ async def read_guest_config(path: str, seen: Observation) -> dict[str, Any]:
     config = await seen.read(path, {})
     if config is MISSING:
         raise stale(f"guest {path.split('/')[4]} was moved or deleted")
-    if not isinstance(config, dict):
-        raise not_proxmox(f"{path} is not an object")
-    return config
+    return checked_config(config, path)
 
 
 class Review:

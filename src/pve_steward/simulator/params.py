@@ -147,7 +147,10 @@ def _check(param: Param, value: Any, name: str, errors: dict[str, str]) -> Any:
     except ApiError as error:
         errors[name] = error.message
         return None
-    return text if param.type == "string" else float(text) if param.type == "number" else int(text)
+    if param.type == "string":
+        return text
+    # Perl too takes an overlong integer for a float.
+    return float(text) if param.type == "number" or len(text) > 400 else int(text)
 
 
 def _as_text(param: Param, value: Any) -> str:
