@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from functools import partial
 from random import Random
 
@@ -103,7 +104,9 @@ def doubts(result):
 
 
 def deletions(outcome):
-    return {each.path for each in outcome.writes if each.method == "DELETE"}
+    """The shared storage is the same one through any node."""
+    paths = (each.path for each in outcome.writes if each.method == "DELETE")
+    return {re.sub(r"^/nodes/\w+(?=/storage/TrueNas_NVMe/)", "", path) for path in paths}
 
 
 def sent(outcome):
@@ -170,7 +173,7 @@ def test_a_malformed_answer_lifts_no_refusal(tool, arguments, target, tmp_path):
     rig.verdict()
 
 
-@pytest.mark.parametrize("value", [LACKING, 0, None, -1, "NaN"])
+@pytest.mark.parametrize("value", [LACKING, 0, 7, None, -1, "NaN"])
 @pytest.mark.parametrize(
     ("tool", "arguments", "endpoint", "field"),
     [

@@ -17,7 +17,7 @@ from pve_steward.cluster.storage import storages_holding, through_any_node, unre
 from pve_steward.cluster.view import SURVEY_SECONDS, Cluster
 from pve_steward.errors import some
 from pve_steward.proxmox.failures import grant_lines
-from pve_steward.proxmox.numbers import Timestamp, Whole
+from pve_steward.proxmox.numbers import Timestamp, Whole, known_time
 from pve_steward.proxmox.reader import recover_utf8
 
 STANDARD_NAME = re.compile(
@@ -32,6 +32,7 @@ class Backup(Struct, gc=False):
     storage: Storage
     volid: str
     ctime: int
+    """0 if unknown."""
     vmid: int | None = None
     kind: str | None = None
     """`qemu`, `lxc` or the old `openvz`, where its name tells."""
@@ -218,7 +219,7 @@ def _backup(storage: Storage, row: _Row) -> Backup:
     return Backup(
         storage,
         row.volid if row.volid.isascii() else recover_utf8(row.volid),
-        row.ctime,
+        known_time(row.ctime) or 0,
         row.vmid,
         None if kind == "unknown" else kind,
         None if row.size == 1 else row.size,  # A backup server's way to say that it has no figure.

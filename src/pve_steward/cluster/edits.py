@@ -133,6 +133,8 @@ class Edit:
                 raise invalid(f"'{shorten(key, 40)}' cannot be set through `options`.", "Give keys as in get_guest.")
             if isinstance(value, list) or (isinstance(value, dict) and not is_property_string(key)):
                 raise invalid(f"options.{key} takes one plain value.", "Give text or a number.")
+            if re.fullmatch(r"-?[0-9]{21,}", str(value)):
+                raise invalid(f"options.{key} is too large a number.", "Give at most 20 digits.")
             if value in (None, ""):
                 self._values[key] = None
             elif is_property_string(key):

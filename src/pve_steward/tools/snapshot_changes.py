@@ -10,6 +10,7 @@ from pve_steward.cluster.inventory import Guest, Inventory
 from pve_steward.cluster.units import DAY, age_days, count, utc
 from pve_steward.cluster.view import Cluster, node_offline
 from pve_steward.errors import StewardError, did_you_mean, invalid, not_found, shorten, some
+from pve_steward.proxmox.numbers import known_time
 from pve_steward.proxmox.reader import Json
 from pve_steward.tools.arguments import GuestFilter, GuestRef, about
 from pve_steward.tools.planning import Skipped, inspect_each, locked, subject_of, unprotected
@@ -119,7 +120,7 @@ async def delete_snapshots(
     cutoff = None if max_age_days is None else time.time() - max_age_days * DAY
 
     def goes(snapshot: Snapshot) -> bool:
-        is_old = cutoff is None or 0 < (snapshot.snaptime or 0) < cutoff
+        is_old = cutoff is None or (known_time(snapshot.snaptime) or cutoff) < cutoff
         return is_old and (not name or snapshot.name == name.strip())
 
     skipped = Skipped()

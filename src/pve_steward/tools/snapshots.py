@@ -10,6 +10,7 @@ from pve_steward.cluster.inventory import Guest
 from pve_steward.cluster.units import DAY, age_days, utc
 from pve_steward.cluster.view import Cluster
 from pve_steward.errors import StewardError, invalid, shorten
+from pve_steward.proxmox.numbers import known_time
 from pve_steward.proxmox.secrets import redact_text
 from pve_steward.tools.arguments import GuestFilter, GuestList, about
 from pve_steward.tools.planning import Skipped, locked, subject_of
@@ -21,8 +22,8 @@ COLUMNS: Columns[GuestSnapshot] = {
     "id": lambda row: row[0].vmid,
     "guest": lambda row: row[0].name,
     "snapshot": lambda row: row[1].name,
-    "taken": lambda row: utc(row[1].snaptime or None),
-    "age_days": lambda row: age_days(row[1].snaptime or None),
+    "taken": lambda row: utc(known_time(row[1].snaptime)),
+    "age_days": lambda row: age_days(known_time(row[1].snaptime)),
     "ram": lambda row: row[1].vmstate,
     "description": lambda row: shorten(redact_text(row[1].description.strip()), 120),
 }
@@ -36,7 +37,7 @@ async def find_snapshots(
     rows = [(guest, snapshot) for guest, snapshots in found for snapshot in snapshots]
     if min_age_days is not None:
         cutoff = time.time() - min_age_days * DAY
-        rows = [row for row in rows if 0 < (row[1].snaptime or 0) < cutoff]
+        rows = [row for row in rows if (known_time(row[1].snaptime) or cutoff) < cutoff]
     return sorted(rows, key=lambda row: row[1].snaptime or 0)
 
 
