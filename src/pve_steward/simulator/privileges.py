@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from .errors import denied
@@ -18,16 +19,23 @@ class Rights:
         self._acls: dict[str, list[Acl]] = defaultdict(list)
         for acl in access.acls:
             self._acls[acl.path].append(acl)
-        self._pools: dict[str, list[str]] = defaultdict(list)
-        for pool in access.pools.values():
-            for path in (*(f"/vms/{vmid}" for vmid in pool.vms), *(f"/storage/{name}" for name in pool.storages)):
-                self._pools[path].append(pool.name)
         self._known: dict[object, dict[str, int]] = {}
+
+    @cached_property
+    def _pools(self) -> dict[str, list[str]]:
+        pools: dict[str, list[str]] = defaultdict(list)
+        for pool in self._access.pools.values():
+            for path in (*(f"/vms/{vmid}" for vmid in pool.vms), *(f"/storage/{name}" for name in pool.storages)):
+                pools[path].append(pool.name)
+        return pools
+
+    def _pools_of(self, path: str) -> list[str]:
+        return self._pools.get(path, []) if path.startswith(("/vms/", "/storage/")) else []
 
     def on(self, path: str) -> dict[str, int]:
         """Each privilege held there, with whether it propagates."""
         # Siblings without entries of their own have the same rights, which keeps long lists cheap.
-        key = path if path in self._acls else (path.rpartition("/")[0], *self._pools.get(path, ()))
+        key = path if path in self._acls else (path.rpartition("/")[0], *self._pools_of(path))
         if key not in self._known:
             self._known[key] = self._effective(path)
         return self._known[key]
@@ -51,7 +59,7 @@ class Rights:
 
     def _privileges(self, who: str, path: str) -> dict[str, int]:
         roles = {"Administrator": 1} if who == ROOT else self._roles(who, path)
-        for pool in self._pools.get(path, ()):
+        for pool in self._pools_of(path):
             roles = dict.fromkeys(self._roles(who, f"/pool/{pool}"), 0) | roles
         if "NoAccess" in roles:
             return {}

@@ -76,8 +76,8 @@ def _node(call: Call) -> Node:
 _NODE_HISTORY = ("GET", "/nodes/{node}/rrddata", "Read a node's usage over time.", AUDIT)
 
 
-@route(*_NODE_HISTORY, _PARAMS, versions=(8,), returns="array", proxied=False)
-@route(*_NODE_HISTORY, _WITH_DECADE, versions=(9,), returns="array", proxied=False)
+@route(*_NODE_HISTORY, _PARAMS, versions=(8,), returns="array", proxied=False, cacheable=True)
+@route(*_NODE_HISTORY, _WITH_DECADE, versions=(9,), returns="array", proxied=False, cacheable=True)
 def node_history(call: Call) -> list[dict[str, Any]]:
     sim, node = call.sim, _node(call)
     now = node_sample(sim, node)
@@ -109,8 +109,8 @@ def node_history(call: Call) -> list[dict[str, Any]]:
 _GUEST_HISTORY = ("Read a guest's usage over time.", needs("/vms/{vmid}", "VM.Audit"), _PARAMS)
 
 
-@route("GET", "/nodes/{node}/qemu/{vmid}/rrddata", *_GUEST_HISTORY, returns="array", proxied=False)
-@route("GET", "/nodes/{node}/lxc/{vmid}/rrddata", *_GUEST_HISTORY, returns="array", proxied=False)
+@route("GET", "/nodes/{node}/qemu/{vmid}/rrddata", *_GUEST_HISTORY, returns="array", proxied=False, cacheable=True)
+@route("GET", "/nodes/{node}/lxc/{vmid}/rrddata", *_GUEST_HISTORY, returns="array", proxied=False, cacheable=True)
 def guest_history(call: Call) -> list[dict[str, Any]]:
     sim = call.sim
     if not (guest := sim.guests.get(call["vmid"])):
@@ -134,6 +134,7 @@ def guest_history(call: Call) -> list[dict[str, Any]]:
     _PARAMS,
     returns="array",
     proxied=False,
+    cacheable=True,
 )
 def storage_history(call: Call) -> list[dict[str, Any]]:
     node, storage = _node(call), call.sim.storages.get(call["storage"])
