@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from pve_steward.changes.plan import Progress, Reviewed, Step
+from pve_steward.changes.plan import Plan, Progress, Reviewed, Step
 from pve_steward.changes.records import JobRecord
 from pve_steward.cluster.units import one_line
 from pve_steward.config.settings import Risk
@@ -16,6 +16,7 @@ Status = Literal[
 ]
 FAILED: tuple[Status, ...] = ("failed", "partial", "unknown")
 SHOWN_STEPS = 10
+SAMPLED_STEPS = 3
 SHOWN_PROBLEMS = 50
 SHOWN_WARNINGS = 20
 SHOWN_RESULTS = 50
@@ -41,7 +42,8 @@ def phrase_of(reviewed: Reviewed) -> str:
 
 def of_plan(status: Status, reviewed: Reviewed, plan_id: str | None = None, **fields: Any) -> Change:
     plan = reviewed.plan
-    steps = _capped([step.summary for step in plan.steps], SHOWN_STEPS, f'get_job("{plan_id}") lists them')
+    lines = [] if _says_it_all(plan) else [step.summary for step in plan.steps]
+    steps = _sample(lines, f'get_job("{plan_id}") lists them' if plan_id else "none was sent")
     warnings = _capped(plan.warnings, SHOWN_WARNINGS, "narrow the selection to see them")
     return Change(
         status, phrase_of(reviewed), reviewed.risk, steps, plan_id, result=plan.facts, warnings=warnings, **fields
@@ -51,7 +53,9 @@ def of_plan(status: Status, reviewed: Reviewed, plan_id: str | None = None, **fi
 def question_text(reviewed: Reviewed, target: str) -> str:
     """Each line starts with our own words, so nothing from the cluster can pose as one."""
     plan = reviewed.plan
-    steps = _capped([step.summary for step in plan.steps], 25, "`pve-steward approve` shows all")
+    steps = _capped(
+        [] if _says_it_all(plan) else [step.summary for step in plan.steps], 25, "`pve-steward approve` shows all"
+    )
     lines = [
         f"Approve this {reviewed.risk} change on {target}: {phrase_of(reviewed)}?",
         *(f"- {step}" for step in steps),
@@ -64,9 +68,12 @@ def of_job(job: JobRecord) -> Change:
     plan = job.reviewed.plan
     pairs = list(zip(plan.steps, job.progress, strict=True))
     problems = [(step, progress) for step, progress in pairs if progress.status in ("failed", "unknown")]
-    rest = [_line(step, progress) for step, progress in pairs if progress.status not in ("failed", "unknown")]
+    rest = [(step, progress) for step, progress in pairs if progress.status not in ("failed", "unknown")]
+    if job.status == "done" and (_says_it_all(plan) or len(pairs) > SHOWN_STEPS):
+        rest = [(step, progress) for step, progress in rest if progress.detail]
     more = f'get_job("{job.id}") lists them'
-    steps = _capped([_line(*pair) for pair in problems], SHOWN_PROBLEMS, more) + _capped(rest, SHOWN_STEPS, more)
+    steps = _capped([_line(*pair) for pair in problems], SHOWN_PROBLEMS, more)
+    steps += _sample([_line(*pair) for pair in rest], more)
     # The plan's warnings stay: where no approval was needed, this is the first time that they are shown.
     warnings = _capped(plan.warnings, SHOWN_WARNINGS, "narrow the selection to see them")
     change = Change(job.status, phrase_of(job.reviewed), job.reviewed.risk, steps, job_id=job.id, warnings=warnings)
@@ -110,6 +117,16 @@ def result_of(job: JobRecord) -> dict[str, Any]:
         more = len(values) - SHOWN_RESULTS
         result[name] = [*values[:SHOWN_RESULTS], f"… and {more} more"] if more > 0 else values
     return result
+
+
+def _says_it_all(plan: Plan) -> bool:
+    """Whether the summary leaves the steps nothing to add."""
+    return len(plan.steps) == 1 and plan.steps[0].summary in plan.summary
+
+
+def _sample(lines: list[str], where: str) -> list[str]:
+    """A short list is shown whole. Of a long one, a few lines tell as much as ten."""
+    return _capped(lines, SHOWN_STEPS if len(lines) <= SHOWN_STEPS else SAMPLED_STEPS, where)
 
 
 def _line(step: Step, progress: Progress) -> str:

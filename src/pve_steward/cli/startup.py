@@ -38,6 +38,8 @@ def quick_imports() -> Iterator[None]:
     finally:
         del BaseModel.model_config["defer_build"]
         gc.freeze()
+        # An answer from a large cluster is tens of thousands of objects without a cycle among them.
+        gc.set_threshold(20_000)
         gc.enable()
 
 
