@@ -46,9 +46,10 @@ async def migrate_guests(
             skipped.needless(guest, f"already on {guest.node}")
         else:
             leaving.append(guest)
+    storage = storage and inventory.storages_named(storage)[0].storage
     inspected, surroundings = await asyncio.gather(
         inspect_each(cluster, leaving, lambda guest: _inspect(cluster, guest), skipped),
-        _surroundings(cluster, leaving, nodes, storage and inventory.storages_named(storage)[0].storage),
+        _surroundings(cluster, leaving, nodes, storage),
     )
     # `protect` allows only a live migration.
     interrupted = await unprotected(cluster, [guest for guest, each in inspected if not each.is_live], guests, skipped)
