@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any, TypedDict, Unpack
 
 from .errors import ApiError, bad_params
@@ -147,10 +148,8 @@ def _check(param: Param, value: Any, name: str, errors: dict[str, str]) -> Any:
     except ApiError as error:
         errors[name] = error.message
         return None
-    if param.type == "string":
-        return text
-    # Perl too takes an overlong integer for a float.
-    return float(text) if param.type == "number" or len(text) > 400 else int(text)
+    # `int` refuses text of several thousand digits.
+    return text if param.type == "string" else float(text) if param.type == "number" else int(Decimal(text))
 
 
 def _as_text(param: Param, value: Any) -> str:
