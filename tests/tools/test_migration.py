@@ -45,6 +45,7 @@ async def test_a_node_is_emptied_two_at_a_time_and_what_stays_is_named(connect):
     peaks = watch_peaks(sim)
     answer = await (await connect(sim)).change("migrate_guests", guests=["node:pve2"])
     assert peaks["pve2"] == 2
+    assert answer["summary"].endswith(", leaving 3 behind")
     assert {guest.name for guest in sim.guests.values() if guest.node == "pve2"} == {"mail", "gitlab", "k3s-2"}
     for name, reason in [("mail", "locked"), ("gitlab", "snapshots"), ("k3s-2", "hostpci0")]:
         assert any(name in warning and reason in warning for warning in answer["warnings"])

@@ -28,7 +28,7 @@ async def test_a_rollback_says_what_is_lost_and_whether_the_guest_runs(assistant
     lost, settings, afterwards = answer["warnings"]
     assert "(3 days)" in lost
     assert "go back too: cores." in settings
-    assert ("will run" if status == "running" else "will stay stopped") in afterwards
+    assert ("runs" if status == "running" else "stays stopped") in afterwards
 
 
 async def test_a_snapshot_with_ram_always_resumes(assistant, sim):

@@ -20,6 +20,7 @@ from pve_steward.changes.link import Link
 from pve_steward.changes.outcome import Change
 from pve_steward.changes.plan import Plan, Progress, Reviewed
 from pve_steward.changes.policy import needs_approval
+from pve_steward.changes.privileges import lacking_privileges
 from pve_steward.changes.records import JobRecord, PlanRecord, PlanState, Records, new_id
 from pve_steward.changes.review import Review
 from pve_steward.changes.store import Store
@@ -81,7 +82,10 @@ class Gate:
         with self.recording_refusal(session, plan.summary, cluster.name):
             if any(holds_mask(value) for step in plan.steps for value in step.params.values()):
                 raise StewardError("invalid_argument", "A masked secret is never written back.", "Give the real value.")
-            record = self._add_plan(await review.admit(plan), review, session)
+            reviewed = await review.admit(plan)
+            if dry_run or needs_approval(reviewed.risk, self.settings.confirm, review.policy):
+                reviewed.plan.warnings[:0] = await lacking_privileges(cluster.api, plan.steps)
+            record = self._add_plan(reviewed, review, session)
         if dry_run:
             phrase = outcome.phrase_of(record.reviewed) if self._route(record, review, session) == "phrase" else None
             return outcome.of_plan("planned", record.reviewed, record.id, confirm=phrase)

@@ -51,6 +51,8 @@ class Reach:
     changes: dict[str, Any] = field(default_factory=dict)
     """What it does to the name, tags, pool or node of those it reaches."""
     created: Guest | None = None
+    sweeps: bool = False
+    """It reaches whatever guests are there, those that the token cannot see included."""
     opaque: bool = False
     """It could reach guests in a way that cannot be attributed."""
 
@@ -88,14 +90,17 @@ async def reach_of(step: Step, inventory: Inventory, seen: Observation) -> Reach
         members = _backup_members({**params, "node": node_of(step.path)}, inventory)
         reach.guests |= members if "vmid" in params else set()
         reach.others |= members
+        reach.sweeps = "vmid" not in params
     elif step.path == "/cluster/backup" or step.path.startswith("/cluster/backup/"):
         await _backup_job(reach, step, params, inventory, seen)
     elif pattern(r"POST (N/(start|stop|suspend|migrate)all|/cluster/bulk-action/guest/\w+)").fullmatch(request):
         on_node = {guest.vmid for guest in inventory.guests if node_of(step.path) in (None, guest.node)}
         reach.others |= guest_ids(params.get("vms")) or on_node
+        reach.sweeps = not guest_ids(params.get("vms"))
         _moves(reach, params.get("target"))
     elif pattern(r"POST N/status").fullmatch(request):
         reach.others |= await _running_on(step.path.removesuffix("/status"), seen)
+        reach.sweeps = True
     elif found := pattern(r"/cluster/(?:ha/resources|replication)(?:/([^/]+)(?:/\w+)?)?").fullmatch(step.path):
         reach.others |= guest_ids(found[1] or params.get("sid") or params.get("id"))
         reach.nodes.update(split_list(params.get("target")))
@@ -231,6 +236,9 @@ async def _backup_job(reach: Reach, step: Step, params: Params, inventory: Inven
     edited = {*params, *split_list(params.get("delete"))} - {"delete"}
     only_members = step.method == "PUT" and edited <= {"vmid", "exclude", "all", "pool"}
     reach.others |= was ^ will_be if only_members else was | will_be
+    only_some = only_members and all(before.get(key) == after.get(key) for key in ("all", "pool"))
+    is_listed = all(job.get("vmid") for job in (before, after) if job)
+    reach.sweeps = not is_listed and not (only_some and not before.get("vmid"))
     reach.nodes.update(split_list(params.get("node")))
     reach.storages.update(str(job.get("storage", "local")) for job in (before, after) if job)
 

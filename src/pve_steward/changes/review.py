@@ -17,6 +17,7 @@ from pve_steward.cluster.guests import checked_config, macs_of
 from pve_steward.cluster.ha import read_ha_rules
 from pve_steward.cluster.ids import id_is_free
 from pve_steward.cluster.inventory import Inventory, read_inventory
+from pve_steward.cluster.rights import no_guest_is_hidden
 from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.cluster.view import Cluster, node_offline
 from pve_steward.config.settings import Risk
@@ -90,6 +91,9 @@ class Review:
             reaches.append(reach)
         if scoped.scope.is_limited:
             await self._check_gone({vmid for reach in reaches for vmid in reach.others | reach.sources}, scoped.whole)
+        limits_guests = scoped.scope.hides_guests or scoped.scope.protects_guests
+        if limits_guests and any(reach.sweeps for reach in reaches) and not await no_guest_is_hidden(self.cluster.api):
+            raise out_of_scope("it could reach guests that the token cannot see, so the scope cannot be evaluated")
         return reaches
 
     async def recheck(self, step: Step, reviewed: Reviewed, seen: Observation) -> str | None:

@@ -1,8 +1,16 @@
 """What Proxmox lets our token do. Its lists are filtered silently, so an empty one proves nothing without this."""
 
+import asyncio
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from pve_steward.proxmox.reader import Reader
+
+
+class _Acl(Struct):
+    path: str
+    roleid: str
 
 
 @dataclass(frozen=True)
@@ -30,3 +38,14 @@ class Rights:
 
 async def read_rights(api: Reader) -> Rights:
     return Rights(await api.get("/access/permissions", dict[str, dict[str, bool]]))
+
+
+async def no_guest_is_hidden(api: Reader) -> bool:
+    """Proxmox omits a path on which the token has no rights, so an ACL whose path is omitted is an exception.
+
+    Only a token with Sys.Audit on /access is shown the ACLs.
+    """
+    rights, acls = await asyncio.gather(read_rights(api), api.rows("/access/acl", _Acl))
+    omitted = (acl for acl in acls if acl.path not in rights.by_path)
+    hidden = (acl.path.startswith(("/vms/", "/pool/") if acl.roleid == "NoAccess" else "/vms/") for acl in omitted)
+    return rights.has_everywhere("/vms", "VM.Audit") and not any(hidden)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from pve_steward.cluster.guests import disks_of, read_config
 from pve_steward.cluster.ids import id_is_free, is_image, volume_name
 from pve_steward.cluster.inventory import Guest, Inventory, Storage
-from pve_steward.cluster.rights import Rights, read_rights
+from pve_steward.cluster.rights import Rights, no_guest_is_hidden, read_rights
 from pve_steward.cluster.storage import storages_holding, through_any_node
 from pve_steward.cluster.view import SURVEY_SECONDS, Cluster
 from pve_steward.errors import some
@@ -144,7 +144,7 @@ async def read_volumes(
 
 
 async def sees_all_guests(cluster: Cluster, rights: Rights, absent: Iterable[int]) -> bool:
-    """A guest under NoAccess leaves no trace in the token's rights, so IDs that seem free are put to the test."""
+    """A guest under NoAccess leaves no trace but its ACL, which may be hidden, so IDs that seem free are tested."""
     if not rights.has_everywhere("/vms", "VM.Audit"):
         return False
     asked = (cluster.attempt("which IDs are free", id_is_free(cluster.api, vmid)) for vmid in absent if vmid >= 100)
@@ -162,7 +162,8 @@ async def read_uses(
     """Any guest may refer to any volume that its node reaches, so this takes a request for each such guest."""
     whole = (await cluster.scoped()).whole
     owners = {volume.vmid for volume in volumes if volume.is_disk and volume.vmid} - whole.by_id.keys()
-    uses = Uses(whole, await sees_all_guests(cluster, rights, owners))
+    proofs = sees_all_guests(cluster, rights, owners), cluster.attempt("the ACLs", no_guest_is_hidden(cluster.api))
+    uses = Uses(whole, all(await asyncio.gather(*proofs)))
     nodes = {"" if volume.storage.shared else volume.storage.node for volume in volumes}
     guests = [guest for guest in whole.guests if "" in nodes or guest.node in nodes]
     uses.unread_nodes = {guest.node for guest in guests}

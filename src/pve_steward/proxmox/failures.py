@@ -137,6 +137,9 @@ def from_response(response: httpx2.Response, path: str, principal: str) -> Proxm
         return ProxmoxError("not_found", text, "list_jobs shows the tasks that the cluster knows.")
     if status == 501 and "data too large" in text:
         return ProxmoxError("too_large", text, "Send less: Proxmox takes 512 KiB, and 64 KiB before version 8.4.")
+    if status == 400 and "hotplug problem" in text:
+        next = 'The change stays pending, and applies at the next start. get_guest(include=["pending"]) shows it.'
+        return ProxmoxError("invalid_argument", text, next)
     if status in (400, 506):
         return ProxmoxError("invalid_argument", text, "Mend the parameter that the message names.")
     if status == 501:
@@ -204,7 +207,10 @@ def _grant_for(text: str, principal: str) -> str:
     missing = re.search(r"\((/[\w./@-]*), ([\w.]+)", text)
     if not missing:
         return "describe_cluster shows what this token may do."
-    path, privilege = missing.groups()
+    return grant_of(missing[2], missing[1], principal)
+
+
+def grant_of(privilege: str, path: str, principal: str) -> str:
     for pattern, role in ROLES.items():
         if re.search(pattern, privilege):
             return grant_lines(principal, path, role)

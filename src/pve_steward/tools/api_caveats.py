@@ -58,6 +58,11 @@ _TABLE: list[tuple[str, Callable[[Params], bool], str]] = [
     (r"DELETE /cluster/acme/account/[^/]+", _always, "This also deactivates the account at the certificate authority."),
     (r"DELETE /cluster/replication/[^/]+", lambda p: not is_on(p.get("keep")), "The replica goes too unless keep=1."),
     (r"POST (N/vzdump|/cluster/backup)", prunes, "Older backups are pruned by the retention unless remove=0."),
+    (
+        r"PUT /cluster/backup/[^/]+",
+        lambda p: "exclude" in p and "pool" not in p,
+        "`exclude` makes it a job for all other guests, whatever it selected before.",
+    ),
     (r"POST N/status", _always, "Proxmox checks neither guests nor quorum; power_node does."),
     (
         r"(PUT|POST) G/config",

@@ -133,7 +133,7 @@ def _endpoint(catalogue: Catalogue, offer: Offer, method: str | None, typed: str
         call=operation.call,
         about=shorten(operation.about, 600),
         tool=name if (name := _tool_for(operation)) in offer.usable else "",
-        risk=_risk(operation),
+        risk=_risk(operation).removesuffix(": use write_api" if name in offer.usable else ""),
         privileges=shorten(operation.privileges, 600),
         returns=operation.returns + fields,
         notes=caveats(operation.method, operation.path),

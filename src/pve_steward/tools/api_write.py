@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from pve_steward.changes.plan import GUEST_PATH, Plan, Step
-from pve_steward.changes.reports import Finished, Report, reporter
+from pve_steward.changes.reports import Finished, Report, not_as_planned, reporter
 from pve_steward.changes.risk import effect_of, is_read, pattern
 from pve_steward.changes.store import Store
 from pve_steward.cluster.catalogues import read_catalogue
@@ -56,6 +56,8 @@ async def write_api(
         _check_batch(path, values.get("commands"))
     step = await with_effects(cluster, catalogue, Step("", method, path, values, report="api_answer"))
     request, shown = f"{method} {path}", redact_params(values, path)
+    if path.endswith("/agent/exec") and "command" in values:
+        shown["command"] = values["command"]  # Nobody can approve a command that they cannot read.
     lost = {key: value for key, value in step.earlier.items() if key not in shown}
     step.summary = f"{request} {describe(shown, step.earlier)}".strip()
     step.summary += f" (at present {shorten(describe(lost), 500)})" if lost else ""
@@ -92,6 +94,8 @@ async def api_answer(finished: Finished) -> Report:
         token_id = f"{token[1]}!{token[2]}"
         file = _keep_secret(finished.cluster, token_id, str(answer["value"]))
         return Report(f"its secret is in {file}", {"token_id": token_id, "secret_file": file})
+    if answer == "OK" and step.path.endswith("/vzdump"):
+        raise not_as_planned("Nothing was backed up: none of those guests is on that node.", "Use create_backup.")
     if answer is None and (step.method == "GET" or (token and step.method == "POST")):
         return Report("no answer was kept")
     if answer is None or finished.upid:

@@ -46,7 +46,7 @@ async def create_backup(
     *,
     guests: GuestList,
     storage: Annotated[str, about("Default: that of their backup job")] | None = None,
-    mode: Annotated[Mode, about("Default snapshot: no downtime")] = "snapshot",
+    mode: Annotated[Mode, about("Default snapshot: stays running")] = "snapshot",
     notes: Annotated[str, about("Why it was made", max_length=400)] | None = None,
     protected: Annotated[bool, about("Never prune it")] = False,
     prune: Annotated[bool, about("Then apply the storage's retention")] = False,

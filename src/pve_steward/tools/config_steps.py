@@ -82,7 +82,8 @@ def _writing(guest: Guest, before: Json, changes: Json) -> Step:
         params["delete"] = ",".join(deleted)
     # Allocating a disk can outlast a request, so a VM does it in a task. A container has no such call.
     in_task = guest.kind == "qemu" and any(_allocates(key, value) for key, value in changes.items())
-    signs = {key: _sign(key, value) for key, value in changes.items() if _is_plain(key, value)}
+    kept = {key: value for key, value in changes.items() if _is_plain(key, value) and not _is_replaced(key, value)}
+    signs = {key: _sign(key, value) for key, value in kept.items()}
     for key in filter(is_property_string, signs):
         if isinstance(signs[key], dict):
             dropped = parse_option(key, before.get(key) or "").keys() - parse_option(key, changes[key]).keys()
@@ -105,13 +106,18 @@ def _sign(key: str, value: Any) -> Any:
     """What the config must show for a value, which Proxmox may respell or complete."""
     if value is None:
         return None
-    if key == "tags":
+    if key in ("tags", "nameserver", "searchdomain"):
         return split_list(value)
     if not _is_reprinted(key):
         return value
     properties = parse_option(key, value)
     unknown = (*RESPELLED, BARE) if _allocates(key, value) or "=" in properties.get(BARE, "") else RESPELLED
     return {name: FLAGS.get(text, text) for name, text in properties.items() if name not in unknown}
+
+
+def _is_replaced(key: str, value: Any) -> bool:
+    """Proxmox stores `cdrom` as ide2, and makes up a `vmgenid` for 1."""
+    return key == "cdrom" or (key, str(value)) == ("vmgenid", "1")
 
 
 def _is_reprinted(key: str) -> bool:
@@ -134,6 +140,8 @@ def _allocates(key: str, value: Any) -> bool:
 
 def _can_go_back(key: str, old: Any, new: Any) -> bool:
     loses_a_volume = key.startswith("unused") or key == "vmstate" or "cloudinit" in f"{old}{new}"
+    if _is_replaced(key, new):
+        return False
     return _is_plain(key, old) and _is_plain(key, new) and not _allocates(key, new) and not loses_a_volume
 
 

@@ -106,7 +106,7 @@ async def clone_guest(
     if start:
         steps.append(start_step(replace(clone, node=target.node), edit.result))
     warnings = _address_warnings(source, config, edit.result, start) + (overcommit_warnings(home, size) if home else [])
-    facts = {"vmid": new_id, "node": target.node}
+    facts = {"vmid": new_id, "node": target.node} | ({} if start else {"state": "stopped"})
     return Plan(f"clone {source.label} as {name} on {target.node}", chained(steps, new_id), warnings, facts)
 
 

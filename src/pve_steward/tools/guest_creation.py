@@ -149,6 +149,8 @@ def _warnings(image: Image, config: Json, is_static: bool, gateway: str | None) 
     warnings = []
     if image.content == "import" and not config.keys() & {"cipassword", "sshkeys", "cicustom"}:
         warnings.append("Nobody can log in to it until configure_guest gives it a password or ssh_keys.")
+    if image.content == "vztmpl" and not config.keys() & {"password", "ssh-public-keys"}:
+        warnings.append("It has no password or key: get in with `pct enter` on its node.")
     if is_static and not gateway:
         warnings.append("Without `gateway` it reaches only its own network.")
     if image.content == "iso" and re.match("win", image.file, re.IGNORECASE) and config.get("ostype") == "l26":

@@ -64,6 +64,7 @@ async def migrate_guests(
     if exposed := [m.guest.label for m in movers if m.is_live and _has_host_cpu(m)]:
         warnings.append(f"CPU type host: {some(exposed)} may crash unless both nodes have the same processor.")
     summary = f"migrate {subject_of([mover.guest for mover in movers])} to {some(sorted({m.target for m in moves}), 4)}"
+    summary += f", leaving {len(leaving) - len(movers)} behind" if len(movers) < len(leaving) else ""
     return Plan(summary, [migration_step(move) for move in moves], warnings, parallel=AT_ONCE)
 
 

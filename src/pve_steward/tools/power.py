@@ -2,6 +2,8 @@
 
 from typing import Annotated, Any, NamedTuple
 
+from msgspec.structs import replace
+
 from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.guests import GuestStatus, read_status
 from pve_steward.cluster.inventory import Guest
@@ -83,8 +85,8 @@ async def power_guests(
 
 
 def state_fact(guest: Guest, state: str, *, restarted: bool = False) -> Fact:
-    """That a guest is running, stopped, paused or hibernated."""
-    has: dict[str, Any] = {"status": "running" if state in ("running", "paused") else "stopped"}
+    """That a guest is stopped, hibernated, or in a state of QEMU such as running, paused or suspended."""
+    has: dict[str, Any] = {"status": "stopped" if state in ("stopped", "hibernated") else "running"}
     if guest.kind == "qemu" and has["status"] == "running":
         has["qmpstatus"] = state
     if state == "hibernated":
@@ -120,13 +122,12 @@ def power_step(
         step.patience = 60  # The task ends when the guest is down; another daemon starts it again.
     elif is_ha and action in ("start", "shutdown", "stop"):
         step.patience = HA_SECONDS + (timeout or SHUTDOWN_SECONDS)
-        step.fails_if = [
-            Fact(f"HA has {guest.label} in the error state", guest.path("status", "current"), {"ha.state": "error"})
-        ]
+        # HA may try it on another node, where only the cluster-wide list finds it.
+        listed = Fact(step.expect[0].says, "/cluster/resources", params={"type": "vm"}, row={"vmid": guest.vmid})
+        step.fails_if = [replace(listed, says=f"HA has {guest.label} in the error state", has={"hastate": "error"})]
         if action == "start":
-            # HA may start it on another node, where only the cluster-wide list finds it.
-            row = {"vmid": guest.vmid}
-            step.expect = [Fact(step.expect[0].says, "/cluster/resources", {"status": "running"}, {"type": "vm"}, row)]
+            # That list lags, so it may still show the run before this one.
+            step.expect = [replace(listed, has={"status": "running"}, restarted=True)]
     if undoable and (back := WAYS_BACK.get((state, transition.result))):
         step.undo = [power_step(guest, back, transition.result, is_ha=is_ha, undoable=False)]
     return step

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.backups import Backup, Backups, read_backups
+from pve_steward.cluster.edits import NAME_KEY
 from pve_steward.cluster.guests import Disk, configured_addresses, disks_of, read_config, read_snapshots, read_status
 from pve_steward.cluster.ids import free_id, id_is_free
 from pve_steward.cluster.inventory import Container, Guest, Inventory, Vm
@@ -68,13 +69,17 @@ async def restore_backup(
     if not overwrite:
         params |= _as_a_copy(saved, name_key, inventory, has_twin=original is not None)
         if original and (addresses := configured_addresses(saved)):
+            if start and original.status != "stopped":
+                message = f"Started, the copy would take {some(addresses)} from {original.label}."
+                raise invalid(message, "Leave `start` out, and give it another `ip` with configure_guest first.")
             warnings.append(f"The copy keeps the address {some(addresses)}, which {original.label} may still use.")
     new = replace(new, name=params.get(name_key, new.name))
     if cluster.scope.hides_guests:  # The scope can only judge what the request says.
         marks = {name_key: new.name, "tags": saved.get("tags"), "pool": original and original.pool}
         params |= {key: value for key, value in marks.items() if value}
     step = replace(_restore_step(new, chosen, params), free_id="" if new_id or overwrite else "vmid")
-    return Plan(f"restore {subject} from {source} as {new.label}", [step], warnings, {"vmid": vmid, "node": on_node})
+    facts = {"vmid": vmid, "node": on_node} | ({} if start else {"state": "stopped"})
+    return Plan(f"restore {subject} from {source} as {new.label}", [step], warnings, facts)
 
 
 async def _choose(cluster: Cluster, reference: str | None, volid: str | None, node: str | None) -> Backup:
@@ -242,7 +247,9 @@ def _restore_step(new: Guest, backup: Backup, params: dict[str, Any]) -> Step:
     )
     if "force" in params:  # Proxmox may destroy the old disks before it opens the archive.
         step.guards = [listed_fact("the backup exists", backup.storage, backup.volid, only), state_fact(new, "stopped")]
-    step.expect = [Fact(f"guest {new.vmid} is restored and unlocked", new.path("config"), {"lock": None})]
+    # Should the answer be lost, the name tells it from another guest that took the ID.
+    has = {"lock": None} | ({NAME_KEY[new.kind]: new.name} if new.name else {})
+    step.expect = [Fact(f"guest {new.vmid} is restored and unlocked", new.path("config"), has)]
     if "start" in params:
         step.expect.append(state_fact(new, "running"))
         step.patience = START_SECONDS

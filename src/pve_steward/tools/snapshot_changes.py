@@ -60,7 +60,7 @@ async def rollback_snapshot(
         ],
         patience=HA_SECONDS if status.ha.managed else 30 if runs else 3,
     )
-    afterwards = f"will {'resume from its saved RAM' if snapshot.vmstate else 'run' if runs else 'stay stopped'}"
+    afterwards = "resumes from its saved RAM" if snapshot.vmstate else "runs" if runs else "stays stopped"
     state = f"{found.label} {'is hard-stopped, and ' if is_running else ''}{afterwards} afterwards."
     return Plan(step.summary, [step], [*_losses(snapshot, config, saved), state])
 
@@ -92,7 +92,8 @@ def _check_zfs(guest: Guest, snapshot: Snapshot, snapshots: list[Snapshot], save
 
 def _losses(snapshot: Snapshot, config: Json, saved: Json) -> list[str]:
     """Settings are named without their values, which may be secret."""
-    losses = [f"Lost: all data written since {utc(snapshot.snaptime)} ({age_days(snapshot.snaptime)} days)."]
+    age = age_days(snapshot.snaptime)
+    losses = [f"Lost: all data written since {utc(snapshot.snaptime)}{f' ({age} days)' if age else ''}."]
     keys = (key for key in sorted({*config, *saved}) if not key.startswith(NOT_SETTINGS))
     # Only the present config masks the cloud-init password, so the two cannot be compared.
     if changed := [key for key in keys if str(config.get(key)) != str(saved.get(key)) and key != "cipassword"]:

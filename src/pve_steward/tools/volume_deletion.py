@@ -5,11 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated, TypeVar
 
-from msgspec import Struct
-
 from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.backups import Backup, read_backups, size_claimed
-from pve_steward.cluster.guests import disks_of, read_config, read_snapshots
+from pve_steward.cluster.guests import disks_of, read_config, read_replications, read_snapshots
 from pve_steward.cluster.ids import is_backup, volume_name
 from pve_steward.cluster.inventory import Guest, Inventory, Storage
 from pve_steward.cluster.storage import unreadable
@@ -25,11 +23,6 @@ from pve_steward.tools.pruning import IncludeLast, LocalNode, backup_deletion, l
 from pve_steward.tools.registry import tool
 
 V = TypeVar("V", Backup, Volume)
-
-
-class _Replication(Struct):
-    guest: int
-    target: str = ""
 
 
 @tool("storage", "Delete volumes", risks=("destructive",))
@@ -134,11 +127,17 @@ async def _step(cluster: Cluster, volume: Volume, uses: Uses) -> Step:
         if volume.is_disk and volume.vmid:
             says, row = f"no guest has the ID {volume.vmid}", {"vmid": volume.vmid}
             step.guards.append(Fact(says, "/cluster/resources", params={"type": "vm"}, row=row, absent=True))
+            if volume.storage.shared:
+                cluster.warn(f"Another cluster that uses {volume.storage.storage} could own an orphan there.")
         return step
-    digest = await _check_owner(cluster, volume, owner, uses.inventory, listed_as_unused=bool(holders))
+    config = await _check_owner(cluster, volume, owner, uses.inventory, listed_as_unused=bool(holders))
+    digest = str(config.get("digest"))
     if holders:  # Through the config, so that no entry is left that points at nothing.
         step.method, step.path = "PUT", owner.path("config")
-        step.params = {"delete": holders[0].key, "digest": digest}
+        key = holders[0].key
+        step.params = {"delete": key, "digest": digest}
+        # Proxmox gives a freed slot to the next disk that is detached, and a retry has no digest to notice that.
+        step.guards.append(Fact(f"{key} is still that disk", step.path, {key: config.get(key)}))
     else:
         step.guards.append(Fact(f"the config of {owner.label} is unchanged", owner.path("config"), {"digest": digest}))
     return step
@@ -146,8 +145,8 @@ async def _step(cluster: Cluster, volume: Volume, uses: Uses) -> Step:
 
 async def _check_owner(
     cluster: Cluster, volume: Volume, owner: Guest, inventory: Inventory, *, listed_as_unused: bool
-) -> str:
-    """Refuses a disk that its guest holds in any less obvious way. Returns the digest of the config."""
+) -> Json:
+    """Refuses a disk that its guest holds in any less obvious way. Returns the guest's config."""
     api = cluster.api
     running, snapshots = await asyncio.gather(read_config(api, owner, current=True), read_snapshots(api, owner))
     if "lock" in running:
@@ -156,16 +155,17 @@ async def _check_owner(
     holders = {f"the snapshot {each.name}": config for each, config in zip(snapshots, saved, strict=True)}
     storage, _, name = volume.place
     same_node = volume.storage.shared or volume.storage.node == owner.node
+    replicas = set() if same_node else {(job.guest, job.target) for job in await read_replications(api)}
+    if (owner.vmid, volume.storage.node) in replicas:
+        raise _in_use(volume, f"it is the replica of {owner.label}", "Delete the replication job instead.")
+    # A mount or a SAN that every node reaches need not be marked as shared. These types are each node's own.
+    may_be_its_disk = same_node or volume.storage.plugintype not in ("zfspool", "lvmthin", "btrfs")
     # Two storages can be two names for one pool or folder, and then both list the same disk.
     twins = {row.storage for row in inventory.storages if row.plugintype == volume.storage.plugintype}
     names = {storage} if listed_as_unused else twins
     for holder, config in {"the present config": running, **holders}.items():
         held = [*(disk.volume for disk in disks_of(config) if not disk.is_unused), str(config.get("vmstate", ""))]
-        if same_node and any(place_of(each, "")[::2] in {(twin, name) for twin in names} for each in held):
-            next = "Delete that snapshot or detach the disk first. If it is on another storage, check both in a shell."
+        if may_be_its_disk and any(place_of(each, "")[::2] in {(twin, name) for twin in names} for each in held):
+            next = "Delete that snapshot or detach the disk first. If that is elsewhere, check both in a shell."
             raise _in_use(volume, f"{holder} of {owner.label} names such a disk", next)
-    if not same_node:
-        jobs = await api.rows("/cluster/replication", _Replication)
-        if any((job.guest, job.target) == (owner.vmid, volume.storage.node) for job in jobs):
-            raise _in_use(volume, f"it is the replica of {owner.label}", "Delete the replication job instead.")
-    return str(running.get("digest"))
+    return running
