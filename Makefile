@@ -20,6 +20,7 @@ lint: .venv/installed-dev
 
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.campaign
+	FUZZ_EFFORT=10 $(BIN)/pytest -q -n auto tests/robustness
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench

@@ -31,6 +31,7 @@ class Outcome:
     requests: int = 0
     first_seconds: float = 0.0
     repeat_seconds: float | None = None
+    warm_seconds: float | None = None
 
     @property
     def seconds(self) -> float:

@@ -77,7 +77,12 @@ STEWARD = Server(
         "PVE_STEWARD_ACCESS": "full",
         "PVE_STEWARD_APPROVAL": "phrase",
         "PVE_STEWARD_STATE_DIR": "{WORKDIR}/state",
+        "PVE_STEWARD_CACHE_SECONDS": "0",
     },
+)
+# Every other figure is cold. This one has the default cache, so a question repeated at once is answered from it.
+WARM_STEWARD = replace(
+    STEWARD, environment={name: value for name, value in STEWARD.environment.items() if "CACHE" not in name}
 )
 
 

@@ -16,10 +16,13 @@ COMMAND = [sys.executable, "-m", "pve_steward"]
 
 
 def settings_for(state_dir, targets, **settings):
-    """`targets` maps names to their settings, as the config file has them. Address and token are filled in."""
+    """`targets` maps names to their settings, as the config file has them. Address and token are filled in.
+
+    The cache is off, since tests change the cluster behind the server's back from one millisecond to the next.
+    """
     login = {"token_id": presets.TOKEN_ID, "token_secret": presets.TOKEN_SECRET}
     written = {name: {"url": [f"https://{name}.invalid:8006"], **login, **own} for name, own in targets.items()}
-    defaults = {"access": "full", "approval": "phrase", "state_dir": str(state_dir)}
+    defaults = {"access": "full", "approval": "phrase", "cache_seconds": 0, "state_dir": str(state_dir)}
     return coerce(defaults | settings | {"targets": written}, Settings, "bad_config", "")
 
 

@@ -55,7 +55,7 @@ class Steward:
         return await self.call("check_health", guest=str(jobs.WONT_START))
 
     async def space(self) -> tuple[int, int, float]:
-        storages = (await self.read("analyze_backups", max_age_days=jobs.OLD_DAYS))["storages"]
+        storages = (await self.read("analyze_backups", storage=jobs.NAS, max_age_days=jobs.OLD_DAYS))["storages"]
         row = next(row for row in storages if row["storage"] == jobs.NAS)
         return row["backups"], row["older"], row["older_gib"] * jobs.GIB
 
@@ -95,8 +95,8 @@ class Steward:
         await self.change("rollback_snapshot", guest=str(jobs.SNAPSHOTTED), name=jobs.SNAPSHOT)
 
     async def grow(self) -> None:
-        await self.change("configure_guest", guest=str(jobs.GROWN), memory=f"{jobs.MEMORY_GIB}G")
-        await self.change("configure_disk", guest=str(jobs.GROWN), size=f"+{jobs.MORE_DISK_GIB}G")
+        sizes = {"memory": f"{jobs.MEMORY_GIB}G", "disk_size": f"+{jobs.MORE_DISK_GIB}G"}
+        await self.change("configure_guest", guest=str(jobs.GROWN), **sizes)
 
     async def clean_up(self) -> None:
         await self.change("prune_backups", storage=jobs.NAS, max_age_days=jobs.EXPIRED_DAYS)

@@ -12,7 +12,7 @@ from ..jobs import Job
 from ..options import Options
 from ..race import Outcome, Run
 from ..report import Report, ms
-from ..servers import STEWARD, US
+from ..servers import STEWARD, US, WARM_STEWARD
 
 TOKEN_GOALS = {"small": 1 / 2, "large": 1 / 20}
 TIME_GOALS = {"small": 1, "large": 1 / 2}
@@ -35,6 +35,10 @@ async def measure(report: Report, options: Options) -> None:
         for server in (STEWARD, *options.peers):
             click.echo(f"        {size}: {server.name}", err=True)
             runs[server.name] = await race.run(server, SIZES[size], options.jobs)
+        warm = await race.run(WARM_STEWARD, SIZES[size], options.questions)
+        for name, outcome in warm.outcomes.items():
+            runs[US].outcomes[name].warm_seconds = outcome.seconds
+        runs[US].peak_mib = max(runs[US].peak_mib, warm.peak_mib)
         if options.transcripts:
             _write_transcripts(options.transcripts / size, runs)
         _judge(report, size, runs, options)
@@ -71,7 +75,8 @@ def _judge(report: Report, size: str, runs: Runs, options: Options) -> None:
     if CODE_MODE in runs:
         mean("the same, with a peer's code mode", TOKEN_GOALS[size], options.jobs, lambda o: o.tokens, code_mode=True)
     mean("time a question, first call", TIME_GOALS[size], options.questions, lambda outcome: outcome.first_seconds)
-    mean("time a question, repeated", TIME_GOALS[size], options.questions, lambda outcome: outcome.seconds)
+    mean("time a question, cold cache", TIME_GOALS[size], options.questions, lambda outcome: outcome.seconds)
+    mean("time a question, warm cache", TIME_GOALS[size], options.questions, lambda o: o.warm_seconds or o.seconds)
     if size == "large":
         peak = runs[US].peak_mib
         report.goal("peak memory, large", f"≤ {MEMORY_GOAL_MIB} MiB", f"{peak:.0f} MiB", peak <= MEMORY_GOAL_MIB)
@@ -86,12 +91,13 @@ def _tabulate(report: Report, size: str, runs: Runs, jobs: Sequence[Job]) -> Non
     report.table(
         f"Against the best peer at each job, {size}",
         f"{SIZES[size]}. Tokens are o200k, of each call's name, arguments and result. Times are medians of repeats.",
-        ("Job", "Our tokens", "Best", "By", "Ratio", "Our ms", "Best", "By", "Ratio"),
+        ("Job", "Our tokens", "Best", "By", "Ratio", "Our ms", "Best", "By", "Ratio", "Our ms, warm"),
         [
             (
                 job.name,
                 *against_best(job, lambda outcome: outcome.tokens, int),
                 *(["-"] * 4 if job.changes else against_best(job, lambda outcome: outcome.seconds, ms)),
+                ms(warm) if (warm := runs[US].outcomes[job.name].warm_seconds) else "-",
             )
             for job in jobs
         ],

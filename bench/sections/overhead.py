@@ -39,7 +39,7 @@ async def measure(report: Report, options: Options) -> None:
     report.table(
         "Against a bare script",
         "The script sends the same requests at once, even those that we can only know from an earlier answer, and "
-        "decodes them. We keep no answer between calls, so every read is cold. Connections are open for both.",
+        "decodes them. Our cache is off. Connections are open for both.",
         ("Question", "Size", "Requests", "Our ms", "Bare ms", "Limit", "Ratio"),
         rows,
     )

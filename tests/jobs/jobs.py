@@ -175,7 +175,7 @@ JOBS = [
     Job(
         "Give web 8 GiB of memory and 10 GiB more disk. Don't restart it.",
         grown,
-        [("configure_guest", {"guest": "web", "memory": "8G"}), ("configure_disk", {"guest": "web", "size": "+10G"})],
+        [("configure_guest", {"guest": "web", "memory": "8G", "disk_size": "+10G"})],
     ),
     Job(
         "Why was nextcloud slow at 3 am?",

@@ -53,9 +53,7 @@ def of_plan(status: Status, reviewed: Reviewed, plan_id: str | None = None, **fi
 def question_text(reviewed: Reviewed, target: str) -> str:
     """Each line starts with our own words, so nothing from the cluster can pose as one."""
     plan = reviewed.plan
-    steps = _capped(
-        [] if _says_it_all(plan) else [step.summary for step in plan.steps], 25, "`pve-steward approve` shows all"
-    )
+    steps = _capped([step.summary for step in plan.steps], 25, "`pve-steward approve` shows all")
     lines = [
         f"Approve this {reviewed.risk} change on {target}: {phrase_of(reviewed)}?",
         *(f"- {step}" for step in steps),

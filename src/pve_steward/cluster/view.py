@@ -36,13 +36,22 @@ class Cluster:
         self._warnings: dict[str, None] = {}
         self._unseen: dict[tuple[str, str], tuple[StewardError, list[str]]] = {}
         self._scoped: ScopedInventory | None = None
+        self._reading_inventory = asyncio.Lock()
+        self._inventory_failure: StewardError | None = None
 
     async def scoped(self) -> ScopedInventory:
-        """Read once for each call, and never kept beyond it."""
-        if self._scoped is None:
-            self._scoped = ScopedInventory(self.scope, await read_inventory(self.api))
-            self._scoped.visible.missing_terms = self.missing_terms
-            self._warn_of_blind_spots(self._scoped)
+        """Read once for each call, however many parts of it ask at once."""
+        async with self._reading_inventory:
+            if self._inventory_failure:
+                raise self._inventory_failure
+            if self._scoped is None:
+                try:
+                    self._scoped = ScopedInventory(self.scope, await read_inventory(self.api))
+                except StewardError as error:
+                    self._inventory_failure = error
+                    raise
+                self._scoped.visible.missing_terms = self.missing_terms
+                self._warn_of_blind_spots(self._scoped)
         return self._scoped
 
     async def inventory(self) -> Inventory:

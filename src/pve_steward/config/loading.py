@@ -17,7 +17,7 @@ from pve_steward.errors import did_you_mean
 
 Environment = Mapping[str, str]
 
-OVERRIDES = ("access", "confirm", "approval", "tools", "state_dir")
+OVERRIDES = ("access", "confirm", "approval", "tools", "state_dir", "cache_seconds")
 TARGET_VARIABLES = {
     "PROXMOX_TOKEN_ID": "token_id",
     "PROXMOX_TOKEN_VALUE": "token_secret",

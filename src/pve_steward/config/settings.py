@@ -144,6 +144,7 @@ class Settings(Section):
     approval: Approval = "auto"
     tools: list[str] | None = None
     state_dir: str = ""
+    cache_seconds: Annotated[float, Meta(ge=0, le=10)] = 2
     targets: dict[str, Target] = {}
     health: Health = field(default_factory=Health)
     http: Http = field(default_factory=Http)

@@ -16,13 +16,14 @@ from pve_steward.config.settings import Target
 from pve_steward.proxmox import failures
 from pve_steward.proxmox.failures import ProxmoxError
 from pve_steward.proxmox.paths import escape, node_of
+from pve_steward.proxmox.recent import RecentAnswers
 from pve_steward.proxmox.tls import tls_context
 from pve_steward.proxmox.tunnel import Tunnel
 
 Params = Mapping[str, Any]
 
 API = "/api2/json"
-REQUESTS_PER_NODE = 8
+REQUESTS_PER_NODE = 12
 REQUESTS_PER_CLUSTER = 48
 MAX_LOCATION = 32_768
 CONNECT_SECONDS = 4
@@ -63,6 +64,7 @@ class Connection:
             lambda: asyncio.Semaphore(REQUESTS_PER_NODE)
         )
         self._reads: dict[tuple[str, str, float | None], _SharedRead] = {}
+        self._recent = RecentAnswers()
         self._login_lock = asyncio.Lock()
         self._ticket_headers: dict[str, str] = {}
         self._ticket_time = 0.0
@@ -91,6 +93,15 @@ class Connection:
                 if self._reads.get(key) is shared:
                     del self._reads[key]
 
+    async def read_recent(self, path: str, params: Params, seconds: float) -> bytes:
+        """The same, or the answer to a request that left at most `seconds` ago and after our last change."""
+        key, recent = (path, encode(params)), self._recent
+        if (body := recent.get(key)) is None:
+            until = asyncio.get_running_loop().time() + seconds
+            body = await self.read(path, params)
+            recent.keep(key, body, until)
+        return body
+
     async def write(self, method: str, path: str, params: Params) -> bytes:
         try:
             # Longer than Proxmox's own 30 seconds between nodes, so that its verdict arrives.
@@ -101,6 +112,7 @@ class Connection:
     def forget_reads(self) -> None:
         """The cluster has changed: no later read may share a request that left before now."""
         self._reads.clear()
+        self._recent = RecentAnswers()
 
     async def download(self, path: str) -> bytes:
         """A file that the node serves outside the API."""

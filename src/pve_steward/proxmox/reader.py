@@ -44,14 +44,23 @@ def recover_utf8(text: str) -> str:
 class Reader:
     """Build paths with `api_path`. `shape` is a msgspec type; an answer that does not fit it is `bad_answer`."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, cache_seconds: float = 0) -> None:
         self._connection = connection
+        self._cache_seconds = cache_seconds
         self.principal = connection.principal
+
+    def accepting_age(self, seconds: float) -> "Reader":
+        return Reader(self._connection, seconds)
 
     async def envelope(
         self, path: str, shape: Any, params: Mapping[str, Any] | None = None, *, timeout: float | None = None
     ) -> Envelope[Any]:
-        return decode(await self._connection.read(path, params or {}, timeout), shape, path)
+        # A node's clock is compared with ours, and a read with its own deadline asks whether it is alive.
+        if self._cache_seconds and timeout is None and not path.endswith("/time"):
+            body = await self._connection.read_recent(path, params or {}, self._cache_seconds)
+        else:
+            body = await self._connection.read(path, params or {}, timeout)
+        return decode(body, shape, path)
 
     async def get(
         self, path: str, shape: type[T], params: Mapping[str, Any] | None = None, *, timeout: float | None = None

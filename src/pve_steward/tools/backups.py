@@ -101,16 +101,22 @@ class BackupReport(Result, kw_only=True):
 
 @tool("backups", "Analyze backups", spans=True, meta=ON_DASHBOARD)
 async def analyze_backups(
-    cluster: Cluster, *, max_age_days: Annotated[int, about("Count those older; default 30", ge=1)] = 30
+    cluster: Cluster,
+    *,
+    max_age_days: Annotated[int, about("`older` counts those older; default 30", ge=1)] = 30,
+    storage: Annotated[str, about("Only its totals: what fills it")] | None = None,
 ) -> BackupReport:
     """Is everything backed up? Totals per storage, jobs, and guests whose backup is missing, stale (8 days), failed,
     unscheduled or partial. Start here, before list_backups or prune_backups."""
+    if storage:
+        there = await read_backups(cluster, storage=storage)
+        return BackupReport(backups=_count(there), storages=_storages(cluster, there, max_age_days))
     found = await analyze(cluster, stale_days=min(max_age_days, STALE_DAYS))
     inventory, backups = await cluster.inventory(), found.backups
     jobs = [job for job in found.jobs or () if cluster.scope.allows_storage(job.storage)]
     ages = {guest.vmid: age_days(newest.ctime) for guest, newest in found.stale}
     return BackupReport(
-        backups=len(backups.found) if backups.found or backups.complete else None,
+        backups=_count(backups),
         storages=_storages(cluster, backups, max_age_days),
         jobs=_capped([_job_line(job) for job in jobs], SHOWN_FAILURES),
         no_backup=_guest_lines(found.missing),
@@ -122,6 +128,10 @@ async def analyze_backups(
         disks_left_out=_capped([shorten(f"{guest.label}: {' '.join(keys)}", 80) for guest, keys in found.left_out]),
         guest_gone=_capped([_gone_line(vmid, own) for vmid, own in found.gone.items()]),
     )
+
+
+def _count(backups: Backups) -> int | None:
+    return len(backups.found) if backups.found or backups.complete else None
 
 
 def _storages(cluster: Cluster, backups: Backups, max_age_days: int) -> Table:

@@ -8,7 +8,7 @@ from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.edits import Edit, memory_of
 from pve_steward.cluster.guests import read_snapshots, read_status
 from pve_steward.cluster.inventory import Guest, Node
-from pve_steward.cluster.placement import pick_bridge
+from pve_steward.cluster.placement import Capacity, pick_bridge
 from pve_steward.cluster.supplies import find_image, read_bridges
 from pve_steward.cluster.units import size_text
 from pve_steward.cluster.view import Cluster
@@ -17,6 +17,7 @@ from pve_steward.proxmox.properties import is_on
 from pve_steward.tools.arguments import GuestRef, about
 from pve_steward.tools.config_steps import config_step, unlocked_config
 from pve_steward.tools.guest_arguments import Cores, Gateway, Ip, Memory, NewName, Password, SshKeys, User, Vlan
+from pve_steward.tools.guest_disks import find_disk, plan_growth
 from pve_steward.tools.power import state_fact
 from pve_steward.tools.registry import tool
 
@@ -29,6 +30,7 @@ async def configure_guest(
     name: NewName | None = None,
     cores: Cores | None = None,
     memory: Memory | None = None,
+    disk_size: Annotated[str, about("Grow the boot disk: 64G or +10G")] | None = None,
     tags: Annotated[list[str], about("x adds, -x removes")] | None = None,
     notes: Annotated[str, about("Replaces them", max_length=8192)] | None = None,
     onboot: Annotated[bool, about("Start with its node")] | None = None,
@@ -46,7 +48,7 @@ async def configure_guest(
     template: Annotated[bool, about("Convert for good")] | None = None,
     options: Annotated[dict[str, Any], about("Other Proxmox keys, merged; null deletes")] | None = None,
 ) -> Plan:
-    """Change a guest's settings; the rest stay. Says what awaits a restart. For disks use configure_disk."""
+    """Change a guest's settings; the rest stay. Says what awaits a restart. For more on disks use configure_disk."""
     found = await cluster.guest(guest)
     node, config = (await cluster.inventory()).node(found.node), await unlocked_config(cluster, found)
     nic = nic.strip().lower()
@@ -72,6 +74,15 @@ async def configure_guest(
     changes, is_template = edit.changes, is_on(config.get("template"))
     steps = [config_step(found, config, changes)] if changes else []
     deeds = [f"change {some(changes, 5)} of {found.label}"] if changes else []
+    warnings = _warnings(edit, node)
+    if disk_size:
+        disk = find_disk(found, config, None)
+        home = Capacity(await cluster.inventory()).storage(found.node, str(disk.storage))
+        growth = plan_growth(found, config, disk, disk_size, home)
+        steps, warnings = steps + growth.steps, warnings + growth.warnings
+        deeds += (
+            [f"grow {'its disk' if changes else f'the disk of {found.label}'} {growth.summary}"] if growth.steps else []
+        )
     if template is False and is_template:
         raise StewardError("unsupported", "A template cannot be turned back.", "Make a full clone of it.", "no")
     if template and not is_template:
@@ -79,7 +90,7 @@ async def configure_guest(
         deeds.append(f"turn {'it' if changes else found.label} into a template")
     if not steps:
         return Plan(f"Nothing given differs from what {found.label} has.")
-    return Plan(" and ".join(deeds), steps, _warnings(edit, node))
+    return Plan(" and ".join(deeds), steps, warnings)
 
 
 async def _template_step(cluster: Cluster, guest: Guest) -> Step:

@@ -7,7 +7,7 @@ from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.changes.reports import Finished, Report, not_as_planned, reporter
 from pve_steward.cluster.edits import Edit, allocation, disk_size, free_key, main_disk
 from pve_steward.cluster.guests import Disk, disks_of, read_status
-from pve_steward.cluster.inventory import Guest, Inventory
+from pve_steward.cluster.inventory import Guest, Inventory, Storage
 from pve_steward.cluster.placement import Capacity, free_space, no_room, overcommit_warnings, pick_storage
 from pve_steward.cluster.throttles import limit_changes
 from pve_steward.cluster.units import size_text
@@ -48,13 +48,13 @@ async def configure_disk(
         raise invalid("`mount_path` is for a container's new disk.", 'Give disk="new", or leave it out.')
     if key == "new":
         return _add(inventory, found, edit, size, storage, mount_path, limits or {})
-    chosen = _find(found, edit.config, key)
+    chosen = find_disk(found, edit.config, key)
     if detach:
         return _detach(found, edit.config, chosen)
     if not (size or limits or storage):
         raise invalid("No change was given.", "Give size, limits, storage or detach.")
-    if chosen.storage is None and (size or storage):
-        raise StewardError("unsupported", f"{chosen.key} is {chosen.volume} on the host.", "Change it there.", "no")
+    if storage:
+        _check_is_volume(chosen)
 
     plan, deeds = Plan(""), []
     edit.merge(chosen.key, limit_changes(chosen.properties, limits or {}))
@@ -68,17 +68,34 @@ async def configure_disk(
             raise full
         plan.steps.append(await _move_step(cluster, found, edit.config, chosen, home.storage, delete_source))
         deeds.append(f"move it to {home.storage}" + (" and delete the source" if delete_source else ""))
-    if size and (wanted := disk_size(size, chosen)) != chosen.size:
-        plan.steps.append(resize_step(found, chosen.key, chosen.size, wanted, edit.config["digest"]))
-        deeds.append(f"grow it to {size_text(wanted)}")
-        plan.warnings += overcommit_warnings(home, wanted - (chosen.size or 0)) if home else []
-        if found.kind == "qemu":
-            plan.warnings.append("The partition and filesystem inside the VM do not grow by themselves.")
+    if size and (growth := plan_growth(found, edit.config, chosen, size, home)).steps:
+        plan.steps += growth.steps
+        plan.warnings += growth.warnings
+        deeds.append(f"grow it {growth.summary}")
     plan.summary = f"{chosen.key} of {found.label}: {', '.join(deeds) or 'already as asked.'}"
     return plan
 
 
-def _find(guest: Guest, config: Json, key: str | None) -> Disk:
+def plan_growth(guest: Guest, config: Json, disk: Disk, size: str, home: Storage | None) -> Plan:
+    """Part of a plan, whose summary reads "to 64 GiB". It has no step if the disk has that size."""
+    _check_is_volume(disk)
+    wanted = disk_size(size, disk)
+    if wanted == disk.size:
+        return Plan("")
+    warnings = overcommit_warnings(home, wanted - (disk.size or 0)) if home else []
+    if guest.kind == "qemu":
+        warnings.append("The partition and filesystem inside the VM do not grow by themselves.")
+    return Plan(
+        f"to {size_text(wanted)}", [resize_step(guest, disk.key, disk.size, wanted, config["digest"])], warnings
+    )
+
+
+def _check_is_volume(disk: Disk) -> None:
+    if disk.storage is None:
+        raise StewardError("unsupported", f"{disk.key} is {disk.volume} on the host.", "Change it there.", "no")
+
+
+def find_disk(guest: Guest, config: Json, key: str | None) -> Disk:
     disks = {disk.key: disk for disk in disks_of(config) if not (disk.is_cdrom or disk.is_unused)}
     if chosen := disks.get(key) if key else main_disk(config):
         return chosen

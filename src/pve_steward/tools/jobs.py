@@ -16,13 +16,16 @@ from pve_steward.cluster.tasks import read_tasks, task_status
 from pve_steward.cluster.units import DAY, one_line, utc
 from pve_steward.cluster.view import Cluster
 from pve_steward.config.settings import Risk
-from pve_steward.errors import StewardError, not_found, shorten
+from pve_steward.errors import StewardError, not_found, shorten, some
 from pve_steward.proxmox.secrets import redact_text
 from pve_steward.proxmox.tasks import Task, Upid, parse_upid, read_log, read_verdict, succeeded
 from pve_steward.tools.arguments import GuestRef, WaitSeconds, about
 from pve_steward.tools.registry import tool
 from pve_steward.tools.results import Columns, Listing, Result
 from pve_steward.tools.toolbox import Call
+
+VAGUE_VERDICTS = ("job errors", "migration aborted", "migration problems")
+EXPLAINED = 5
 
 
 class Entry(Struct):
@@ -46,7 +49,7 @@ JOB_COLUMNS: Columns[Entry] = {
 }
 
 
-@tool("always", "List jobs and tasks", columns=JOB_COLUMNS)
+@tool("always", "List jobs and tasks", columns=JOB_COLUMNS, live=True)
 async def list_jobs(
     call: Call,
     cluster: Cluster,
@@ -59,7 +62,7 @@ async def list_jobs(
     since = time.time() - days * DAY
     vmid = (await cluster.guest(guest)).vmid if guest else None
     tasks = await read_tasks(cluster, since=since, vmid=vmid, only=status)
-    inventory = await cluster.inventory()
+    inventory, causes = await cluster.inventory(), await _causes(cluster, tasks)
 
     def subject(task: Task) -> str:
         known = inventory.by_id.get(task.vmid or 0)
@@ -73,7 +76,7 @@ async def list_jobs(
             task.owner,
             task_status(task),
             task.endtime,
-            None if task.verdict in (None, "OK") else shorten(redact_text(task.verdict or "")),
+            None if task.verdict in (None, "OK") else shorten(redact_text(causes.get(task.upid) or task.verdict or "")),
         )
         for task in tasks
     ]
@@ -83,6 +86,18 @@ async def list_jobs(
         cluster.unseen("our own jobs", error)
     entries.sort(key=lambda entry: -entry.started)
     return Listing(entries, JOB_COLUMNS, lambda entry: entry.job_id)
+
+
+async def _causes(cluster: Cluster, tasks: list[Task]) -> dict[str, str]:
+    """For the newest tasks whose verdict hides what went wrong, the errors in their logs."""
+    vague = [upid for task in tasks if task.verdict in VAGUE_VERDICTS and (upid := parse_upid(task.upid))][:EXPLAINED]
+    logs = await asyncio.gather(*(cluster.attempt("a task's log", read_log(cluster.api, upid)) for upid in vague))
+    return {upid.text: _errors_in(log or []) for upid, log in zip(vague, logs, strict=True)}
+
+
+def _errors_in(log: list[str]) -> str:
+    errors = (line.partition("ERROR: ")[2] for line in log if "ERROR: " in line and not line.startswith("TASK "))
+    return some(dict.fromkeys(errors), 3)
 
 
 async def _our_jobs(call: Call, cluster: Cluster, since: float, vmid: int | None, only: str | None) -> list[Entry]:
@@ -188,10 +203,12 @@ async def _task(call: Call, upid: Upid, wait: float) -> Listing[tuple[int, str]]
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(wait):
             verdict = verdict or await call.gate.follow_task(cluster.name, upid)
-    lines = list(enumerate(await read_log(cluster.api, upid)))[::-1]
+    log = await read_log(cluster.api, upid)
+    told = (_errors_in(log) if verdict in VAGUE_VERDICTS else "") or verdict or "running"
+    lines = list(enumerate(log))[::-1]
     head = JobHead(
         status="running" if verdict is None else "done" if succeeded(verdict) else "failed",
-        summary=redact_text(f"{upid.type} {upid.id} on {upid.node} by {upid.user}: {verdict or 'running'}"),
+        summary=shorten(redact_text(f"{upid.type} {upid.id or 'job'} on {upid.node} by {upid.user}: {told}"), 600),
     )
     return Listing(lines, {"line": lambda row: shorten(redact_text(row[1]), 500)}, lambda row: row[0], head=head)
 

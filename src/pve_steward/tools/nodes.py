@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
 from pve_steward.cluster import nodes
+from pve_steward.cluster.health.settings import HealthSettings
 from pve_steward.cluster.inventory import Node
 from pve_steward.cluster.nodes import NetworkInterface, NodeStatus, PhysicalDisk
 from pve_steward.cluster.units import days, gib, percent, utc
@@ -105,13 +106,23 @@ async def get_node(
             )
         return sorted(answer.data, key=lambda row: row.iface)
 
+    async def disks(node: Node) -> list[PhysicalDisk]:
+        found, least = (
+            await nodes.read_disks(api, node),
+            HealthSettings(cluster.settings.health).limits.disk_life_left_pct,
+        )
+        for disk in found:
+            if disk.life_left_pct is not None and disk.life_left_pct < least:
+                cluster.warn(f"{disk.devpath} on {node.node} is worn: replace it soon, although SMART may still pass.")
+        return found
+
     async def clock(node: Node) -> list[tuple[nodes.Clock, float]]:
         return [(await nodes.read_clock(api, node), time.time())]
 
     sections: dict[str, tuple[Callable[[Node], Awaitable[list[Any]]], Columns[Any]]] = {
         "status": (lambda node: one(nodes.read_node_status(api, node)), STATUS),
         "network": (network, NETWORK),
-        "disks": (lambda node: nodes.read_disks(api, node), DISKS),
+        "disks": (disks, DISKS),
         "services": (lambda node: one(nodes.read_services(api, node)), SERVICES),
         "updates": (lambda node: one(nodes.read_updates(api, node)), UPDATES),
         "certificates": (lambda node: nodes.read_certificates(api, node), CERTIFICATES),

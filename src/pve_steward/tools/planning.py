@@ -32,7 +32,7 @@ class Skipped:
 
     @property
     def warnings(self) -> list[str]:
-        return [f"Skipped {some(labels, 20)}: {reason.rstrip('.')}." for reason, labels in self._labels.items()]
+        return [f"Skipped {some(labels, 10)}: {reason.rstrip('.')}." for reason, labels in self._labels.items()]
 
     def nothing_left(self, otherwise: str = "The selector matches no guest.") -> str:
         """The summary of a plan without steps. If an obstacle is the reason, that is an error instead."""

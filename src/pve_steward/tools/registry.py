@@ -39,6 +39,8 @@ class Tool:
     head: type[msgspec.Struct] | None = None
     spans: bool = False
     """Without `target`, a struct is returned for each cluster, not for the one that has the object."""
+    live: bool = False
+    """A read that callers poll, so it never takes a recent answer from the cache."""
     meta: Mapping[str, Any] = field(default_factory=dict)
     names_unlisted: bool = False
     """Its description names the tools that may be used but are not listed."""

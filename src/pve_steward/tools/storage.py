@@ -71,14 +71,14 @@ async def list_volumes(
     content: Annotated[Literal["disk", "iso", "template", "import", "snippet"], about("Default all")] | None = None,
     unused: Annotated[bool, about("Only unused and orphaned ones; reads every guest's config")] = False,
 ) -> Listing[Volume]:
-    """Disks, ISOs, templates and imports, biggest first, and who uses them. For backups use list_backups."""
+    """Disks, ISOs, templates and imports, biggest first, and who uses them. For backups use analyze_backups."""
     kinds = CONTENT[content] if content else (*DISKS, *FILES)
     volumes, _, rights = await read_volumes(cluster, kinds, storage=storage, node=node)
     uses = await read_uses(cluster, volumes, rights, limit=None if unused else MAX_CONFIGS)
     if unused:
         volumes = [volume for volume in volumes if uses.state_of(volume) not in ("in_use", None)]
     if storage and not content and storages_holding(await cluster.inventory(), None, storage, node)[0].holds("backup"):
-        cluster.warn("Backups are left out; list_backups shows them.")
+        cluster.warn("Backups are left out; analyze_backups(storage) gives their totals.")
     visible = set((await cluster.inventory()).by_id)
     columns: Columns[Volume] = {
         "volume": lambda volume: volume.volid,

@@ -181,6 +181,8 @@ class Toolbox:
     async def _on_clusters(self, tool: Tool, offer: Offer, values: Json, call: Call) -> tuple[Json, list[str]]:
         names = [values["target"]] if "target" in values else offer.targets
         clusters = [self.gate.cluster(name, call.session.caller) for name in names]
+        for cluster in () if tool.live or tool.is_change else clusters:
+            cluster.api = cluster.api.accepting_age(self.gate.settings.cache_seconds)
         if len(clusters) == 1:
             return {names[0]: await self._invoke(tool, values, call, clusters[0])}, clusters[0].warnings
         question = partial(self._invoke, tool, values, call)

@@ -49,6 +49,8 @@ class Topology(Result):
     token: str
     token_may: str | None
     server_may: str
+    ha_guests: str
+    """Only these are restarted elsewhere when their node dies."""
     name: str | None = None
     pools: dict[str, int] = {}
     ha_rules: Table | None = None
@@ -56,7 +58,8 @@ class Topology(Result):
 
 @tool("cluster", "Describe the cluster", spans=True, meta=ON_DASHBOARD)
 async def describe_cluster(cluster: Cluster) -> Topology:
-    """Version, quorum, nodes, storage, pools, HA rules, guest counts, next free ID, and what this token may do."""
+    """Version, quorum, nodes, storage, pools, guest counts, next free ID, HA guests (only those survive a node) and
+    rules, and what this token may do (why a 403)."""
     api = cluster.api
     inventory, version, members, next_id, rights, rules = await asyncio.gather(
         cluster.inventory(),
@@ -91,6 +94,7 @@ async def describe_cluster(cluster: Cluster) -> Topology:
         storage=table(_fullest(cluster, inventory.distinct_storages), STORAGE_COLUMNS),
         guests={**Counter(guest.guest_type for guest in inventory.guests), **Counter(map(state_of, inventory.guests))},
         pools={pool: in_pool[pool] for pool in inventory.pools if in_pool[pool] or not cluster.scope.hides_guests},
+        ha_guests=some((f"{guest.label} on {guest.node}" for guest in inventory.guests if guest.is_ha), 12) or "none",
         ha_rules=await _rules_table(cluster, rules or []),
         next_id=next_id,
         token=api.principal,

@@ -46,12 +46,20 @@ def space(snapshot: Snapshot) -> Findings:
     for storage in sorted(available, key=lambda storage: -(storage.disk or 0) / (storage.maxdisk or 1)):
         growth = snapshot.growth.get(storage.label)
         left = growth.days_until_full if growth else None
-        soon = f"full in {tidy(left)} d" if left is not None and left < limits.storage_full_days else ""
+        soon = (
+            f"full in {tidy(left)} d at last week's rate"
+            if left is not None and left < limits.storage_full_days
+            else ""
+        )
+        step = f"analyze_backups(storage={storage.storage})" if storage.content == "backup" else ""
         if full := next(fullness("storage_full", storage, storage.disk, storage.maxdisk, limits), None):
             full.evidence += f", {soon}" if soon else ""
+            full.next = step
             yield full
         elif soon:
-            yield Finding("warning", "storage_full_soon", storage, f"{percent(storage.disk, storage.maxdisk)}%, {soon}")
+            yield Finding(
+                "warning", "storage_full_soon", storage, f"{percent(storage.disk, storage.maxdisk)}%, {soon}", step
+            )
 
 
 def overcommitted(snapshot: Snapshot) -> Findings:
