@@ -241,6 +241,7 @@ class Runner:
                 self._record("outcome", step=number + 1, status=outcome, upid=progress.upid, detail=progress.detail)
 
     def _finish(self, reason: str) -> None:
+        self._link.connection.forget_reads()  # HA acts after its task has ended.
         before = self.job.status
         for number, progress in enumerate(self.job.progress):
             if progress.status == "waiting":

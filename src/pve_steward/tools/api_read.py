@@ -35,7 +35,7 @@ class Beside(Result):
     """For programs: an answer that is no list, as it is."""
 
 
-@tool("api", "Read any API path", paging=("sort",), head=Beside)
+@tool("api", "Read any API path", paging=("sort",), head=Beside, live=True)
 async def read_api(
     cluster: Cluster,
     call: Call,
