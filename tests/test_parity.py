@@ -203,7 +203,10 @@ PITFALLS = {
         "tools/test_backups.py::test_what_cannot_be_seen_is_a_warning_and_never_no_backups",
         "health/test_report.py::test_a_dead_node_and_a_hung_storage_are_named_at_the_deadline",
     ],
-    "a guest that is absent, moved or hidden": ["api/test_read.py::test_a_typo_or_a_wrong_node_is_explained"],
+    "a guest that is absent, moved or hidden": [
+        "api/test_read.py::test_a_typo_or_a_wrong_node_is_explained",
+        "tools/test_real_clusters.py::test_a_missing_guest_is_told_from_a_hidden_one",
+    ],
     "a node's name in another case": ["test_pitfalls.py::test_a_node_with_a_capital_is_found_as_typed"],
     "HA groups that became rules": ["tools/test_reads.py::test_ha_groups_or_rules_are_read_whichever_the_cluster_has"],
     "a size with a fraction": ["test_pitfalls.py::test_a_fraction_of_a_size_is_kept_and_echoed"],
@@ -214,7 +217,10 @@ PITFALLS = {
         "tools/test_backup_changes.py::test_guests_on_two_nodes_are_backed_up_and_nothing_is_pruned",
         "tools/test_backup_changes.py::test_pruning_is_shown_and_follows_only_a_good_backup",
     ],
-    "a backup that answers a bare OK": ["tools/test_backup_changes.py::test_a_bare_ok_is_no_backup"],
+    "a backup that answers a bare OK": [
+        "tools/test_backup_changes.py::test_a_bare_ok_is_no_backup",
+        "tools/test_real_clusters.py::test_a_raw_backup_of_a_guest_on_another_node_has_failed",
+    ],
     "a deletion that ends OK and does nothing": [
         "test_pitfalls.py::test_a_deletion_that_ends_ok_and_removes_nothing_has_failed"
     ],

@@ -32,6 +32,22 @@ async def test_an_old_sample_does_not_prove_an_ha_start(connect):
     assert (await assistant.call("get_job", job_id=answer["job_id"], wait_seconds=20))["status"] == "done"
 
 
+async def test_a_new_guest_is_found_by_name_before_its_first_sample(connect):
+    sim = presets.build("demo", stats_lag=1000)
+    assistant = await connect(sim)
+    vmid = (await assistant.change("create_guest", name="fresh", image="standard"))["result"]["vmid"]
+    assert (await assistant.error("create_guest", name="fresh", image="standard"))["code"] == "already_exists"
+    assert (await assistant.call("get_guest", guest="fresh"))["id"] == vmid
+    await assistant.change("power_guests", guests=["fresh"], action="start")
+
+
+async def test_a_missing_guest_is_told_from_a_hidden_one(with_rights):
+    assistant = await with_rights({"/": "Administrator", "/vms/100": "NoAccess"})
+    assert "hides it" in (await assistant.error("get_guest", guest="100"))["message"]
+    assert "pveum acl modify /vms/100" in (await assistant.error("power_guests", guests=[100], action="stop"))["next"]
+    assert "hides it" not in (await assistant.error("get_guest", guest="777"))["message"]
+
+
 @pytest.mark.parametrize(
     ("tool", "arguments"),
     [
@@ -77,6 +93,14 @@ async def test_a_retry_does_not_destroy_the_disk_that_took_over_a_slot(assistant
     config |= {"unused0": second, "scsi1": f"{first},size=1G"}
     assert (await assistant.attempt("control_job", job_id=failed["job_id"], action="retry"))["status"] == "failed"
     assert config["unused0"] == second
+
+
+async def test_a_retry_does_not_move_the_disk_that_took_over_a_slot(assistant, sim):
+    sim.faults.append(Fault(method="POST", status=595, times=1))
+    failed = await assistant.attempt("configure_disk", guest="build", storage="tank", delete_source=True)
+    sim.guests[102].config["scsi0"] = sim.storages["ceph-vm"].allocate("pve1", 102, GIB, "images", 0) + ",size=1G"
+    retried = await assistant.attempt("control_job", job_id=failed["job_id"], action="retry")
+    assert (retried["error"]["code"], len(writes(sim))) == ("plan_stale", 1)
 
 
 async def test_a_live_disk_on_a_mount_that_is_not_marked_shared_is_kept(assistant, sim):
@@ -129,6 +153,13 @@ async def test_a_raw_backup_of_a_guest_on_another_node_has_failed(assistant):
     params = {"vmid": 100, "storage": NAS, "remove": 0}
     answer = await assistant.attempt("write_api", method="POST", path="/nodes/pve2/vzdump", params=params)
     assert (answer["status"], answer["error"]["code"]) == ("failed", "not_as_planned")
+
+
+async def test_ones_own_guest_is_backed_up_where_the_backup_server_forbids_pruning(with_rights, sim):
+    sim.add_storage("pbs", "pbs")
+    sim.faults.append(Fault(path="*/prunebackups", status=500, message="error pruning backups - check log"))
+    assistant = await with_rights({"/": "PVEAuditor", "/storage": "PVEDatastoreUser", "/vms/100": "PVEVMUser"})
+    await assistant.change("create_backup", guests=["web"], storage="pbs")
 
 
 async def test_the_approver_reads_a_raw_command(connect, sim):

@@ -135,8 +135,9 @@ async def read_backups(
     scoped, rights = await asyncio.gather(cluster.scoped(), read_rights(cluster.api))
     wanted = None if guests is None else _wanted(scoped.visible, guests)
     storages = storages_holding(scoped.visible, "backup", storage, node)
+    only_id = wanted.only_id if wanted else None
 
-    async def read(via: Storage, vmid: int | None = wanted.only_id if wanted else None) -> list[Backup]:
+    async def read(via: Storage, vmid: int | None = only_id) -> list[Backup]:
         backups = [_backup(via, row) for row in await _read_rows(cluster, via, rights, vmid)]
         _mark_foreign(backups, scoped.whole, is_backup_server(via))
         if vmid and is_backup_server(via) and any(backup.foreign for backup in backups):
@@ -147,7 +148,7 @@ async def read_backups(
         "the backups", storages, lambda each: through_any_node(scoped.visible, each, read), seconds
     )
     seen = [each for each, _ in listed]
-    if previewed := sorted({each.storage for each in seen if not _lists_all(rights, each)}):
+    if previewed := sorted({each.storage for each in seen if not _lists_all(rights, each, only_id)}):
         cure = grant_lines(cluster.api.principal, "/storage", "PVEDatastoreAdmin")
         cluster.warn(
             f"On {some(previewed, 5)}, Proxmox hides sizes, notes and verification of backups that this token may not "
@@ -197,17 +198,17 @@ def _wanted(inventory: Inventory, selectors: Sequence[str]) -> _Wanted:
     return _Wanted(present, inventory, Selector(selectors, inventory.pools))
 
 
-def _lists_all(rights: Rights, storage: Storage) -> bool:
+def _lists_all(rights: Rights, storage: Storage, vmid: int | None) -> bool:
     path = f"/storage/{storage.storage}"
-    manages = rights.has(path, "Datastore.AllocateSpace") and rights.has_everywhere("/vms", "VM.Backup")
-    return manages or rights.has(path, "Datastore.Allocate")
+    on_guests = rights.has(f"/vms/{vmid}", "VM.Backup") if vmid else rights.has_everywhere("/vms", "VM.Backup")
+    return (on_guests and rights.has(path, "Datastore.AllocateSpace")) or rights.has(path, "Datastore.Allocate")
 
 
 async def _read_rows(cluster: Cluster, storage: Storage, rights: Rights, vmid: int | None) -> list[_Row]:
     """A listing silently leaves out the backups that the token may not manage. The prune preview shows them all."""
     only = {"vmid": vmid} if vmid else {}
     reads = []
-    if not _lists_all(rights, storage):
+    if not _lists_all(rights, storage, vmid):
         reads.append(cluster.api.rows(storage.path("prunebackups"), _Row, {"prune-backups": "keep-all=1", **only}))
     if not reads or rights.has(f"/storage/{storage.storage}", "Datastore.AllocateSpace"):
         reads.append(cluster.api.rows(storage.path("content"), _Row, {"content": "backup", **only}))

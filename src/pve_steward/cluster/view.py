@@ -1,22 +1,28 @@
 """One cluster as one call sees it: a client that only reads, the caller's scope, and what could not be seen."""
 
 import asyncio
+import contextlib
+import dataclasses
+import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
+from pve_steward.cluster.ids import id_is_free
 from pve_steward.cluster.inventory import Guest, Inventory, Resource, read_inventory
 from pve_steward.cluster.scope import Scope, ScopedInventory
-from pve_steward.cluster.selectors import select, uses_names
+from pve_steward.cluster.selectors import select, split_terms, uses_names
 from pve_steward.config.settings import Access, Settings, Target
 from pve_steward.errors import StewardError, shorten, some
 from pve_steward.proxmox.failures import grant_lines
-from pve_steward.proxmox.reader import Reader
+from pve_steward.proxmox.reader import Json, Reader
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Resource)
 
 SURVEY_SECONDS = 40
 MAX_WARNINGS = 12
+MAX_NEWCOMERS = 50
+NAMING_SECONDS = 3
 
 
 class Cluster:
@@ -58,17 +64,38 @@ class Cluster:
         """What the caller may see."""
         return (await self.scoped()).visible
 
+    async def named_inventory(self) -> Inventory:
+        """A new guest is listed without its name for ten seconds, so that is taken from its config."""
+        whole = (await self.scoped()).whole
+        reporting = {node.node for node in whole.nodes if node.status == "online"}
+        nameless = [guest for guest in whole.guests if guest.name is None and guest.node in reporting]
+
+        async def name(guest: Guest) -> None:
+            with contextlib.suppress(StewardError):
+                config = await self.api.get(guest.path("config"), Json, timeout=NAMING_SECONDS)
+                guest.name = str(config.get("name", config.get("hostname", ""))) or None
+
+        if nameless:
+            await asyncio.gather(*map(name, nameless[:MAX_NEWCOMERS]))
+            self._scoped = ScopedInventory(self.scope, dataclasses.replace(whole))
+            self._scoped.visible.missing_terms = self.missing_terms
+        return await self.inventory()
+
     async def guest(self, reference: str) -> Guest:
-        guest = (await self.inventory()).guest(reference)
+        inventory = await self.named_inventory() if uses_names([reference]) else await self.inventory()
+        await self._check_not_hidden([reference])
+        guest = inventory.guest(reference)
         if reference.strip() != str(guest.vmid):
             self.chosen_by_name.add(guest.vmid)
         return guest
 
     async def guests(self, selectors: Sequence[str] | None) -> list[Guest]:
         """All guests where no selector is given; an empty one selects nothing."""
-        inventory = await self.inventory()
         if selectors is None:
-            return inventory.guests
+            return (await self.inventory()).guests
+        inventory = await self.named_inventory() if uses_names(selectors) else await self.inventory()
+        if self.missing_terms is None:
+            await self._check_not_hidden(selectors)
         guests = select(inventory, selectors)
         if uses_names(selectors):
             self.chosen_by_name.update(guest.vmid for guest in guests)
@@ -121,6 +148,15 @@ class Cluster:
             return []
 
         return [pair for answer in await asyncio.gather(*map(ask, subjects)) for pair in answer]
+
+    async def _check_not_hidden(self, selectors: Sequence[str]) -> None:
+        """Tells a guest that Proxmox hides from one that does not exist. What the scope hides is never told."""
+        known = (await self.scoped()).whole.by_id
+        ids = (int(term) for term in split_terms(selectors) if re.fullmatch("[1-9][0-9]{2,8}", term))
+        vmid = next((vmid for vmid in ids if vmid not in known), None)
+        if vmid and not self.scope.hides_guests and not await id_is_free(self.api, vmid):
+            cure = grant_lines(self.api.principal, f"/vms/{vmid}", "PVEAuditor")
+            raise StewardError("not_found", f"Guest {vmid} exists, but Proxmox hides it from this token.", cure)
 
     def _warn_of_blind_spots(self, scoped: ScopedInventory) -> None:
         whole = scoped.whole

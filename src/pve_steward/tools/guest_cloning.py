@@ -63,7 +63,7 @@ async def clone_guest(
     start: Start = False,
 ) -> Plan:
     """Copy a guest or template and set it up. From an image use create_guest."""
-    source, inventory = await cluster.guest(guest), await cluster.inventory()
+    source, inventory = await cluster.guest(guest), await cluster.named_inventory()
     name, pool, target = unused_name(inventory, name), known_pool(inventory, pool), inventory.node(node or source.node)
     if target.is_down:
         raise node_offline(target.node)

@@ -70,7 +70,7 @@ async def create_guest(
     start: Start = False,
 ) -> Plan:
     """Create a VM or unprivileged container where there is room. From a guest or VM template use clone_guest."""
-    inventory = await cluster.inventory()
+    inventory = await cluster.named_inventory()
     name, pool = unused_name(inventory, name), known_pool(inventory, pool)
     if node and inventory.node(node).is_down:
         raise node_offline(inventory.node(node).node)

@@ -154,12 +154,14 @@ async def _move_step(cluster: Cluster, guest: Guest, config: Json, disk: Disk, s
     unused = _slot(config, "unused")
     kept = Fact(f"the source is kept as {unused}", guest.path("config"), {unused: disk.volume, "lock": None})
     fate = f"delete {disk.volume}" if deletes else f"keep {disk.volume} as {unused}"
+    source = {name: text for name, text in disk.properties.items() if text == disk.volume}
     params = {"disk" if is_vm else "volume": disk.key, "storage": storage, "digest": config["digest"]}
     return Step(
         f"move {disk.key} of {guest.label} to {storage}, and {fate}",
         "POST",
         guest.path("move_disk" if is_vm else "move_volume"),
         params | ({"delete": 1} if deletes else {}),
+        guards=[Fact(f"{disk.key} is still that disk", guest.path("config"), {disk.key: source})],
         expect=[] if deletes else [kept],
         report=moved_disk.__name__,
         earlier={disk.key: config[disk.key]},

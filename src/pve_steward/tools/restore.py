@@ -45,7 +45,7 @@ async def restore_backup(
     if overwrite and new_id:
         raise invalid("`overwrite` restores to the guest's own ID, so `new_id` cannot apply.", "Give one of them.")
     chosen = await _choose(cluster, guest, backup, node)
-    inventory = await cluster.inventory()
+    inventory = await cluster.named_inventory()
     original = inventory.by_id.get(chosen.vmid or 0)
     replaced = original if overwrite else None
     on_node = _node_for(chosen, original, replaced, node, inventory)
