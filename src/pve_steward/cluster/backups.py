@@ -11,7 +11,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from pve_steward.cluster.inventory import Guest, Inventory, Storage, Vm
-from pve_steward.cluster.rights import Rights, read_rights
+from pve_steward.cluster.rights import Rights
 from pve_steward.cluster.selectors import Selector, select
 from pve_steward.cluster.storage import storages_holding, through_any_node, unreadable
 from pve_steward.cluster.view import SURVEY_SECONDS, Cluster
@@ -132,16 +132,20 @@ async def read_backups(
     seconds: float = SURVEY_SECONDS,
 ) -> Backups:
     """`guests` are selectors, whose IDs and ranges also find the backups of guests that are gone."""
-    scoped, rights = await asyncio.gather(cluster.scoped(), read_rights(cluster.api))
+    scoped, rights = await asyncio.gather(cluster.scoped(), cluster.rights())
     wanted = None if guests is None else _wanted(scoped.visible, guests)
     storages = storages_holding(scoped.visible, "backup", storage, node)
     only_id = wanted.only_id if wanted else None
 
-    async def read(via: Storage, vmid: int | None = only_id) -> list[Backup]:
+    async def read_marked(via: Storage, vmid: int | None) -> list[Backup]:
         backups = [_backup(via, row) for row in await _read_rows(cluster, via, rights, vmid)]
         _mark_foreign(backups, scoped.whole, is_backup_server(via))
-        if vmid and is_backup_server(via) and any(backup.foreign for backup in backups):
-            return await read(via, None)  # Only the other guests' notes tell a name from a fixed text.
+        return backups
+
+    async def read(via: Storage) -> list[Backup]:
+        backups = await read_marked(via, only_id)
+        if only_id and is_backup_server(via) and any(backup.foreign for backup in backups):
+            backups = await read_marked(via, None)  # Only the other guests' notes tell a name from a fixed text.
         return [each for each in backups if scoped.allows_id(each.vmid) and (not wanted or wanted.has(each.vmid))]
 
     listed = await cluster.survey(

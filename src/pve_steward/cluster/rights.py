@@ -1,7 +1,7 @@
 """What Proxmox lets our token do. Its lists are filtered silently, so an empty one proves nothing without this."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ class _Acl(Struct):
 class Rights:
     by_path: dict[str, dict[str, bool]]
     """Privileges by path. The flag says whether one propagates; it is granted either way."""
+    _everywhere: dict[tuple[str, str], bool] = field(default_factory=dict)
 
     def has(self, path: str, privilege: str) -> bool:
         if path in self.by_path:
@@ -29,8 +30,12 @@ class Rights:
 
     def has_everywhere(self, root: str, privilege: str) -> bool:
         """On everything below a path such as `/vms`, with no exception."""
-        below = (path for path in self.by_path if path.startswith(f"{root}/"))
-        return self.has(f"{root}/*", privilege) and all(self.has(path, privilege) for path in below)
+        if (root, privilege) not in self._everywhere:
+            below = (held for path, held in self.by_path.items() if path.startswith(f"{root}/"))
+            self._everywhere[root, privilege] = self.has(f"{root}/*", privilege) and all(
+                privilege in held for held in below
+            )
+        return self._everywhere[root, privilege]
 
     def has_anywhere(self, privilege: str) -> bool:
         return any(privilege in privileges for privileges in self.by_path.values())

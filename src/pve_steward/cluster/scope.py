@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from pve_steward.cluster.inventory import Guest, Inventory, Vm
 from pve_steward.cluster.selectors import Selector, id_range
@@ -15,13 +16,17 @@ class Scope:
     allows: Sequence[Allow] = ()
     protects: Sequence[Protect] = ()
 
-    @property
+    @cached_property
     def hides_guests(self) -> bool:
         return any(rule is not None for allow in self.allows for rule in (allow.guests, allow.nodes, allow.types))
 
     @property
+    def hides_storages(self) -> bool:
+        return any(allow.storages is not None for allow in self.allows)
+
+    @property
     def hides_anything(self) -> bool:
-        return self.hides_guests or any(allow.storages is not None for allow in self.allows)
+        return self.hides_guests or self.hides_storages
 
     @property
     def protects_guests(self) -> bool:

@@ -5,10 +5,11 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from pve_steward.cluster.ids import id_is_free
 from pve_steward.cluster.inventory import Guest, Inventory, Resource, read_inventory
+from pve_steward.cluster.rights import Rights, read_rights
 from pve_steward.cluster.scope import Scope, ScopedInventory
 from pve_steward.cluster.selectors import select, split_terms, uses_names
 from pve_steward.config.settings import Access, Settings, Target
@@ -23,6 +24,25 @@ SURVEY_SECONDS = 40
 MAX_WARNINGS = 12
 MAX_NEWCOMERS = 50
 NAMING_SECONDS = 3
+
+
+class _Once(Generic[T]):
+    """Read and decoded once for each call, however many parts of it ask at the same time."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._outcome: T | StewardError | None = None
+
+    async def get(self, read: Callable[[Reader], Awaitable[T]], api: Reader) -> T:
+        async with self._lock:
+            if self._outcome is None:
+                try:
+                    self._outcome = await read(api)
+                except StewardError as error:
+                    self._outcome = error
+        if isinstance(self._outcome, StewardError):
+            raise self._outcome
+        return self._outcome
 
 
 class Cluster:
@@ -42,23 +62,20 @@ class Cluster:
         self._warnings: dict[str, None] = {}
         self._unseen: dict[tuple[str, str], tuple[StewardError, list[str]]] = {}
         self._scoped: ScopedInventory | None = None
-        self._reading_inventory = asyncio.Lock()
-        self._inventory_failure: StewardError | None = None
+        self._whole = _Once[Inventory]()
+        self._rights = _Once[Rights]()
 
     async def scoped(self) -> ScopedInventory:
-        """Read once for each call, however many parts of it ask at once."""
-        async with self._reading_inventory:
-            if self._inventory_failure:
-                raise self._inventory_failure
+        if self._scoped is None:
+            whole = await self._whole.get(read_inventory, self.api)
             if self._scoped is None:
-                try:
-                    self._scoped = ScopedInventory(self.scope, await read_inventory(self.api))
-                except StewardError as error:
-                    self._inventory_failure = error
-                    raise
+                self._scoped = ScopedInventory(self.scope, whole)
                 self._scoped.visible.missing_terms = self.missing_terms
                 self._warn_of_blind_spots(self._scoped)
         return self._scoped
+
+    async def rights(self) -> Rights:
+        return await self._rights.get(read_rights, self.api)
 
     async def inventory(self) -> Inventory:
         """What the caller may see."""

@@ -24,7 +24,7 @@ Params = Mapping[str, Any]
 
 API = "/api2/json"
 REQUESTS_PER_NODE = 12
-REQUESTS_PER_CLUSTER = 48
+REQUESTS_PER_CLUSTER = 32
 MAX_LOCATION = 32_768
 CONNECT_SECONDS = 4
 TICKET_RENEWAL_SECONDS = 3600  # A ticket lasts two hours.
@@ -92,6 +92,8 @@ class Connection:
                 shared.task.cancel()
                 if self._reads.get(key) is shared:
                     del self._reads[key]
+            # An error's traceback holds this frame, and the task holds the error: the whole call would linger.
+            del shared
 
     async def read_recent(self, path: str, params: Params, seconds: float) -> bytes:
         """The same, or the answer to a request that left at most `seconds` ago and after our last change."""
