@@ -13,7 +13,7 @@ from pve_steward.changes.plan import GUEST_PATH, LATE_DIGEST, Plan, Reviewed, Se
 from pve_steward.changes.policy import Policy, check_access, out_of_scope
 from pve_steward.changes.reach import Reach, reach_of
 from pve_steward.changes.risk import Effect, effect_of, highest, pattern
-from pve_steward.cluster.guests import checked_config, macs_of
+from pve_steward.cluster.guests import checked_config, disks_of, macs_of, read_saved_config
 from pve_steward.cluster.ha import read_ha_rules
 from pve_steward.cluster.ids import id_is_free
 from pve_steward.cluster.inventory import Inventory, read_inventory
@@ -22,6 +22,7 @@ from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.cluster.view import Cluster, node_offline
 from pve_steward.config.settings import Risk
 from pve_steward.errors import StewardError
+from pve_steward.proxmox.paths import node_of
 
 MAX_STEPS = 25_000
 TAKES_GUEST_DIGEST = pattern(r"G/(config|resize|move_disk|move_volume)")
@@ -87,6 +88,8 @@ class Review:
             if self.policy.opens_to_commands(reach, scoped):
                 effect = effect._replace(risk="destructive")
             self.risk = highest(self.risk, effect.risk)
+            if scoped.scope.hides_storages and "archive" in step.params and "storage" not in step.params:
+                reach.storages |= await self._storages_in_backup(step)
             self.policy.judge(step, effect, reach, scoped)
             reaches.append(reach)
         if scoped.scope.is_limited:
@@ -121,6 +124,11 @@ class Review:
         while joined := {vmid for group in groups if group & moving for vmid in group} - moving:
             moving |= joined
         return moving
+
+    async def _storages_in_backup(self, step: Step) -> set[str]:
+        """Without `storage`, a VM's disks go back to where the backup says they were."""
+        config = await read_saved_config(self.cluster.api, node_of(step.path) or "", str(step.params["archive"]))
+        return {disk.storage for disk in disks_of(config) if disk.storage and (disk.is_cloud_init or not disk.is_cdrom)}
 
     def _effect_of(self, step: Step) -> Effect:
         """Setting up a guest that this very plan creates is part of its creation, keys and passwords included."""

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from pve_steward.cluster.inventory import Guest
 from pve_steward.proxmox.failures import not_proxmox
 from pve_steward.proxmox.numbers import Amount, Timestamp, Whole
+from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.properties import DISK_KEY, MAC, NIC_KEY, parse_properties, parse_size, storage_of, volume_of
 from pve_steward.proxmox.reader import Json, Reader
 
@@ -132,6 +133,12 @@ def checked_config(config: Any, path: str) -> Json:
 
 async def read_replications(api: Reader) -> list[Replication]:
     return await api.rows("/cluster/replication", Replication)
+
+
+async def read_saved_config(api: Reader, node: str, backup: str) -> Json:
+    """The guest's settings inside a backup. They may hold secrets, so they are never shown."""
+    text = await api.get(api_path("nodes", node, "vzdump", "extractconfig"), str, {"volume": backup})
+    return dict(re.findall(r"^([a-z][\w-]*): *(.*)$", text.partition("\n[")[0], re.MULTILINE))
 
 
 async def read_snapshots(api: Reader, guest: Guest) -> list[Snapshot]:

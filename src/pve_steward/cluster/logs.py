@@ -11,7 +11,6 @@ from typing import Any
 from msgspec import Struct
 
 from pve_steward.cluster.inventory import Guest, Node
-from pve_steward.cluster.rights import read_rights
 from pve_steward.cluster.tasks import read_tasks
 from pve_steward.cluster.units import DAY, one_line, utc
 from pve_steward.cluster.view import Cluster
@@ -180,7 +179,7 @@ class _Event(Struct):
 async def read_cluster_log(cluster: Cluster, query: Query) -> list[Entry]:
     events, rights = await asyncio.gather(
         cluster.api.rows("/cluster/log", _Event, {"max": query.lines}),
-        cluster.attempt("the token's rights", read_rights(cluster.api)),
+        cluster.attempt("the token's rights", cluster.rights()),
     )
     if rights and not rights.has("/", "Sys.Syslog"):
         cure = "pveum role add LogReader --privs Sys.Syslog; " + grant_lines(cluster.api.principal, "/", "LogReader")

@@ -1,12 +1,17 @@
 """What a node reports about itself, and the cluster's membership."""
 
+import time
 from typing import Any
 
 from msgspec import Struct, field
 
 from pve_steward.cluster.inventory import Node
+from pve_steward.errors import StewardError
 from pve_steward.proxmox.numbers import Amount, Timestamp, Whole, whole
+from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.reader import Reader
+
+MAX_CLOCK_LEAD_SECONDS = 3600
 
 
 class Member(Struct):
@@ -134,6 +139,19 @@ async def read_proxmox_updates(api: Reader, node: Node) -> list[Update]:
 
 async def read_certificates(api: Reader, node: Node) -> list[Certificate]:
     return await api.rows(node.path("certificates", "info"), Certificate)
+
+
+async def check_our_clock(api: Reader, node: str) -> None:
+    """Ages are counted by our clock. If that runs ahead, a clean-up by age would take what is still young."""
+    try:
+        ahead = time.time() - (await api.get(api_path("nodes", node, "time"), Clock)).time
+    except StewardError as error:
+        if error.code == "permission_denied":
+            return  # A token that may only manage backups has no other clock to go by.
+        raise
+    if ahead > MAX_CLOCK_LEAD_SECONDS:
+        message = f"This machine's clock is {ahead / 3600:.0f} hours ahead of {node}'s, so ages cannot be trusted."
+        raise StewardError("clock_ahead", message, "Set whichever clock is wrong.")
 
 
 async def read_clock(api: Reader, node: Node) -> Clock:

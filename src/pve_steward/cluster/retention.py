@@ -12,6 +12,7 @@ from msgspec.structs import asdict
 
 from pve_steward.cluster.backups import Backup
 from pve_steward.cluster.inventory import Guest, Storage
+from pve_steward.cluster.nodes import check_our_clock
 from pve_steward.cluster.units import DAY, count
 from pve_steward.config.settings import Retention
 from pve_steward.errors import StewardError
@@ -123,7 +124,9 @@ def _not_kept(newest_first: list[Backup], rules: dict[str, int], zone: tzinfo) -
 
 
 async def read_zone(api: Reader, node: str, policy: Retention) -> tzinfo:
-    """Days and weeks are those of the node. It is asked only if the policy counts any."""
+    """Days and weeks are those of the node. It is asked only if the policy counts any, or ages."""
+    if policy.max_age_days:
+        await check_our_clock(api, node)
     if keep_rules(policy).keys() <= {"keep_last"}:
         return UTC
     name = str((await api.get(api_path("nodes", node, "time"), Json)).get("timezone"))

@@ -3,7 +3,6 @@
 from typing import Any, Literal
 
 from pve_steward.cluster.inventory import Node
-from pve_steward.cluster.rights import read_rights
 from pve_steward.cluster.view import SURVEY_SECONDS, Cluster
 from pve_steward.errors import some
 from pve_steward.proxmox.failures import grant_lines
@@ -45,7 +44,7 @@ async def read_tasks(
     tasks = {task.upid: task for _, rows in await cluster.survey("the tasks", nodes, read, seconds) for task in rows}
     # A node without figures is the sign that Sys.Audit may be lacking, which silently hides other users' tasks.
     bare = [node.node for node in nodes if node.maxmem is None]
-    rights = await cluster.attempt("the token's rights", read_rights(cluster.api)) if bare else None
+    rights = await cluster.attempt("the token's rights", cluster.rights()) if bare else None
     if rights and (blind := [name for name in bare if not rights.has(f"/nodes/{name}", "Sys.Audit")]):
         cure = grant_lines(cluster.api.principal, "/nodes", "PVEAuditor")
         cluster.warn(f"On {some(blind)} this token sees only its own tasks. To see all: {cure}")

@@ -10,7 +10,7 @@ from msgspec import Struct
 from pve_steward.cluster.guests import disks_of, read_config
 from pve_steward.cluster.ids import id_is_free, is_image, volume_name
 from pve_steward.cluster.inventory import Guest, Inventory, Storage
-from pve_steward.cluster.rights import Rights, no_guest_is_hidden, read_rights
+from pve_steward.cluster.rights import Rights, no_guest_is_hidden
 from pve_steward.cluster.storage import storages_holding, through_any_node
 from pve_steward.cluster.view import SURVEY_SECONDS, Cluster
 from pve_steward.errors import some
@@ -127,7 +127,7 @@ async def read_volumes(
     node: str | None = None,
     seconds: float = SURVEY_SECONDS,
 ) -> Volumes:
-    scoped, rights = await asyncio.gather(cluster.scoped(), read_rights(cluster.api))
+    scoped, rights = await asyncio.gather(cluster.scoped(), cluster.rights())
     storages = [each for each in storages_holding(scoped.visible, None, storage, node) if any(map(each.holds, content))]
     listed = await cluster.survey("the volumes", storages, lambda each: _list_content(cluster, each, content), seconds)
     with_disks = {each.storage for each in storages if any(each.holds(kind) for kind in content if kind in DISKS)}
@@ -168,7 +168,7 @@ async def read_uses(
     guests = [guest for guest in whole.guests if "" in nodes or guest.node in nodes]
     uses.unread_nodes = {guest.node for guest in guests}
     if volumes and not uses.sees_all_guests:
-        cluster.warn("This token may not see every guest, so no volume is called orphaned.")
+        cluster.warn("This token may not see every guest, so it cannot be told that none of them uses a volume.")
     if limit is not None and len(guests) > limit:
         cluster.warn(f"Not checked which volumes are in use: list_volumes(unused=true) reads {len(guests)} configs.")
         return uses
@@ -183,17 +183,6 @@ async def read_uses(
     asked = [node for node in whole.nodes if node.node in uses.unread_nodes]
     await cluster.survey("the guests' configs", asked, lambda node: read(node.node), seconds)
     return uses
-
-
-async def find_orphans(cluster: Cluster, seconds: float = SURVEY_SECONDS) -> list[Volume]:
-    """Disks whose ID no guest has, and to which no guest refers. Configs are read only if there is a candidate."""
-    deadline = asyncio.get_running_loop().time() + seconds
-    disks, _, rights = await read_volumes(cluster, DISKS, seconds=seconds)
-    whole = (await cluster.scoped()).whole
-    ownerless = [disk for disk in disks if disk.vmid not in whole.by_id]
-    left = max(deadline - asyncio.get_running_loop().time(), seconds / 4)
-    uses = await read_uses(cluster, ownerless, rights, seconds=left)
-    return [disk for disk in ownerless if uses.state_of(disk) == "orphaned"]
 
 
 def _base_of(volid: str) -> str | None:

@@ -45,12 +45,6 @@ def print_properties(properties: Mapping[str, object]) -> str:
     return ",".join(parts)
 
 
-def merge_properties(text: object, changes: Mapping[str, object]) -> str:
-    """Changes some keys and keeps the rest. None removes a key."""
-    merged = {**parse_properties(text), **changes}
-    return print_properties({key: value for key, value in merged.items() if value is not None})
-
-
 def is_on(value: object) -> bool:
     return str(value).lower() in ("1", "on", "yes", "true")
 

@@ -20,6 +20,7 @@ from pve_steward.cluster.ids import owner_of
 from pve_steward.cluster.inventory import Guest
 from pve_steward.cluster.units import size_text, utc
 from pve_steward.cluster.view import Cluster
+from pve_steward.cluster.volumes import Volume, read_uses
 from pve_steward.errors import StewardError, some
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.properties import is_on
@@ -54,8 +55,13 @@ async def delete_guests(
         cluster.attempt("the replication jobs", read_replications(cluster.api)),
     )
     going, scoped, doomed = {guest.vmid for guest, _ in inspected}, await cluster.scoped(), []
+    borrowers = await _borrowers(cluster, [each for _, each in inspected])
     for guest, each in inspected:
-        if staying := each.clones - going:
+        if users := borrowers[guest.vmid] - going - each.clones:
+            names = some(sorted(filter(scoped.allows_id, users))) or "out of scope"
+            reason = f"another guest ({names}) has one of its disks, which Proxmox would destroy"
+            skipped.blocked(guest, StewardError("in_use", reason, "Detach it there, or reassign it with move_disk."))
+        elif staying := each.clones - going:
             names = some(sorted(filter(scoped.allows_id, staying))) or "out of scope"
             skipped.blocked(guest, StewardError("in_use", f"linked clones rest on it ({names})", "Delete those too."))
         else:
@@ -87,6 +93,25 @@ async def _inspect(cluster: Cluster, guest: Guest, may_stop: bool) -> Doomed:
     disks = [disk for disk in disks_of(config) if disk.storage and owner_of(disk.volume) == guest.vmid]
     clones = await _linked_clones(cluster, guest, disks) if is_on(config.get("template")) else set()
     return Doomed(guest, status, [disk for disk in disks if not disk.is_cloud_init], clones)
+
+
+async def _borrowers(cluster: Cluster, doomed: Sequence[Doomed]) -> dict[int, set[int]]:
+    """By guest, all who refer to its disks. Proxmox deletes a disk by the ID in its name, whoever has it attached."""
+    storages = {(each.storage, each.node): each for each in (await cluster.scoped()).whole.storages}
+    volumes = {
+        each.guest.vmid: [
+            Volume(storage, disk.volume, "images", vmid=each.guest.vmid)
+            for disk in each.disks
+            if (storage := storages.get((disk.storage or "", each.guest.node)))
+        ]
+        for each in doomed
+    }
+    every = [volume for own in volumes.values() for volume in own]
+    by_place = (await read_uses(cluster, every, await cluster.rights(), limit=None)).by_place if every else {}
+    return {
+        vmid: {use.guest.vmid for volume in own for use in by_place.get(volume.place, ())}
+        for vmid, own in volumes.items()
+    }
 
 
 async def _linked_clones(cluster: Cluster, guest: Guest, disks: list[Disk]) -> set[int]:

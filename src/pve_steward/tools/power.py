@@ -1,5 +1,6 @@
 """Starting and stopping guests."""
 
+import asyncio
 from typing import Annotated, Any, NamedTuple
 
 from msgspec.structs import replace
@@ -10,6 +11,8 @@ from pve_steward.cluster.inventory import Guest
 from pve_steward.cluster.view import Cluster
 from pve_steward.config.settings import PowerAction
 from pve_steward.errors import StewardError, some
+from pve_steward.proxmox.paths import api_path
+from pve_steward.proxmox.tasks import Task
 from pve_steward.tools.arguments import GuestList, about
 from pve_steward.tools.planning import Skipped, inspect_each, locked, subject_of, unprotected
 from pve_steward.tools.registry import tool
@@ -75,6 +78,8 @@ async def power_guests(
             under_ha += [guest.label] if status.ha.managed else []
     if not steps:
         return Plan(skipped.nothing_left())
+    if action == "stop":
+        await _overrule_shutdowns(cluster, changed, steps)
     warnings = skipped.warnings
     if under_ha and action == "shutdown":
         warnings.append(
@@ -82,6 +87,21 @@ async def power_guests(
             f"after {timeout or SHUTDOWN_SECONDS} s, and keeps the guest stopped."
         )
     return Plan(f"{TRANSITIONS[action].verb} {subject_of(changed)}", steps, warnings)
+
+
+async def _overrule_shutdowns(cluster: Cluster, guests: list[Guest], steps: list[Step]) -> None:
+    """A shutdown that hangs holds the guest's lock, on which a plain stop would time out."""
+
+    async def shutting_down(node: str) -> list[Task]:
+        read = cluster.api.rows(api_path("nodes", node, "tasks"), Task, {"source": "active"})
+        return [task for task in await cluster.attempt("the tasks", read, node) or () if task.type.endswith("shutdown")]
+
+    by_node = await asyncio.gather(*map(shutting_down, {guest.node for guest in guests}))
+    stuck = {task.vmid for tasks in by_node for task in tasks if task.verdict is None}
+    for guest, step in zip(guests, steps, strict=True):
+        if guest.vmid in stuck and not guest.is_ha:
+            step.params["overrule-shutdown"] = 1
+            step.summary += ", aborting its shutdown"
 
 
 def state_fact(guest: Guest, state: str, *, restarted: bool = False) -> Fact:

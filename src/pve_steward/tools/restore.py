@@ -9,7 +9,15 @@ from msgspec.structs import replace
 from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.backups import Backup, Backups, read_backups
 from pve_steward.cluster.edits import NAME_KEY
-from pve_steward.cluster.guests import Disk, configured_addresses, disks_of, read_config, read_snapshots, read_status
+from pve_steward.cluster.guests import (
+    Disk,
+    configured_addresses,
+    disks_of,
+    read_config,
+    read_saved_config,
+    read_snapshots,
+    read_status,
+)
 from pve_steward.cluster.ids import free_id, id_is_free
 from pve_steward.cluster.inventory import Container, Guest, Inventory, Vm
 from pve_steward.cluster.storage import storages_holding, unreadable
@@ -50,7 +58,8 @@ async def restore_backup(
     replaced = original if overwrite else None
     on_node = _node_for(chosen, original, replaced, node, inventory)
     saved, vmid = await asyncio.gather(
-        _saved_config(cluster, chosen, on_node), _id_for(cluster, chosen.vmid if overwrite else new_id, replaced)
+        read_saved_config(cluster.api, on_node, chosen.volid),
+        _id_for(cluster, chosen.vmid if overwrite else new_id, replaced),
     )
     is_vm = ".vma" in chosen.volid if chosen.kind is None else chosen.kind == "qemu"
     name_key = "name" if is_vm else "hostname"
@@ -144,12 +153,6 @@ def _node_for(
         next = f"Restore it as a copy on {reaching[0]}, or choose another backup."
         raise invalid(f"{node} cannot reach this backup, which lies on {backup.storage.label}.", next)
     return node
-
-
-async def _saved_config(cluster: Cluster, backup: Backup, node: str) -> Json:
-    """The guest's settings inside the backup. They may hold secrets, so they are never shown."""
-    text = await cluster.api.get(api_path("nodes", node, "vzdump", "extractconfig"), str, {"volume": backup.volid})
-    return dict(re.findall(r"^([a-z][\w-]*): *(.*)$", text.partition("\n[")[0], re.MULTILINE))
 
 
 async def _id_for(cluster: Cluster, wanted: int | None, replaced: Guest | None) -> int:

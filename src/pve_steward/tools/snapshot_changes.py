@@ -7,6 +7,7 @@ from typing import Annotated
 from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.guests import Snapshot, disks_of, read_config, read_snapshots, read_status
 from pve_steward.cluster.inventory import Guest, Inventory
+from pve_steward.cluster.nodes import check_our_clock
 from pve_steward.cluster.units import DAY, age_days, count, utc
 from pve_steward.cluster.view import Cluster, node_offline
 from pve_steward.errors import StewardError, did_you_mean, invalid, not_found, shorten, some
@@ -141,6 +142,8 @@ async def delete_snapshots(
             f" older than {max_age_days:g} days" if cutoff else ""
         )
         return Plan(skipped.nothing_left(f"There is no snapshot{what}.{hint}"))
+    if cutoff:
+        await check_our_clock(cluster.api, changed[0].node)
     what = f"the snapshot {doomed[changed[0].vmid][0].name}" if len(steps) == 1 else count(len(steps), "snapshot")
     return Plan(f"delete {what} of {subject_of(changed)}", steps, skipped.warnings)
 

@@ -137,11 +137,12 @@ class Toolbox:
         if not tool.is_per_cluster:
             return _as_json(await self._invoke(tool, values, call, None))
         if tool.is_planner:
+            started = time.monotonic()
             cluster = self.gate.cluster(values.get("target", offer.targets[0]), call.session.caller)
             with self.gate.recording_refusal(call.session, name, cluster.name):
                 check_access(cluster.access, tool.risks[0], name)
                 plan = await self._invoke(tool, values, call, cluster)
-            dry_run, wait = values["dry_run"], values["wait_seconds"]
+            dry_run, wait = values["dry_run"], max(values["wait_seconds"] - (time.monotonic() - started), 0)
             return _as_json(await self.gate.submit(plan, cluster, call.session, dry_run=dry_run, wait=wait))
         answers, warnings = await self._on_clusters(tool, offer, values, call)
         if "target" in values or len(offer.targets) == 1:

@@ -6,7 +6,7 @@ from collections import Counter
 from pve_steward.cluster.ha import HaRule, read_ha_rules, read_version
 from pve_steward.cluster.inventory import Node, Storage
 from pve_steward.cluster.nodes import read_members
-from pve_steward.cluster.rights import Rights, read_rights
+from pve_steward.cluster.rights import Rights
 from pve_steward.cluster.units import days, gib, percent, tidy
 from pve_steward.cluster.view import Cluster
 from pve_steward.errors import some
@@ -66,7 +66,7 @@ async def describe_cluster(cluster: Cluster) -> Topology:
         cluster.attempt("the version", read_version(api)),
         cluster.attempt("the quorum", read_members(api)),
         cluster.attempt("the next free ID", api.get("/cluster/nextid", int)),
-        cluster.attempt("the token's rights", read_rights(api)),
+        cluster.attempt("the token's rights", cluster.rights()),
         cluster.attempt("the HA rules", read_ha_rules(api)),
     )
     head = next((member for member in members or () if member.type == "cluster"), None)

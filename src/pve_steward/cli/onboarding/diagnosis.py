@@ -15,7 +15,7 @@ from pve_steward.cli.onboarding.findings import Finding, failure, has_failed, pr
 from pve_steward.cli.onboarding.reaching import check_address
 from pve_steward.cluster.ha import major_of, read_version
 from pve_steward.cluster.inventory import Inventory
-from pve_steward.cluster.rights import Rights, read_rights
+from pve_steward.cluster.rights import Rights
 from pve_steward.cluster.selectors import Selector, split_terms
 from pve_steward.cluster.view import Cluster
 from pve_steward.config.loading import Environment, config_path, state_path
@@ -76,9 +76,7 @@ async def _check_target(toolbox: Toolbox, name: str, over_network: bool) -> list
     if ways and all(map(has_failed, ways)):
         return findings
     try:
-        version, rights, scoped = await asyncio.gather(
-            read_version(cluster.api), read_rights(cluster.api), cluster.scoped()
-        )
+        version, rights, scoped = await asyncio.gather(read_version(cluster.api), cluster.rights(), cluster.scoped())
     except StewardError as error:
         return [*findings, failure("privileges", error)]
     tools = offer_for(toolbox.catalogue, cluster.settings, Grant(access="full", targets=[name])).usable

@@ -11,7 +11,7 @@ from pve_steward.cluster.health.reading import Reading
 from pve_steward.cluster.ids import is_image, owner_of
 from pve_steward.cluster.inventory import Guest
 from pve_steward.cluster.nodes import NetworkInterface
-from pve_steward.cluster.rights import Rights, read_rights
+from pve_steward.cluster.rights import Rights
 from pve_steward.cluster.volumes import place_of
 from pve_steward.errors import StewardError
 from pve_steward.proxmox.failures import grant_lines
@@ -29,7 +29,7 @@ async def read_case(reading: Reading, reference: str) -> Case:
     case = Case(guest)
     reads: list[Awaitable[object]] = [reading.membership()]
     if not node.is_down:
-        rights = asyncio.create_task(probe.attempt("the token's rights", read_rights(probe.api), node.node))
+        rights = asyncio.create_task(probe.attempt("the token's rights", probe.rights(), node.node))
         reads += [
             reading.statuses([node]),
             reading.running_tasks(),

@@ -18,7 +18,7 @@ from pve_steward.cluster.health.probe import Probe
 from pve_steward.cluster.health.settings import HealthSettings
 from pve_steward.cluster.health.snapshot import Snapshot, config_of
 from pve_steward.cluster.inventory import Guest, Node, Resource
-from pve_steward.cluster.rights import Rights, read_rights
+from pve_steward.cluster.rights import Rights
 from pve_steward.cluster.storage import read_growth
 from pve_steward.cluster.tasks import read_tasks
 from pve_steward.cluster.volumes import DISKS, read_volumes
@@ -59,7 +59,7 @@ class Reading:
         return Snapshot(time.time(), self.settings.limits, await self.probe.scoped(), self.probe.gaps, **self.found)
 
     def everything(self, *, guests: bool, security: bool) -> list[Awaitable[object]]:
-        rights = asyncio.create_task(self.probe.attempt("the token's rights", read_rights(self.api)))
+        rights = asyncio.create_task(self.probe.attempt("the token's rights", self.probe.rights()))
         return [
             self._nodes(rights),
             self.membership(),
@@ -112,7 +112,7 @@ class Reading:
 
     async def _recent_tasks(self) -> list[Task] | None:
         """Without Sys.Audit the list is silently cut, and a held lock would look stale."""
-        tasks, rights = await asyncio.gather(self.api.rows("/cluster/tasks", Task), read_rights(self.api))
+        tasks, rights = await asyncio.gather(self.api.rows("/cluster/tasks", Task), self.probe.rights())
         if not rights.has("/", "Sys.Audit"):
             cure = grant_lines(self.api.principal, "/", "PVEAuditor")
             raise StewardError("permission_denied", "Permission check failed (/, Sys.Audit)", cure)

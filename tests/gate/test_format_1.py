@@ -1,0 +1,54 @@
+"""What the first release stored opens whole."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from pve_steward.changes.callers import Caller, Session
+from pve_steward.config.settings import Grant
+from tests.harness import writes
+
+HEAD = "c83cc01f17b392fb966f1d67b83f8891cbba374248814cbd8c047fdd1163805b"
+OWNER = Session(Caller("key:ops", Grant(access="full")), "test")
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Its rows as format 1 had them."""
+    (tmp_path / "state").mkdir()
+    with closing(sqlite3.connect(tmp_path / "state" / "steward.db")) as db:
+        db.executescript(Path(__file__).with_name("format-1.sql").read_text())
+        return {table: db.execute(f"SELECT id, body FROM {table}").fetchall() for table in ("plans", "jobs")}
+
+
+def holds(now, then):
+    if isinstance(then, dict):
+        return all(key in now and holds(now[key], value) for key, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+async def test_every_plan_job_and_audit_entry_is_read(stored, assistant):
+    gate = assistant.toolbox.gate
+    assert gate.audit.verify(HEAD) == (38, HEAD)
+    assert (len(stored["plans"]), len(stored["jobs"])) == (7, 6)
+    for table, read in (("plans", gate.records.plan), ("jobs", gate.records.job)):
+        for id, body in stored[table]:
+            assert holds(json.loads(msgspec.json.encode(read(id).reviewed)), json.loads(body))
+    statuses = sorted(gate.records.job(id).status for id, _ in stored["jobs"])
+    assert statuses == ["done", "done", "done", "partial", "running", "unknown"]
+
+
+async def test_its_jobs_are_shown_settled_and_undone(stored, assistant, sim):
+    call = assistant.toolbox.call
+    assert (await call("get_job", {"job_id": "j463712591637"}, OWNER))["tally"] == "1 done, 1 failed"
+    assert (await call("get_job", {"job_id": "j507136733730"}, OWNER))["status"] == "unknown"
+    sim.guests[102].config["cores"] = 6
+    undo = await call("control_job", {"job_id": "j777770821951", "action": "undo"}, OWNER)
+    assert (undo.get("summary"), writes(sim)) == ("undo: change cores of build (102)", [])
+    assert assistant.toolbox.gate.audit.verify(HEAD)[0] > 38
