@@ -87,7 +87,7 @@ async def test_a_restore_is_a_stopped_copy_with_its_own_name_and_macs(assistant,
 
 async def test_a_restore_takes_another_id_if_its_own_is_taken_meanwhile(assistant, sim):
     plan = await assistant.call("restore_backup", guest="web", dry_run=True)
-    winner = sim.add_guest(plan["result"]["vmid"], "winner")
+    winner = sim.add_guest(plan["expected"]["vmid"], "winner")
     answer = await assistant.call("apply_plan", plan_id=plan["plan_id"], confirm=plan.get("confirm"))
     assert sim.guests[answer["result"]["vmid"]].name == "web-restored"
     assert sim.guests[winner.vmid].name == "winner"

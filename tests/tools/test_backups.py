@@ -29,7 +29,7 @@ async def test_the_analysis_of_the_demo_cluster(connect, version):
     assert answer["no_backup"] == answer["no_job"] == ["scratch (202)"]
     [failure] = answer["failed"]
     assert failure.startswith("mail (104)")
-    assert failure.endswith("VM is locked (snapshot-delete)")
+    assert "VM is locked (snapshot-delete); last good one" in failure
     assert "warnings" not in answer
 
 

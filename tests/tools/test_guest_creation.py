@@ -141,7 +141,7 @@ async def test_parallel_creations_never_collide(connect):
 async def test_the_guest_that_won_the_id_is_never_touched(connect, sim):
     assistant = await connect(sim, confirm="safe")
     plan = await assistant.call("clone_guest", guest=9000, name="mine", cores=7, disk_size="+4G", start=True)
-    winner = sim.add_guest(plan["result"]["vmid"], "theirs", status="stopped")
+    winner = sim.add_guest(plan["expected"]["vmid"], "theirs", status="stopped")
     before = dict(winner.config)
     answer = await assistant.call("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"])
     mine = sim.guests[answer["result"]["vmid"]]

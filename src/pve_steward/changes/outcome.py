@@ -31,6 +31,8 @@ class Change(Struct, omit_defaults=True):
     confirm: str | None = None
     job_id: str | None = None
     next: str | None = None
+    expected: dict[str, Any] = {}
+    """A plan's figures. They become the `result` only once it is done."""
     result: dict[str, Any] = {}
     warnings: list[str] = []
     error: dict[str, str] | None = None
@@ -46,7 +48,7 @@ def of_plan(status: Status, reviewed: Reviewed, plan_id: str | None = None, **fi
     steps = _sample(lines, f'get_job("{plan_id}") lists them' if plan_id else "none was sent")
     warnings = _capped(plan.warnings, SHOWN_WARNINGS, "narrow the selection to see them")
     return Change(
-        status, phrase_of(reviewed), reviewed.risk, steps, plan_id, result=plan.facts, warnings=warnings, **fields
+        status, phrase_of(reviewed), reviewed.risk, steps, plan_id, expected=plan.facts, warnings=warnings, **fields
     )
 
 

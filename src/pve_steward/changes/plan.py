@@ -88,7 +88,7 @@ class Plan(Struct, omit_defaults=True):
     steps: list[Step] = []
     warnings: list[str] = []
     facts: dict[str, Any] = {}
-    """Figures for programs, such as what was picked. They are returned as `result`."""
+    """Figures for programs, such as what was picked. They are returned as `expected`, then as `result`."""
     include_last: bool = True
     """Whether it may delete a guest's last backup on a storage. The gate says so in the plan either way."""
     parallel: int | None = None

@@ -14,7 +14,7 @@ from pve_steward.cluster.backups import Backup, Backups, read_backups, total_siz
 from pve_steward.cluster.inventory import Guest, Inventory, Storage
 from pve_steward.cluster.retention import describe, from_proxmox
 from pve_steward.cluster.storage import configured
-from pve_steward.cluster.units import DAY, age_days, gib, one_line, percent, utc
+from pve_steward.cluster.units import DAY, age_days, gib, one_line, percent, size_text, utc
 from pve_steward.cluster.view import Cluster
 from pve_steward.errors import shorten, some
 from pve_steward.proxmox.secrets import redact_text
@@ -24,6 +24,7 @@ from pve_steward.tools.registry import tool
 from pve_steward.tools.results import Columns, Listing, Result, Table, table
 
 SHOWN_GUESTS = 12
+SHOWN_BIGGEST = 3
 SHOWN_RANGES = 40
 SHOWN_FAILURES = 8
 SHOWN_STORAGES = 30
@@ -88,6 +89,8 @@ class BackupReport(Result, kw_only=True):
     backups: int | None
     """None if a storage could not be read and the others hold none."""
     storages: Table
+    biggest: list[str] = []
+    """For one storage: the guests whose backups take the most of it."""
     jobs: list[str] = []
     no_backup: list[str] = []
     stale: list[str] = []
@@ -110,7 +113,11 @@ async def analyze_backups(
     unscheduled or partial. Start here, before list_backups or prune_backups."""
     if storage:
         there = await read_backups(cluster, storage=storage)
-        return BackupReport(backups=_count(there), storages=_storages(cluster, there, max_age_days))
+        return BackupReport(
+            backups=_count(there),
+            storages=_storages(cluster, there, max_age_days),
+            biggest=_biggest(there, await cluster.inventory()),
+        )
     found = await analyze(cluster, stale_days=min(max_age_days, STALE_DAYS))
     inventory, backups = await cluster.inventory(), found.backups
     jobs = [job for job in found.jobs or () if cluster.scope.allows_storage(job.storage)]
@@ -122,12 +129,20 @@ async def analyze_backups(
         no_backup=_guest_lines(found.missing),
         stale=_guest_lines([guest for guest, _ in found.stale], lambda guest: f": {ages[guest.vmid]} days"),
         unconfirmed=_guest_lines(found.unconfirmed),
-        failed=_capped([_failure_line(failure, inventory) for failure in found.failed], SHOWN_FAILURES),
+        failed=_capped([_failure_line(failure, inventory, backups) for failure in found.failed], SHOWN_FAILURES),
         failed_verification=_capped([f"{guest.label} on {each.storage.storage}" for guest, each in found.corrupt]),
         no_job=_guest_lines(found.no_job),
         disks_left_out=_capped([shorten(f"{guest.label}: {' '.join(keys)}", 80) for guest, keys in found.left_out]),
         guest_gone=_capped([_gone_line(vmid, own) for vmid, own in found.gone.items()]),
     )
+
+
+def _biggest(backups: Backups, inventory: Inventory) -> list[str]:
+    sizes = {vmid: size for vmid, own in backups.by_guest.items() if (size := total_size(own))}
+    return [
+        f"{guest.label if (guest := inventory.by_id.get(vmid)) else vmid}: {size_text(sizes[vmid])}"
+        for vmid in sorted(sizes, key=lambda vmid: -sizes[vmid])[:SHOWN_BIGGEST]
+    ]
 
 
 def _count(backups: Backups) -> int | None:
@@ -167,9 +182,11 @@ def _job_line(job: BackupJob) -> str:
     return shorten(", ".join(filter(None, [*parts, "" if job.enabled else "disabled"])), 160)
 
 
-def _failure_line(failure: Failure, inventory: Inventory) -> str:
+def _failure_line(failure: Failure, inventory: Inventory, backups: Backups) -> str:
     subject = inventory.by_id[failure.vmid].label if failure.vmid else f"the run on {failure.node}"
-    return f"{subject} at {utc(failure.time)}: {failure.error}"
+    newest = backups.newest(failure.vmid or 0)
+    fallback = f"; last good one {age_days(newest.ctime)} days ago" if newest else ""
+    return f"{subject} at {utc(failure.time)}: {failure.error}{fallback}"
 
 
 def _gone_line(vmid: int, own: Sequence[Backup]) -> str:

@@ -147,6 +147,8 @@ async def _of_guest(cluster: Cluster, guest: Guest, window: Window) -> Metrics:
     trust_memory = config is not None and sees_inside(guest, config)
     if found and config is not None and not trust_memory:
         report.notes.append("Ballooning is off: mem_pct is the host's view, and does not tell what the guest needs.")
+    if surging := next((each for each in found if each.surge), None):
+        report.notes.append(f"{surging.metric.name} was high during {surging.surge}.")
     if advice := sizing_advice(guest, averages, highs, trust_memory=trust_memory):
         report.sizing = {guest.label: advice}
     near = [task for task in tasks if task.node == guest.node or task.vmid == guest.vmid]

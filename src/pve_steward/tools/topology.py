@@ -148,7 +148,7 @@ def _abilities(rights: Rights) -> str:
 def _server_limits(cluster: Cluster) -> str:
     settings, parts = cluster.settings, [f"access {cluster.access}"]
     if cluster.access != "read":
-        parts.append(f"{settings.approval} approval from {settings.confirm} up")
+        parts.append(f"changes from {settings.confirm} up need approval (mode {settings.approval})")
     for allow in cluster.scope.allows:
         rules = {name: getattr(allow, name) for name in allow.__struct_fields__}
         parts += [f"only {name} {some(values) or 'none'}" for name, values in rules.items() if values is not None]
