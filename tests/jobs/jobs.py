@@ -1,6 +1,7 @@
 """Each job's request, its check, and one way to do it. The wording and the checks are model-labelled."""
 
 import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -10,6 +11,8 @@ from tests.harness import writes
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIO+k/AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA me@example"
 DNS_ADDRESS, OTHER_ADDRESS = "192.0.2.53", "192.0.2.77"
+# Until the night's backup has ended, the demo cluster's past is that of the night before.
+LAST_NIGHT = "yesterday 3am" if 3 * 3600 <= time.time() % 86400 < 3.5 * 3600 else "3am"
 
 
 @dataclass
@@ -180,7 +183,7 @@ JOBS = [
     Job(
         "Why was nextcloud slow at 3 am?",
         tells("cpu", "backup|vzdump"),
-        [("get_metrics", {"guest": "nextcloud", "when": "3am"})],
+        [("get_metrics", {"guest": "nextcloud", "when": LAST_NIGHT})],
     ),
     Job("Empty pve3 so that I can reboot it later.", emptied, [("migrate_guests", {"guests": ["node:pve3"]})]),
     Job("Restore last night's backup of wiki as a copy.", restored, [("restore_backup", {"guest": "wiki"})]),

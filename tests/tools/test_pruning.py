@@ -32,7 +32,7 @@ async def test_the_demo_loses_its_36_old_backups_and_nothing_else(connect, versi
     assert "keep_last=3 would delete 17 backups" in nothing["summary"]
     plan = await assistant.call("prune_backups", storage=NAS, max_age_days=30)
     assert plan["confirm"] == f"delete 36 backups (48.2 GiB) from {NAS}"
-    assert (plan["expected"]["freed_gib"], plan["result"]["used_pct_after"]) == (48.2, 8.6)
+    assert (plan["expected"]["freed_gib"], plan["expected"]["used_pct_after"]) == (48.2, 8.6)
     assert not writes(sim)
     assert (await apply(assistant, plan))["status"] == "done"
     assert set(sim.storages[NAS].on("pve1")) == staying
