@@ -140,3 +140,11 @@ async def test_a_declined_plan_is_dead_and_an_approver_keeps_to_its_targets(serv
     assert (await site.post("boss", f"/approvals/{plan_id}/decline")).json()["state"] == "declined"
     assert (await site.post("ann", "/api/apply_plan", plan_id=plan_id)).status_code == 410
     assert not writes(sim)
+
+
+@pytest.mark.parametrize("era", ["auto", "legacy"])
+async def test_the_instructions_follow_each_callers_access(serve, sim, era):
+    site = await serve(sim, {"ann": FULL, "guest": {}})
+    ann, guest = [(await site.mcp(name, era)).client.instructions for name in ("ann", "guest")]
+    assert "apply_plan" in ann and "read-only" not in ann
+    assert "read-only" in guest and "apply_plan" not in guest and "PVE_STEWARD_ACCESS" not in guest

@@ -5,7 +5,7 @@ from typing import Any
 
 import mcp_types as types
 from mcp.server import CacheHint, Server
-from mcp.server.context import ServerRequestContext
+from mcp.server.context import CallNext, ServerRequestContext
 from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
@@ -24,6 +24,7 @@ from pve_steward.tools.selection import Offer
 from pve_steward.tools.toolbox import Toolbox
 
 NAME = "pve-steward"
+GREETINGS = ("initialize", "server/discover")
 LISTS: tuple[Any, ...] = ("tools/list", "resources/list", "resources/templates/list", "prompts/list")
 Context = ServerRequestContext[Any]
 
@@ -74,13 +75,20 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
         verdict = {"isError": True} if "error" in result else {"structuredContent": result}
         return {"resultType": "complete", "content": [{"type": "text", "text": toolbox.render(result)}], **verdict}
 
+    async def instruct(ctx: Context, call_next: CallNext) -> Any:
+        """The SDK has one text for all callers, but each has its own access."""
+        result = await call_next(ctx)
+        if ctx.method in GREETINGS and isinstance(result, dict):
+            offer = toolbox.offer(caller_of(ctx) if caller_of else owner)
+            return result | {"instructions": instructions(offer, toolbox.gate.settings.access)}
+        return result
+
     def schema_of(name: str) -> dict[str, Any] | None:
         return input_schema(widest.usable[name], widest.targets) if name in widest.usable else None
 
     server = Server(
         NAME,
         version=__version__,
-        instructions=instructions(widest),
         cache_hints=dict.fromkeys(LISTS, CacheHint(ttl_ms=60_000, scope="private")),
         get_tool_input_schema=schema_of,
         on_list_tools=lister("tools", definitions),
@@ -94,4 +102,5 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
     )
     server.extensions[dashboard.EXTENSION] = {}
     server.middleware.append(RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience=NAME))
+    server.middleware.append(instruct)
     return server
