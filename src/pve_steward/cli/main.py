@@ -8,7 +8,7 @@ import click
 
 from pve_steward import __version__
 from pve_steward.cli import commands
-from pve_steward.errors import StewardError
+from pve_steward.errors import StewardError, did_you_mean
 
 
 class Commands(click.Group):
@@ -22,6 +22,15 @@ class Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{commands.__name__}.{name}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        names = self.list_commands(ctx)
+        if args[0] not in names and not ctx.resilient_parsing:
+            hint = " Tools are run with `pve-steward call TOOL`." if "_" in args[0] else did_you_mean(args[0], names)
+            ctx.fail(f"No such command {args[0]!r}.{hint}")
+        return super().resolve_command(ctx, args)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # `--demo` goes with any command, before it or after.

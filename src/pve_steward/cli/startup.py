@@ -1,6 +1,9 @@
 """What commands share on their way up."""
 
 import gc
+import os
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -15,15 +18,18 @@ def is_demo() -> bool:
     return bool(click.get_current_context().find_root().params["demo"])
 
 
-def open_gate() -> "Gate":
-    """For commands that need only the store, so they run with no cluster configured."""
-    import os
+def program_name() -> str:
+    """For a command that the reader is told to type."""
+    return "pve-steward --demo" if is_demo() else "pve-steward"
 
+
+def open_gate(*, demo: bool) -> "Gate":
+    """For commands that need only the store, so they run without a cluster's address or secret."""
     from pve_steward.changes.gate import Gate
-    from pve_steward.config.loading import load_settings
+    from pve_steward.config.loading import load_store_settings
     from pve_steward.server.assembly import demo_settings
 
-    return Gate(demo_settings(os.environ) if is_demo() else load_settings())
+    return Gate(demo_settings(os.environ) if demo else load_store_settings())
 
 
 @contextmanager
@@ -43,7 +49,11 @@ def quick_imports() -> Iterator[None]:
         gc.enable()
 
 
-def run_stdio(demo: bool) -> None:
+def run_stdio(demo: bool, log_level: str = "warning", *, log_json: bool = False) -> None:
+    if sys.stdin.isatty():
+        # The SDK reads in a thread that nothing can interrupt, so Ctrl-C would wait for the next line.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        click.echo("Serving MCP over stdio, which is for a host. Ctrl-C ends it; --help lists the commands.", err=True)
     with quick_imports():
         import asyncio
 
@@ -52,5 +62,5 @@ def run_stdio(demo: bool) -> None:
         from pve_steward.server.stdio import serve_stdio
 
         toolbox = open_toolbox(demo=demo)
-    start_logging(toolbox, "warning", as_json=False)
+    start_logging(toolbox, log_level, as_json=log_json)
     asyncio.run(serve_stdio(toolbox))

@@ -13,6 +13,7 @@ from pve_steward.errors import StewardError, did_you_mean, shorten, some
 T = TypeVar("T")
 
 TRUTH = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
+WITH_UNIT = re.compile(r"[0-9.]+ ?[A-Za-z%]+")
 IPV6_ADDRESS = re.compile(r"\s*\[[0-9A-Fa-f]*:")
 
 
@@ -44,19 +45,21 @@ def _fit(value: Any, declared: inspect.Type, where: str) -> Any:
         case inspect.UnionType():
             return _fit(value, declared.types[0], where)
         case inspect.StructType():
-            return _fit_fields(_unwrap_json(value, "{"), declared, where)
+            return _fit_fields(_unwrap_json(value, "{", where), declared, where)
         case inspect.DictType():
-            value = _unwrap_json(value, "{")
+            value = _unwrap_json(value, "{", where)
             if isinstance(value, dict):
                 return {key: _fit(item, declared.value_type, f"{where}.{key}") for key, item in value.items()}
         case inspect.ListType():
-            value = _unwrap_json(value, "[")
+            value = _unwrap_json(value, "[", where)
             return [_fit(item, declared.item_type, where) for item in (value if isinstance(value, list) else [value])]
         case inspect.LiteralType():
             return _choose(value, declared.values, where)
         case inspect.BoolType() if isinstance(value, str):
             return TRUTH.get(value.strip().lower(), value)
         case inspect.IntType() | inspect.FloatType() if isinstance(value, str):
+            if WITH_UNIT.fullmatch(value.strip()):
+                raise ValueError(f"`{where}` takes a plain number, without a unit.")
             return value.strip()
         case inspect.StrType() if type(value) in (int, float):
             return str(value)
@@ -82,11 +85,12 @@ def _choose(value: Any, choices: tuple[Any, ...], where: str) -> Any:
     raise ValueError(f"`{where}` must be one of {some(choices, 40)}, not '{shorten(str(value), 80)}'.")
 
 
-def _unwrap_json(value: Any, opening: str) -> Any:
+def _unwrap_json(value: Any, opening: str, where: str) -> Any:
     """Some hosts send an object or an array as a JSON string."""
     if isinstance(value, str) and value.lstrip().startswith(opening) and not IPV6_ADDRESS.match(value):
         try:
             return msgspec.json.decode(value)
         except msgspec.DecodeError:
-            raise ValueError(f"'{shorten(value, 80)}' starts like JSON but is not valid JSON.") from None
+            # The text is not shown: it may hold a password.
+            raise ValueError(f"`{where}` starts like JSON but is not valid JSON.") from None
     return value

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from pve_steward.config.coercion import coerce
 from pve_steward.config.settings import Settings, Target
 from pve_steward.config.typed import bad_config, check_target_name, parse_address, parse_fingerprint, parse_token
-from pve_steward.errors import did_you_mean
+from pve_steward.errors import StewardError, did_you_mean
 
 Environment = Mapping[str, str]
 
@@ -41,21 +41,26 @@ def state_path(settings: Settings) -> Path:
     return Path(settings.state_dir).expanduser() if settings.state_dir else platformdirs.user_state_path("pve-steward")
 
 
-def load_settings(environment: Environment = os.environ) -> Settings:
-    environment = {name: value for name, value in environment.items() if value.strip()}
+def load_store_settings(environment: Environment = os.environ) -> Settings:
+    """Only where the store is. An operator's shell need not hold the secrets that the server is started with."""
     path = config_path(environment)
-    written = _read_file(path) if "PVE_STEWARD_CONFIG" in environment or path.exists() else {}
-    written |= environment_overrides(environment)
+    settings = _typed(_written(path, _without_blanks(environment)), path)
+    return Settings(state_dir=settings.state_dir)
+
+
+def load_settings(environment: Environment = os.environ) -> Settings:
+    environment, path = _without_blanks(environment), config_path(environment)
+    written = _written(path, environment)
     if connection := _target_from(environment):
         written["targets"] = _with_connection(written.get("targets"), connection)
-    settings = coerce(written, Settings, "bad_config", f"Mend {path} or the environment, then restart the server.")
+    settings = _typed(written, path)
     targets = {name: _complete(name, target, environment, path.parent) for name, target in settings.targets.items()}
     for client in settings.clients.values():
         # Only `serve --http` needs the keys, and it insists on them.
         client.key = (environment.get(client.key_env.strip(), "") if client.key_env else client.key or "").strip()
     settings.http.cert_file = _beside(path.parent, settings.http.cert_file)
     settings.http.key_file = _beside(path.parent, settings.http.key_file)
-    return replace(settings, targets=targets, state_dir=_beside(path.parent, settings.state_dir) or "")
+    return replace(settings, targets=targets)
 
 
 def environment_overrides(environment: Environment) -> dict[str, Any]:
@@ -79,13 +84,33 @@ def read_secret(
     if variable:
         if variable.strip() not in environment:
             raise bad_config(
-                f"The variable that {name}_env names is not set.",
-                f"{name}_env takes the name of a variable, not the secret. Set it where the server starts.",
+                f"The variable that `{name}_env` names is not set.",
+                "It takes the name of a variable, not the secret. Set it where the server starts.",
             )
         value = environment[variable.strip()]
     elif file:
         value = _read_text(Path(file))
     return value.strip("\r\n") if value else None
+
+
+def _without_blanks(environment: Environment) -> Environment:
+    return {name: value for name, value in environment.items() if value.strip()}
+
+
+def _written(path: Path, environment: Environment) -> dict[str, Any]:
+    in_file = _read_file(path) if "PVE_STEWARD_CONFIG" in environment or path.exists() else {}
+    return in_file | environment_overrides(environment)
+
+
+def _typed(written: dict[str, Any], path: Path) -> Settings:
+    try:
+        settings = coerce(written, Settings, "bad_config", f"Mend {path} or the environment, then restart the server.")
+    except StewardError as error:
+        # A line added at the end of the file belongs to its last section.
+        if misplaced := re.match(rf"Unknown name `[^`]+\.({'|'.join(OVERRIDES)})`\.", error.message):
+            raise bad_config(misplaced[0], f"In {path}, move `{misplaced[1]}` above the first [section].") from None
+        raise
+    return replace(settings, state_dir=_beside(path.parent, settings.state_dir) or "")
 
 
 def _near_variable(name: str, known: Mapping[str, str]) -> str:
@@ -152,9 +177,10 @@ def _complete(name: str, target: Target, environment: Environment, folder: Path)
     if not target.url:
         raise bad_config(f"Target {name} has no address.", 'Set url = "https://HOST:8006", or PROXMOX_URL.')
     token_id, user = target.token_id, (target.user or "").strip() or None
+    where = f"targets.{name}"
     token_file, password_file = _beside(folder, target.token_secret_file), _beside(folder, target.password_file)
-    secret = read_secret("token_secret", target.token_secret, target.token_secret_env, token_file, environment)
-    password = read_secret("password", target.password, target.password_env, password_file, environment)
+    secret = read_secret(f"{where}.token_secret", target.token_secret, target.token_secret_env, token_file, environment)
+    password = read_secret(f"{where}.password", target.password, target.password_env, password_file, environment)
     if token_id or secret:
         token_id, secret = parse_token(token_id, secret)
     elif not (user and password):
@@ -170,8 +196,10 @@ def _complete(name: str, target: Target, environment: Environment, folder: Path)
         url=[parse_address(address) for address in target.url],
         token_id=token_id,
         token_secret=secret,
+        token_secret_file=token_file,
         user=user,
         password=password,
+        password_file=password_file,
         fingerprint=[parse_fingerprint(pin) for pin in target.fingerprint],
         ca_file=_beside(folder, target.ca_file),
         schema_file=_beside(folder, target.schema_file),

@@ -2,7 +2,7 @@
 
 import click
 
-from pve_steward.cli.startup import open_gate
+from pve_steward.cli.startup import is_demo, open_gate
 
 
 @click.group("audit", invoke_without_command=True)
@@ -19,7 +19,7 @@ def command(context: click.Context, last: int, containing: str, as_json: bool) -
     from pve_steward.cli.terminal import table_lines
     from pve_steward.cluster.units import utc
 
-    entries = open_gate().audit.latest(last, containing)
+    entries = open_gate(demo=is_demo()).audit.latest(last, containing)
     if as_json:
         click.echo("".join(f"{json.dumps(entry)}\n" for entry in entries), nl=False)
         return
@@ -43,7 +43,7 @@ def verify(head: str) -> None:
     """Check that no entry was edited, removed or moved, and print the head."""
     from pve_steward.errors import StewardError
 
-    gate = open_gate()
+    gate = open_gate(demo=is_demo())
     if not gate.store.path.exists():
         raise StewardError("not_found", f"There is no store at {gate.store.path}.", "Check PVE_STEWARD_STATE_DIR.")
     total, latest = gate.audit.verify(head.strip().lower())

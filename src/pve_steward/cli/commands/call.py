@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pve_steward.cli.startup import is_demo
+from pve_steward.cli.startup import is_demo, program_name
 
 if TYPE_CHECKING:
-    from pve_steward.changes.callers import Answer, Question
     from pve_steward.tools.toolbox import Toolbox
 
 NOT_APPLIED = 3
@@ -44,6 +43,9 @@ class Tools(click.Group):
             for argument, each in schema["properties"].items()
             if argument not in hidden
         ]
+        if "target" not in schema["properties"]:
+            # Also with broken settings, whose error is worth more than "no such option".
+            options.append(click.Option(["--target"], hidden=True))
         options.append(click.Option(["--json", "as_json"], is_flag=True, help="Print JSON, with rows as objects."))
         if tool.is_change:
             options.append(click.Option(["--yes", "-y"], is_flag=True, help="Apply the change without asking."))
@@ -67,20 +69,23 @@ def _option(name: str, schema: dict[str, Any], required: bool) -> click.Option:
 
 
 def _run(toolbox: "Toolbox", name: str, /, as_json: bool, yes: bool = False, **given: Any) -> None:
-    import asyncio
-
+    from pve_steward.cli.calling import call_tool
     from pve_steward.cli.terminal import print_result
     from pve_steward.tools.results import with_row_objects
 
     arguments = {key: _unpacked(value) for key, value in given.items() if value not in (None, ())}
     if given.get("fields"):
         arguments["fields"] = ",".join(given["fields"]).replace(" ", "").split(",")
-    result = asyncio.run(_call(toolbox, name, arguments, yes))
+    result = call_tool(toolbox, name, arguments, yes=yes)
+    is_unapplied = toolbox.catalogue[name].is_change and result.get("status") in ("needs_confirmation", "declined")
+    if is_unapplied and not as_json:
+        # A plan whose prompt went unanswered in a host is the operator's too.
+        is_operators = toolbox.gate.settings.approval == "operator" or yes or sys.stdin.isatty()
+        result["next"] = _next_for_a_person(result, is_operators)
     if as_json:
         click.echo(toolbox.render(with_row_objects(result)))
     else:
         print_result(result)
-    is_unapplied = toolbox.catalogue[name].is_change and result.get("status") in ("needs_confirmation", "declined")
     sys.exit(1 if "error" in result else NOT_APPLIED if is_unapplied else 0)
 
 
@@ -89,26 +94,19 @@ def _unpacked(value: Any) -> Any:
     return (value[0] if len(value) == 1 else list(value)) if isinstance(value, tuple) else value
 
 
-async def _call(toolbox: "Toolbox", name: str, arguments: dict[str, Any], yes: bool) -> dict[str, Any]:
-    from pve_steward.changes.callers import Session, local_caller
-
-    session = Session(
-        local_caller(), "command line", _ask if sys.stdin.isatty() else None, command_line=True, assume_yes=yes
-    )
-    try:
-        return await toolbox.call(name, arguments, session, bounded=False)
-    finally:
-        await toolbox.gate.close()
-
-
-async def _ask(question: "Question") -> "Answer":
-    click.echo(question.text, err=True)
-    return "yes" if click.confirm("Apply it?", err=True) else "no"
+def _next_for_a_person(result: dict[str, Any], is_operators: bool) -> str:
+    """The gate's own words are for an assistant."""
+    if result["status"] == "declined":
+        return "Nothing was sent."
+    if not is_operators:
+        return "Nothing was sent. Run this at a terminal, or add --yes."
+    program, plan_id = program_name(), result["plan_id"]
+    return f"Nothing was sent. Run `{program} approve {plan_id}`, then `{program} call apply_plan --plan-id {plan_id}`."
 
 
 @click.group("call", cls=Tools)
 def command() -> None:
-    """Call any tool. Asks before a change, unless --yes.
+    """Call any tool. At a terminal it asks before a change, unless --yes.
 
-    Exits with 0 on success, 1 on an error, and 3 if a change was not approved.
+    Exits with 0 on success, 1 on an error, 2 on a wrong option, and 3 if a change was not approved.
     """

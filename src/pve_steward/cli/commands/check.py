@@ -2,14 +2,11 @@
 
 import sys
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from pve_steward.cli.startup import is_demo
-
-if TYPE_CHECKING:
-    from pve_steward.tools.toolbox import Toolbox
 
 Json = dict[str, Any]
 
@@ -31,23 +28,21 @@ class Plugin(click.Command):
 @click.command("check", cls=Plugin)
 @click.option("--target", help="One cluster; default all.")
 @click.option("--guest", help="Diagnose this guest, by ID or name.")
-@click.option("--include", multiple=True, type=click.Choice(["guests", "security"]), help="Add a slower pass.")
+@click.option("--include", multiple=True, metavar="[guests|security]", help="Add a slower pass.")
 @click.option("--code", help="List each case of this finding.")
 @click.option("--quiet", "-q", is_flag=True, help="Print nothing when all is well, for cron.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with rows as objects.")
 def command(quiet: bool, as_json: bool, **given: Any) -> None:
     """Check health. Exits with 0 (ok), 1 (warning), 2 (critical) or 3 (unknown)."""
-    import asyncio
-
+    from pve_steward.cli.calling import call_tool
     from pve_steward.server.assembly import open_toolbox
     from pve_steward.tools.results import with_row_objects
 
     toolbox = open_toolbox(demo=is_demo())
     targets = list(toolbox.gate.settings.targets)
-    arguments = {name: list(value) if name == "include" else value for name, value in given.items() if value}
-    if targets == [arguments.get("target")]:
-        del arguments["target"]
-    result = with_row_objects(asyncio.run(_call(toolbox, arguments)))
+    given["include"] = " ".join(given["include"]).replace(",", " ").split()
+    arguments = {name: value for name, value in given.items() if value}
+    result = with_row_objects(call_tool(toolbox, "check_health", arguments))
     reports = result.get("clusters", {} if "error" in result else {"": result})
     if "clusters" in result and "guest" not in arguments:
         reports = {name: reports.get(name, {"verdict": "unknown"}) for name in targets}
@@ -56,16 +51,6 @@ def command(quiet: bool, as_json: bool, **given: Any) -> None:
     if not (quiet and verdict == "ok"):
         click.echo(toolbox.render(result | {"verdict": verdict}) if as_json else _text(verdict, result, reports))
     sys.exit(EXIT_STATUS[verdict])
-
-
-async def _call(toolbox: "Toolbox", arguments: Json) -> Json:
-    from pve_steward.changes.callers import Session, local_caller
-
-    try:
-        session = Session(local_caller(), "command line", None, command_line=True)
-        return await toolbox.call("check_health", arguments, session, bounded=False)
-    finally:
-        await toolbox.gate.close()
 
 
 def _text(verdict: str, result: Json, reports: dict[str, Json]) -> str:

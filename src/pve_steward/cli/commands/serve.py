@@ -2,7 +2,7 @@
 
 import click
 
-from pve_steward.cli.startup import is_demo, quick_imports
+from pve_steward.cli.startup import is_demo, quick_imports, run_stdio
 
 LOOPBACK = "127.0.0.1"
 PORT = 8765
@@ -18,21 +18,17 @@ def command(http: bool, host: str | None, port: int | None, log_format: str, log
     """Serve MCP over stdio, or over HTTP for several callers. Logs go to standard error."""
     if not http and (host is not None or port is not None):
         raise click.UsageError("--host and --port need --http.")
+    if not http:
+        run_stdio(is_demo(), log_level, log_json=log_format == "json")
+        return
     with quick_imports():
         import asyncio
 
         from pve_steward.server.assembly import open_toolbox
+        from pve_steward.server.http.serving import HttpServer
         from pve_steward.server.logs import start_logging
 
         toolbox = open_toolbox(demo=is_demo())
         start_logging(toolbox, log_level, as_json=log_format == "json")
-        if http:
-            from pve_steward.server.http.serving import HttpServer
-
-            server = HttpServer(toolbox, host or LOOPBACK, PORT if port is None else port, demo=is_demo())
-            serving = server.serve_and_drain()
-        else:
-            from pve_steward.server.stdio import serve_stdio
-
-            serving = serve_stdio(toolbox)
-    asyncio.run(serving)
+        server = HttpServer(toolbox, host or LOOPBACK, PORT if port is None else port, demo=is_demo())
+    asyncio.run(server.serve_and_drain())

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import shlex
+import stat
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -49,12 +51,15 @@ async def diagnose(environment: Environment, *, demo: bool = False) -> bool:
 
 def _check_sources(environment: Environment, settings: Settings) -> Finding:
     path = config_path(environment)
-    if path.exists() and os.name == "posix" and path.stat().st_mode & 0o007:
-        text = path.read_text(encoding="utf-8")
-        if any(secret in text for secret in settings.secrets()):
-            return Finding(
-                "warn", "config", f"{path} holds a secret, and every user may read it", [f"chmod 600 {path}"]
-            )
+    named = [
+        file for each in settings.targets.values() for file in (each.token_secret_file, each.password_file) if file
+    ]
+    for file in (path, *map(Path, named)):
+        if os.name == "posix" and file.is_file() and file.stat().st_mode & stat.S_IROTH:
+            text = file.read_text(encoding="utf-8")
+            if any(secret in text for secret in settings.secrets()):
+                cure = [shlex.join(["chmod", "600", str(file)])]
+                return Finding("warn", "config", f"{file} holds a secret, and every user may read it", cure)
     variables = sorted(name for name in environment if name.startswith(("PROXMOX_", "PVE_STEWARD_")))
     return Finding("ok", "config", ", ".join([str(path) if path.exists() else "no file", *variables]))
 

@@ -58,8 +58,7 @@ class Interview:
             self.token_id = parse_token_id(self.token_id)
         if path.exists() and not (self.force or _confirm(f"{path} exists. Replace it?")):
             raise StewardError("exists", f"{path} exists, and was left as it is.", "Edit it, or pass --force.")
-        urls = self.urls or [_ask("--url", "Address of a Proxmox node")]
-        target = self._trust(list(dict.fromkeys(map(parse_address, urls))))
+        target = self._trust(list(dict.fromkeys(map(parse_address, self.urls))) or [_asked_address()])
         access, secret = self.choose_access(), self._given_secret()
         if not secret:
             self.print_recipe(access, self.choose_version(target))
@@ -135,6 +134,14 @@ def _ask(option: str, question: str, **details: Any) -> Any:
     if "default" not in details:
         raise click.UsageError(f"There is no terminal to ask at, so pass {option}.")
     return details["default"]
+
+
+def _asked_address() -> str:
+    while True:
+        try:
+            return parse_address(_ask("--url", "Address of a Proxmox node"))
+        except StewardError as error:
+            print_error(error.as_dict())
 
 
 def _confirm(question: str) -> bool:
