@@ -33,7 +33,7 @@ async def run_crashes(episode, length):
     while crashes < length:
         operation = random_operation(episode.sim, episode.random)
         plan = await survivor(operation.tool, operation.arguments | {"dry_run": True})
-        if "plan_id" not in plan or "password" in operation.arguments:
+        if "plan_id" not in plan or "password" in str(operation.arguments):
             continue
         episode.witness.approved.add(plan["plan_id"])
         stage = STAGES[crashes % len(STAGES)]

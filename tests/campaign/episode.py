@@ -191,7 +191,7 @@ class Episode(AsyncExitStack):
         roll = self.random.random()
         if roll < 0.3:
             self.counts[self.random.choice(trouble.TROUBLES)(self.sim, self.random)] += 1
-        elif PASSWORD in operation.arguments.values() and operation.tool == "configure_guest" and roll < 0.6:
+        elif PASSWORD in str(operation.arguments) and operation.guests and roll < 0.6:
             self.counts[trouble.echoed_secret(self.sim, self.random)] += 1
         elif roll > 0.96:
             self.counts["full disk"] += 1

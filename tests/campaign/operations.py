@@ -143,7 +143,7 @@ def delete(sim, random, guest, word):
 def back_up(sim, random, guest, word):
     before = set(backups(sim, guest.vmid))
     arguments = {"guests": [str(guest.vmid)], "storage": NAS}
-    return Operation("create_backup", arguments, lambda _: set(backups(sim, guest.vmid)) > before, [guest])
+    return Operation("create_backup", arguments, lambda _: bool(backups(sim, guest.vmid).keys() - before), [guest])
 
 
 @weight(2)
@@ -201,11 +201,15 @@ def command(sim, random, guest, word):
 
 @weight(4)
 def raw(sim, random, guest, word):
+    node = random.choice([name for name in sim.nodes if name != guest.node])
     path = f"/nodes/{guest.node}/{guest.kind}/{guest.vmid}"
     method, path, params, holds = random.choice(
         [
             ("PUT", f"{path}/config", {"description": word}, lambda _: setting(guest, "description").strip() == word),
             ("POST", f"{path}/status/stop", {}, lambda _: not guest.running),
+            ("POST", f"{path}/status/start", {}, lambda _: guest.running),
+            ("POST", f"{path}/migrate", {"target": node}, lambda _: guest.node == node),
+            ("PUT", f"{path}/config", {"cipassword": PASSWORD}, lambda _: "cipassword" in guest.config | guest.pending),
             ("DELETE", path, {}, lambda _: sim.guests.get(guest.vmid) is not guest),
         ]
     )

@@ -11,13 +11,13 @@ from tests.harness import writes
 
 STOP = {"guests": ["web"], "action": "stop"}
 START = {"guests": ["build"], "action": "start"}
+PATIENT = settling._await_expected
 
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     """A state that never comes is waited for in vain for seconds."""
-    await_expected = settling._await_expected
-    monkeypatch.setattr(settling, "_await_expected", lambda *given: await_expected(*given[:-1], min(given[-1], 0.2)))
+    monkeypatch.setattr(settling, "_await_expected", lambda *given: PATIENT(*given[:-1], min(given[-1], 0.2)))
 
 
 async def until(condition):
@@ -223,6 +223,16 @@ async def test_what_ha_has_not_done_yet_has_not_failed(assistant, sim):
     assert (await assistant.call("get_job", job_id=answer["job_id"]))["status"] == "done"
 
 
-async def test_a_raw_request_to_ha_says_that_it_is_only_filed(assistant):
-    answer = await assistant.change("write_api", method="POST", path="/nodes/pve2/qemu/101/status/stop")
-    assert "only taken the request" in answer["steps"][0]
+async def test_raw_requests_are_done_only_once_the_guest_or_node_is_there(connect, monkeypatch):
+    monkeypatch.setattr(settling, "_await_expected", PATIENT)
+    sim = presets.build("demo", task_seconds=0.02)
+    assistant, db, booted = await connect(sim), sim.guests[101], sim.nodes["pve3"].booted
+    for path, params, is_there in [
+        ("/nodes/pve2/qemu/101/status/stop", {}, lambda: not db.running),
+        ("/nodes/pve2/qemu/101/status/start", {}, lambda: db.running),
+        ("/nodes/pve2/qemu/101/status/start", {}, lambda: db.running),
+        ("/cluster/ha/resources/vm:101/migrate", {"node": "pve1"}, lambda: db.node == "pve1"),
+        ("/nodes/pve3/status", {"command": "reboot"}, lambda: sim.nodes["pve3"].booted > booted),
+    ]:
+        await assistant.change("write_api", method="POST", path=path, params=params)
+        assert is_there(), path

@@ -57,7 +57,7 @@ async def verify(
             raise not_as_planned(f"Proxmox accepted it, but it is not so that {unmet[0].says}.")
         upid = parse_upid(progress.upid)
         if upid and upid.type in HA_REQUESTS and not step.expect:
-            return Report("HA has only taken the request; get_guest shows when it has acted")
+            raise Unknown("HA has only taken the request; get_guest shows when it has acted.")
         finished = Finished(cluster, step, progress.sent_at, upid, answer)
         return await REPORTERS[step.report](finished) if step.report else Report()
     except StewardError as error:

@@ -79,11 +79,7 @@ _TABLE: list[tuple[str, Callable[[Params], bool], str]] = [
         lambda p: is_on(p.get("force")) or "unused" in f"{p.get('delete')} {p.get('idlist')}",
         "Removing an unused disk, or any disk with force=1, destroys its data.",
     ),
-    (
-        r"POST G/(migrate|status/(start|stop|shutdown))",
-        _always,
-        "For a guest under HA the task only files a request; power_guests and migrate_guests wait for the result.",
-    ),
+    (r"POST G/status/shutdown", _always, "For a guest under HA, a shutdown that times out becomes a hard stop."),
     (r"PUT G/resize", lambda p: str(p.get("size"))[-1:].isdigit(), "A size without a unit means bytes."),
 ]
 CAVEATS = [(pattern(request), applies, text) for request, applies, text in _TABLE]

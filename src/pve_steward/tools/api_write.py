@@ -20,6 +20,7 @@ from pve_steward.proxmox.paths import normalise
 from pve_steward.proxmox.secrets import redact_params
 from pve_steward.tools.api_caveats import caveats
 from pve_steward.tools.api_effects import describe, with_effects
+from pve_steward.tools.api_end_states import with_end_state
 from pve_steward.tools.arguments import about
 from pve_steward.tools.raw_requests import Params, check_supported, presentable, with_real_nodes
 from pve_steward.tools.registry import tool
@@ -55,6 +56,7 @@ async def write_api(
     if BATCH.fullmatch(f"{method} {path}"):
         _check_batch(path, values.get("commands"))
     step = await with_effects(cluster, catalogue, Step("", method, path, values, report="api_answer"))
+    step = await with_end_state(cluster, step)
     request, shown = f"{method} {path}", redact_params(values, path)
     if path.endswith("/agent/exec") and "command" in values:
         shown["command"] = values["command"]  # Nobody can approve a command that they cannot read.

@@ -89,7 +89,7 @@ def migration_step(move: Move, *, undoable: bool = True) -> Step:
     )
     if first.is_ha:
         step.patience = 5 * HA_SECONDS + (move.copied + sum(mover.memory for mover in move.movers)) / SLOWEST_COPY
-        step.fails_if = [_ha_gave_up(mover.guest) for mover in move.movers]
+        step.fails_if = [ha_gave_up(mover.guest) for mover in move.movers]
     if undoable and not move.storage:
         step.undo = [migration_step(Move(arrived, source, move.copied), undoable=False)]
     return step
@@ -102,7 +102,7 @@ def _is_there(mover: Mover) -> list[Fact]:
     return [there, state_fact(guest, mover.state)]
 
 
-def _ha_gave_up(guest: Guest) -> Fact:
+def ha_gave_up(guest: Guest) -> Fact:
     """Our own task only files a request. HA's task does the work, and leaves the guest in place if it fails."""
     task_type = "qmigrate" if guest.kind == "qemu" else "vzmigrate"
     return Fact(

@@ -12,6 +12,7 @@ from pve_steward.cluster.nodes import Member, read_members
 from pve_steward.cluster.quorum import has_arbiter, quorum_without, read_votes
 from pve_steward.cluster.view import Cluster, node_offline
 from pve_steward.errors import StewardError, some
+from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.properties import is_on
 from pve_steward.tools.arguments import NodeName, about
 from pve_steward.tools.registry import tool
@@ -38,7 +39,7 @@ async def power_node(
     step = Step(f"{verb} {name}", "POST", found.path("status"), {"command": action}, patience=NODE_SECONDS)
     plan = Plan(f"{verb} node {name}", [step], guest_warnings)
     if others := [member for member in members if member.type == "node" and member.name != name and member.online]:
-        step.guards = [_online(member.name, True) for member in others]
+        step.guards = [online_fact(member.name, True) for member in others]
         await _weigh_quorum(cluster, plan, name, members, break_quorum)
     is_ours = any(member.local and member.name == name for member in members)
     if is_ours:
@@ -46,15 +47,19 @@ async def power_node(
             f"This server talks to {name}, and is cut off while it is down unless `url` lists another."
         )
     if action == "reboot":
-        step.expect = [Fact(f"{name} is back with a fresh uptime", found.path("status"), restarted=True)]
+        step.expect = [rebooted_fact(name)]
     elif is_ours:
         step.report, step.notes = fell_silent.__name__, {"node": name}
     else:
-        step.expect = [_online(name, False)]
+        step.expect = [online_fact(name, False)]
     return plan
 
 
-def _online(name: str, online: bool) -> Fact:
+def rebooted_fact(name: str) -> Fact:
+    return Fact(f"{name} is back with a fresh uptime", api_path("nodes", name, "status"), restarted=True)
+
+
+def online_fact(name: str, online: bool) -> Fact:
     says = f"{name} is {'online' if online else 'offline'}"
     return Fact(says, "/cluster/status", {"online": online}, row={"type": "node", "name": name})
 
