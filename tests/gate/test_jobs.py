@@ -115,6 +115,7 @@ async def test_after_a_restart_a_job_is_settled_and_nothing_is_replayed(connect,
     assert (await second.call("get_job", job_id=answer["job_id"]))["status"] == "running"
     await first.toolbox.gate.close()
     sim.advance(10_000)
+    assert (answer["job_id"], "partial") in [(row["job_id"], row["status"]) for row in await second.rows("list_jobs")]
     job = await second.read("get_job", job_id=answer["job_id"])
     assert (job["status"], [row["status"] for row in job["rows"]]) == ("partial", ["done", "skipped"])
     assert len(writes(sim)) == 1

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 PROGRESS_SECONDS = 0.25
 HEARTBEAT_SECONDS = 5
+SETTLE_SECONDS = 5
 
 
 class Jobs:
@@ -70,8 +71,10 @@ class Jobs:
             self.start(job, review, lock, settle=True)
         return self.live(job.id) or job
 
-    def is_settling(self, job_id: str) -> bool:
-        return job_id in self._running and self._running[job_id][1].get_name() == "settle"
+    async def settled(self, job: JobRecord, session: Session) -> JobRecord:
+        """A job that was only now taken over needs a moment to look at the cluster."""
+        is_settling = job.id in self._running and self._running[job.id][1].get_name() == "settle"
+        return await self.wait(job, SETTLE_SECONDS if is_settling else 0, session)
 
     def halt(self, job_id: str) -> None:
         if job_id in self._running:

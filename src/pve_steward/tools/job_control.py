@@ -21,8 +21,6 @@ from pve_steward.tools.jobs import cluster_with_task
 from pve_steward.tools.registry import tool
 from pve_steward.tools.toolbox import Call
 
-SETTLE_SECONDS = 5
-
 
 @tool("always", "Cancel, retry or undo a job", risks=("safe", "destructive"))
 async def control_job(
@@ -44,7 +42,7 @@ async def control_job(
         cluster = gate.cluster(job.target, session.caller)
         if action == "cancel":
             return await _cancel(call, cluster, job, dry_run, wait_seconds)
-        job = await gate.jobs.wait(job, SETTLE_SECONDS if gate.jobs.is_settling(job.id) else 0, session)
+        job = await gate.jobs.settled(job, session)
         with gate.recording_refusal(session, f"{action} job {job.id}", job.target):
             if job.status == "running":
                 raise StewardError(

@@ -110,7 +110,8 @@ async def _our_jobs(call: Call, cluster: Cluster, since: float, vmid: int | None
             job = call.gate.find_job(entry.job_id, caller)
             if job is None or (vmid and all(step.vmid != vmid for step in job.reviewed.plan.steps)):
                 continue
-            entry.status = job.status
+            job = await call.gate.jobs.settled(job, call.session)
+            entry.status, entry.ended = job.status, job.ended
         if only in (None, entry.status) or (only == "failed" and entry.status in outcome.FAILED):
             entries.append(entry)
     return entries
@@ -148,9 +149,8 @@ async def get_job(
     if upid := parse_upid(job_id):
         return await _task(call, upid, wait_seconds)
     if job := call.gate.find_job(job_id, caller):
-        # A job that was only now taken over needs a moment to look at the cluster.
-        is_settling = call.gate.jobs.is_settling(job.id)
-        return _job(await call.gate.jobs.wait(job, max(wait_seconds, 5 if is_settling else 0), call.session))
+        job = await call.gate.jobs.settled(job, call.session)
+        return _job(await call.gate.jobs.wait(job, wait_seconds, call.session))
     if plan := call.gate.find_plan(job_id, caller):
         return _plan(plan)
     raise not_found("job, plan or task of yours", job_id, [], "list_jobs shows them.")
