@@ -33,6 +33,7 @@ UNREADABLE = {
     "HTML": lambda body: b"<html><body>Please sign in</body></html>",
     "invalid UTF-8": lambda body: b'{"data":"\xff\xfe"}',
     "no envelope": lambda body: b"{}",
+    "deep, yet decodable": lambda body: b'{"data":{"a":' + b"[" * 600 + b"]" * 600 + b"}}",
     "deep": lambda body: b'{"data":' + b"[" * 5000 + b"]" * 5000 + b"}",
     "null": with_data(None),
     "a number": with_data(7),

@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pve_steward.proxmox.failures import not_proxmox
+
 MASK = "**********"
+MAX_DEPTH = 64
 
 SECRET_NAMES = frozenset(
     [
@@ -94,21 +97,25 @@ def scrub(text: str, secrets: list[str]) -> str:
     return text
 
 
-def _redact(value: Any, names: frozenset[str]) -> Any:
+def _redact(value: Any, names: frozenset[str], depth: int = 0) -> Any:
+    if depth > MAX_DEPTH:
+        raise not_proxmox(f"it is nested more than {MAX_DEPTH} deep")
     if isinstance(value, str):
         return redact_text(value)
     if isinstance(value, list):
         # A container's raw options come as [name, value] pairs.
         if len(value) == 2 and str(value[0]).startswith("lxc.environment"):
             return [value[0], MASK]
-        return [_redact(item, names) for item in value]
+        return [_redact(item, names, depth + 1) for item in value]
     if not isinstance(value, dict):
         return value
     # In a row of pending changes, `key` names the option whose secret sits beside it.
     # So does `name` in a row of Ceph's settings.
     is_about_secret = str(value.get("key")) in SECRET_NAMES or SECRET_SETTING.search(str(value.get("name")))
     hidden = names | {"value", "pending", "old", "new"} if is_about_secret else names
-    masked = {name: MASK if name in hidden and item else _redact(item, names) for name, item in value.items()}
+    masked = {
+        name: MASK if name in hidden and item else _redact(item, names, depth + 1) for name, item in value.items()
+    }
     if isinstance(masked.get("tfa"), str):
         masked["tfa"] = re.sub(r"(?<![\w-])key=[^,]+", f"key={MASK}", masked["tfa"])
     return masked
