@@ -134,6 +134,17 @@ async def read_history(
 
 
 @dataclass(frozen=True)
+class Digest:
+    """What a comparison needs of a history, so that hundreds of them need not be held at once."""
+
+    average: float
+    peak: float
+    peak_at: float | None
+    surge: Window | None
+    step: int
+
+
+@dataclass(frozen=True)
 class Summary:
     metric: Metric
     history: History
@@ -188,6 +199,9 @@ class Summary:
         third = max(len(self.values) // 3, 1)
         change = median(self.values[-third:]) - median(self.values[:third])
         return "flat" if abs(change) < self.metric.noise else "rising" if change > 0 else "falling"
+
+    def digest(self) -> Digest:
+        return Digest(self.average, self.peak, self.peak_at, self.surge, self.history.step)
 
     def series(self) -> list[float | None]:
         """The highest value in each equal part of the window, so that no peak is averaged away."""

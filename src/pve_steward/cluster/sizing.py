@@ -2,7 +2,7 @@
 
 import math
 
-from pve_steward.cluster.history import CPU, LOADS, History, summarise
+from pve_steward.cluster.history import CPU, LOADS, History, Summary, summarise
 from pve_steward.cluster.inventory import Guest, Vm
 from pve_steward.cluster.units import DAY, GIB, count, gib, tidy
 from pve_steward.proxmox.reader import Json
@@ -23,19 +23,23 @@ def sees_inside(guest: Guest, config: Json) -> bool:
 def sizing_advice(guest: Guest, averages: History, highs: History | None, *, trust_memory: bool) -> str | None:
     """Only for a guest that runs, and ran for most of a day or more."""
     cpu = summarise(CPU, averages, highs)
-    net, cores, memory = (summarise(LOADS[name], averages, highs) for name in ("net", "cpu", "mem"))
     if not cpu or guest.status != "running" or len(cpu.values) * averages.step < 0.9 * DAY:
         return None
     advice = []
-    if cpu.p95 < IDLE_CPU_PCT and net and net.p95 < IDLE_NET_MIB_S:
+
+    def load(name: str) -> Summary | None:
+        return summarise(LOADS[name], averages, highs)
+
+    if cpu.p95 < IDLE_CPU_PCT and (net := load("net")) and net.p95 < IDLE_NET_MIB_S:
         advice.append(f"idle (CPU p95 {tidy(cpu.p95)}%, little traffic)")
     # A container's size is only a limit, and costs nothing while unused.
     if isinstance(guest, Vm):
         has_cores, has_gib = int(guest.maxcpu or 0), (guest.maxmem or 0) / GIB
-        if cores and has_cores > 2 * SMALL_CORES and cores.peak < OVERSIZED_BELOW * has_cores:
+        if has_cores > 2 * SMALL_CORES and (cores := load("cpu")) and cores.peak < OVERSIZED_BELOW * has_cores:
             enough = max(math.ceil(HEADROOM * cores.peak), SMALL_CORES)
             advice.append(f"peak {tidy(cores.peak)} of {count(has_cores, 'core')}, {enough} would do")
-        if trust_memory and memory and has_gib > SMALL_GIB and memory.peak < OVERSIZED_BELOW * has_gib:
+        memory = load("mem") if trust_memory and has_gib > SMALL_GIB else None
+        if memory and memory.peak < OVERSIZED_BELOW * has_gib:
             enough = max(math.ceil(HEADROOM * memory.peak), SMALL_GIB)
             advice.append(f"peak {tidy(memory.peak)} of {gib(guest.maxmem)} GiB, {enough} would do")
     return "; ".join(advice) or None

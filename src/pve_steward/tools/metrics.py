@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
 from pve_steward.cluster import history
 from pve_steward.cluster.guests import read_config
-from pve_steward.cluster.history import History, Metric, Summary, read_history, summaries, summarise
+from pve_steward.cluster.history import Digest, History, Metric, Summary, read_history, summaries, summarise
 from pve_steward.cluster.inventory import Guest, Node, Storage
 from pve_steward.cluster.sizing import sees_inside, sizing_advice
 from pve_steward.cluster.tasks import read_tasks, task_status
@@ -29,6 +29,8 @@ SHOWN_TASKS = 5
 SHORT_WINDOW = 3 * HOUR
 TASK_SECONDS = 8
 CONSOLES = frozenset({"vncproxy", "vncshell", "termproxy", "spiceproxy", "spiceshell"})
+
+Surges = Sequence[tuple[str | None, Window | None]]
 
 
 class Metrics(Result):
@@ -89,17 +91,16 @@ async def get_metrics(
         return _report(found.label + size, window, await _read(cluster, found, history.STORAGE_METRICS, window))
     host = inventory.node(node) if node else None
     chosen = [each for each in await cluster.guests(guests) if not host or each.node == host.node]
-    (report, of_nodes), histories, tasks = await asyncio.gather(
+    (report, of_nodes), compared, tasks = await asyncio.gather(
         _of_node(cluster, host, window) if host else _of_nodes(cluster, [] if guests else inventory.nodes, window),
-        _read_guests(cluster, chosen, window),
+        _read_guests(cluster, chosen, window, history.LOADS[by]),
         _read_tasks(cluster, window),
     )
-    loads = [(each, load) for each, past in histories if (load := summarise(history.LOADS[by], past))]
-    busiest = _busiest(loads)
+    busiest = _busiest([(each, load) for each, (load, _) in compared if load])
     report.busiest = _busiest_table(busiest, history.LOADS[by].name, with_node=not host)
-    report.sizing = await _sizing(cluster, histories, report.notes)
+    report.sizing = await _sizing(cluster, [each for each, (_, suspect) in compared if suspect], window, report.notes)
     there = [task for task in tasks if not host or task.node == host.node]
-    peaks = [*of_nodes, *((each.node, load) for each, load in busiest)]
+    peaks = [*of_nodes, *((each.node, load.surge) for each, load in busiest)]
     report.tasks = await _tasks_table(cluster, window, there, peaks)
     return report
 
@@ -152,44 +153,54 @@ async def _of_guest(cluster: Cluster, guest: Guest, window: Window) -> Metrics:
     if advice := sizing_advice(guest, averages, highs, trust_memory=trust_memory):
         report.sizing = {guest.label: advice}
     near = [task for task in tasks if task.node == guest.node or task.vmid == guest.vmid]
-    report.tasks = await _tasks_table(cluster, window, near, [(None, each) for each in (*found, *(of_host or ()))])
+    report.tasks = await _tasks_table(
+        cluster, window, near, [(None, each.surge) for each in (*found, *(of_host or ()))]
+    )
     return report
 
 
-async def _of_node(cluster: Cluster, node: Node, window: Window) -> tuple[Metrics, list[tuple[str, Summary]]]:
+async def _of_node(cluster: Cluster, node: Node, window: Window) -> tuple[Metrics, Surges]:
     found = await _read(cluster, node, history.NODE_METRICS, window)
     size = f", {tidy(node.maxcpu)} cores, {gib(node.maxmem)} GiB" if node.maxcpu and node.maxmem else ""
-    return _report(node.node + size, window, found), [(node.node, each) for each in found]
+    return _report(node.node + size, window, found), [(node.node, each.surge) for each in found]
 
 
-async def _of_nodes(cluster: Cluster, nodes: list[Node], window: Window) -> tuple[Metrics, list[tuple[str, Summary]]]:
+async def _of_nodes(cluster: Cluster, nodes: list[Node], window: Window) -> tuple[Metrics, Surges]:
     metrics = (history.CPU, history.IO_WAIT, history.NODE_MEMORY)
-    answers = await asyncio.gather(
-        *(cluster.attempt("the history", _read(cluster, node, metrics, window), node.node) for node in nodes)
-    )
-    found = {
-        node.node: {each.metric: each for each in answer or ()} for node, answer in zip(nodes, answers, strict=True)
-    }
 
-    def cell(node: str, metric: Metric, column: str) -> object:
-        return METRIC_COLUMNS[column](found[node][metric]) if metric in found[node] else None
+    async def read(node: Node) -> dict[Metric, Digest]:
+        found = await cluster.attempt("the history", _read(cluster, node, metrics, window), node.node)
+        return {each.metric: each.digest() for each in found or ()}
+
+    found = dict(zip((node.node for node in nodes), await asyncio.gather(*map(read, nodes)), strict=True))
+
+    def column(metric: Metric, read: Callable[[Digest], object]) -> Callable[[str], object]:
+        return lambda node: read(found[node][metric]) if metric in found[node] else None
 
     columns: Columns[str] = {
         "node": lambda node: node,
-        "cpu_avg_pct": lambda node: cell(node, history.CPU, "avg"),
-        "cpu_peak_pct": lambda node: cell(node, history.CPU, "peak"),
-        "cpu_peak_at": lambda node: cell(node, history.CPU, "peak_at"),
-        "iowait_peak_pct": lambda node: cell(node, history.IO_WAIT, "peak"),
-        "mem_peak_pct": lambda node: cell(node, history.NODE_MEMORY, "peak"),
+        "cpu_avg_pct": column(history.CPU, lambda each: _figure(each.average)),
+        "cpu_peak_pct": column(history.CPU, lambda each: _figure(each.peak)),
+        "cpu_peak_at": column(history.CPU, lambda each: utc(each.peak_at)),
+        "iowait_peak_pct": column(history.IO_WAIT, lambda each: _figure(each.peak)),
+        "mem_peak_pct": column(history.NODE_MEMORY, lambda each: _figure(each.peak)),
     }
-    peaks = [(node, each) for node, by_metric in found.items() for each in by_metric.values()]
+    digests = [(node, each) for node, by_metric in found.items() for each in by_metric.values()]
     report = Metrics(window=str(window), nodes=table(found, columns) if found else None)
-    report.step_min = tidy(peaks[0][1].history.step / 60) if peaks else None
-    return report, peaks
+    report.step_min = tidy(digests[0][1].step / 60) if digests else None
+    return report, [(node, each.surge) for node, each in digests]
 
 
-async def _read_guests(cluster: Cluster, guests: list[Guest], window: Window) -> list[tuple[Guest, History]]:
-    """Each costs a request of up to 1,440 rows, hence the limit."""
+async def _read_guests(
+    cluster: Cluster, guests: list[Guest], window: Window, metric: Metric
+) -> list[tuple[Guest, tuple[Digest | None, bool]]]:
+    """Each one's load, and whether it may be idle or oversized. Each costs up to 1,440 rows, hence the limit."""
+
+    async def read(guest: Guest) -> tuple[Digest | None, bool]:
+        past = await read_history(cluster.api, guest, window)
+        load = summarise(metric, past)
+        return load.digest() if load else None, bool(sizing_advice(guest, past, None, trust_memory=True))
+
     guests = sorted(
         (guest for guest in guests if not guest.is_template), key=lambda each: -(each.cpu or 0) * (each.maxcpu or 0)
     )
@@ -197,20 +208,18 @@ async def _read_guests(cluster: Cluster, guests: list[Guest], window: Window) ->
         cluster.warn(
             f"Of {len(guests)} guests only the {MOST_GUESTS} busiest right now were compared. Give `node` or `guests`."
         )
-    return await cluster.survey(
-        "the history", guests[:MOST_GUESTS], lambda each: read_history(cluster.api, each, window)
-    )
+    return await cluster.survey("the history", guests[:MOST_GUESTS], read)
 
 
-def _busiest(loads: list[tuple[Guest, Summary]]) -> list[tuple[Guest, Summary]]:
+def _busiest(loads: list[tuple[Guest, Digest]]) -> list[tuple[Guest, Digest]]:
     """By average, followed by the highest surges, which an average over a long window hides."""
     ranked = sorted(loads, key=lambda pair: -pair[1].average)
     surging = sorted((pair for pair in ranked[SHOWN_GUESTS:] if pair[1].surge), key=lambda pair: -pair[1].peak)
     return ranked[:SHOWN_GUESTS] + surging[:SHOWN_SURGES]
 
 
-def _busiest_table(busiest: list[tuple[Guest, Summary]], unit: str, *, with_node: bool) -> Table | None:
-    columns: Columns[tuple[Guest, Summary]] = {
+def _busiest_table(busiest: list[tuple[Guest, Digest]], unit: str, *, with_node: bool) -> Table | None:
+    columns: Columns[tuple[Guest, Digest]] = {
         "guest": lambda pair: pair[0].label,
         **({"node": lambda pair: pair[0].node} if with_node else {}),
         f"avg_{unit}": lambda pair: _figure(pair[1].average),
@@ -220,17 +229,15 @@ def _busiest_table(busiest: list[tuple[Guest, Summary]], unit: str, *, with_node
     return table(busiest, columns) if busiest else None
 
 
-async def _sizing(cluster: Cluster, histories: list[tuple[Guest, History]], notes: list[str]) -> dict[str, str]:
+async def _sizing(cluster: Cluster, suspects: list[Guest], window: Window, notes: list[str]) -> dict[str, str]:
     """Averages only raise a suspicion. It is checked against the true peaks and the config."""
-    suspects = {each.vmid: past for each, past in histories if sizing_advice(each, past, None, trust_memory=True)}
-    largest = sorted((each for each, _ in histories if each.vmid in suspects), key=lambda each: -(each.maxmem or 0))
+    largest = sorted(suspects, key=lambda each: -(each.maxmem or 0))
     if len(largest) > SHOWN_ADVICE:
         notes.append(f"{len(largest) - SHOWN_ADVICE} smaller guests may be idle or oversized too; give `guests`.")
 
     async def check(guest: Guest) -> str | None:
-        averages = suspects[guest.vmid]
-        highs, config = await asyncio.gather(
-            read_history(cluster.api, guest, averages.window, "MAX"), read_config(cluster.api, guest, current=True)
+        (averages, highs), config = await asyncio.gather(
+            _averages_and_highs(cluster, guest, window), read_config(cluster.api, guest, current=True)
         )
         return sizing_advice(guest, averages, highs, trust_memory=sees_inside(guest, config))
 
@@ -248,11 +255,9 @@ def _end(task: Task) -> float:
     return task.endtime or time.time()
 
 
-async def _tasks_table(
-    cluster: Cluster, window: Window, tasks: list[Task], peaks: Iterable[tuple[str | None, Summary]]
-) -> Table | None:
+async def _tasks_table(cluster: Cluster, window: Window, tasks: list[Task], peaks: Surges) -> Table | None:
     """Those during a peak on their node (None is any), longest first. In a short window the others follow."""
-    surges = [(node, surge) for node, each in peaks if (surge := each.surge)]
+    surges = [(node, surge) for node, surge in peaks if surge]
 
     def at_peak(task: Task) -> bool:
         return any(node in (None, task.node) and surge.overlaps(task.starttime, _end(task)) for node, surge in surges)
