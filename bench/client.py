@@ -65,6 +65,10 @@ class Client:
             if not answered.done():
                 answered.set_exception(Failed("the server exited"))
 
+    def cpu_seconds(self) -> float:
+        times = psutil.Process(self.process.pid).cpu_times()
+        return times.user + times.system
+
     def peak_mib(self) -> float:
         """The highest resident size so far, child processes included. Linux only."""
         server = psutil.Process(self.process.pid)

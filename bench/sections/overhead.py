@@ -7,20 +7,22 @@ from functools import partial
 import httpx2
 import msgspec
 
-from pve_steward.simulator import presets
+from pve_steward.simulator import Simulator, presets
 from pve_steward.simulator.wire import Received
 
 from .. import jobs
 from ..client import Client, connect
-from ..cluster import SIZES, Cluster, simulated
+from ..cluster import LATENCY, SIZES, Cluster, simulated
 from ..options import Options
 from ..race import ask_steward
 from ..report import Report, ms
 from ..servers import STEWARD
-from ..timing import medians
+from ..timing import Work, medians, seconds
 
 FACTOR, ALLOWANCE = 1.25, 0.005
 BARE_CONNECTIONS = 64
+PROFILE_ROUNDS = 5
+ADDED_LATENCY = 0.2
 
 
 async def measure(report: Report, options: Options) -> None:
@@ -30,25 +32,25 @@ async def measure(report: Report, options: Options) -> None:
             cluster.ask(jobs.prepare)
             async with connect(launch) as client, _bare_client(cluster) as http:
                 for job in options.questions:
-                    requests, ours, bare = await _compare(job, client, cluster, http)
+                    ask = partial(ask_steward, job, client, cluster)
+                    requests, ours, bare = await _compare(ask, cluster, http)
                     limit = FACTOR * bare + ALLOWANCE
-                    rows.append((job.name, size, requests, ms(ours), ms(bare), ms(limit), f"{ours / bare:.2f}"))
+                    cpu, trips = await _cpu_seconds(ask, client), await _round_trips(ask, cluster, ours)
+                    rows.append((job.name, size, requests, trips, ms(cpu), ms(ours), ms(bare), ms(limit)))
                     missed += [f"{job.name} on {size}"] * (ours > limit)
     measured = f"{len(rows) - len(missed)} of {len(rows)} questions are within it"
     report.goal("a cold read", f"≤ {FACTOR} times a bare script + {ms(ALLOWANCE)} ms", measured, not missed)
     report.table(
         "Against a bare script",
         "The script sends the same requests at once, even those that we can only know from an earlier answer, and "
-        "decodes them. Our cache is off. Connections are open for both.",
-        ("Question", "Size", "Requests", "Our ms", "Bare ms", "Limit", "Ratio"),
+        "decodes them. Our cache is off. Connections are open for both. Round trips are those that we wait for one "
+        "after another, found by slowing every request.",
+        ("Question", "Size", "Requests", "Round trips", "Our CPU, ms", "Our ms", "Bare ms", "Limit"),
         rows,
     )
 
 
-async def _compare(
-    job: jobs.Job, client: Client, cluster: Cluster, http: httpx2.AsyncClient
-) -> tuple[int, float, float]:
-    ask = partial(ask_steward, job, client, cluster)
+async def _compare(ask: Work, cluster: Cluster, http: httpx2.AsyncClient) -> tuple[int, float, float]:
     cluster.take_requests()
     await ask()
     requests = cluster.take_requests()
@@ -56,6 +58,24 @@ async def _compare(
     await replay()
     ours, bare = await medians(ask, replay, rounds=9, within=1.5)
     return len(requests), ours, bare
+
+
+async def _cpu_seconds(ask: Work, client: Client) -> float:
+    before = client.cpu_seconds()
+    for _ in range(PROFILE_ROUNDS):
+        await ask()
+    return (client.cpu_seconds() - before) / PROFILE_ROUNDS
+
+
+async def _round_trips(ask: Work, cluster: Cluster, usual: float) -> int:
+    cluster.ask(_set_latency, LATENCY + ADDED_LATENCY)
+    slowed = await seconds(ask)
+    cluster.ask(_set_latency, LATENCY)
+    return round((slowed - usual) / ADDED_LATENCY)
+
+
+def _set_latency(sim: Simulator, latency: float) -> None:
+    sim.latency = latency
 
 
 def _bare_client(cluster: Cluster) -> httpx2.AsyncClient:
