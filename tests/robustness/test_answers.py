@@ -187,3 +187,11 @@ def test_what_has_no_time_is_not_taken_for_old(tool, arguments, endpoint, field,
     assert rig.call(tool, arguments).writes
     spoilt = rig.call(tool, arguments, endpoint, partial(with_field, (field,), value, 1))
     assert not spoilt.faults and not spoilt.writes
+
+
+@pytest.mark.parametrize("next_id", [7, -(2**62), 2**62])
+def test_an_impossible_next_id_creates_nothing(next_id, tmp_path):
+    arguments = {"name": "new", "image": "ubuntu"}
+    spoilt = Rig(tmp_path).call("create_guest", arguments, "/cluster/nextid", with_data(next_id))
+    assert not spoilt.faults and not spoilt.writes
+    assert "/cluster/nextid" in str(spoilt.result["error"])

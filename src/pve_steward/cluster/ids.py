@@ -3,11 +3,15 @@
 import re
 from collections.abc import Set
 from itertools import count, islice
+from typing import Annotated
+
+from msgspec import Meta
 
 from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.errors import StewardError
 from pve_steward.proxmox.reader import Reader
 
+GuestId = Annotated[int, Meta(ge=100, le=999_999_999)]
 BACKUP_OWNER = re.compile(r"backup/(?:(?:vm|ct)/([0-9]{1,9})/|vzdump-\w+-([0-9]{1,9})-|.*?-([0-9]{1,9})-)")
 DISK_OWNER = re.compile(r"(?:^|/)(?:vm|base|subvol|basevol)-([0-9]{1,9})-[^/]*$|^([0-9]{1,9})/[^/]+$")
 
@@ -44,9 +48,13 @@ async def id_is_free(api: Reader, vmid: int) -> bool:
     return True
 
 
+async def read_next_id(api: Reader) -> int:
+    return await api.get("/cluster/nextid", GuestId)
+
+
 async def free_id(api: Reader, scoped: ScopedInventory, avoid: Set[int]) -> int:
     """The lowest free ID, within the ranges that `allow` names if it names any. Proxmox reserves nothing."""
-    lowest = await api.get("/cluster/nextid", int)
+    lowest = await read_next_id(api)
     candidates = (
         vmid
         for numbers in [*scoped.allowed_ranges, count(lowest)]

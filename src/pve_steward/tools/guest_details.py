@@ -167,8 +167,9 @@ async def _agent(cluster: Cluster, guest: Guest) -> str:
 
 
 async def _firewall(cluster: Cluster, guest: Guest) -> Json:
+    flat = dict[str, str | int]
     options, rules = await asyncio.gather(
-        cluster.api.get(guest.path("firewall", "options"), Json),
+        cluster.api.get(guest.path("firewall", "options"), flat),
         cluster.api.rows(guest.path("firewall", "rules"), Json),
     )
     # Proxmox sends only the keys that are set, and both a firewall and a rule are off unless set.

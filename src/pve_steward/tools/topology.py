@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 
 from pve_steward.cluster.ha import HaRule, read_ha_rules, read_version
+from pve_steward.cluster.ids import read_next_id
 from pve_steward.cluster.inventory import Node, Storage
 from pve_steward.cluster.nodes import read_members
 from pve_steward.cluster.rights import Rights
@@ -65,7 +66,7 @@ async def describe_cluster(cluster: Cluster) -> Topology:
         cluster.inventory(),
         cluster.attempt("the version", read_version(api)),
         cluster.attempt("the quorum", read_members(api)),
-        cluster.attempt("the next free ID", api.get("/cluster/nextid", int)),
+        cluster.attempt("the next free ID", read_next_id(api)),
         cluster.attempt("the token's rights", cluster.rights()),
         cluster.attempt("the HA rules", read_ha_rules(api)),
     )
