@@ -22,7 +22,14 @@ async def at_terminal(*arguments, environment):
     keyboard, terminal = pty.openpty()
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        *COMMAND, *arguments, env=os.environ | environment, stdin=terminal, stdout=pipe, stderr=pipe
+        *COMMAND,
+        *arguments,
+        env=os.environ | environment,
+        stdin=terminal,
+        stdout=pipe,
+        stderr=pipe,
+        # A shell that runs the tests in the background makes them, and their children, ignore Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         async with asyncio.timeout(20):
