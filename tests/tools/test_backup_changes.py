@@ -29,6 +29,28 @@ async def test_guests_on_two_nodes_are_backed_up_and_nothing_is_pruned(assistant
     assert sim.storages[NAS].on("pve1")[max(made)].notes == "web: before { {this}}\nupgrade"
 
 
+@pytest.mark.parametrize(
+    ("settings", "freezes"),
+    [
+        ({"storage": "files"}, True),
+        ({"mp0": "files:300/vm-300-disk-1.raw,mp=/srv,backup=1,size=1G"}, True),
+        ({"mp0": "files:300/vm-300-disk-1.raw,mp=/srv,size=1G"}, False),
+        ({"mp0": "/tank/media,mp=/srv"}, False),
+        ({"storage": "files", "status": "stopped"}, False),
+        ({"storage": "files", "kind": "qemu"}, False),
+    ],
+)
+async def test_a_backup_that_freezes_a_container_waits_for_approval(assistant, sim, settings, freezes):
+    sim.add_storage("files", "dir", "rootdir,images")
+    sim.add_guest(300, "shop", **{"kind": "lxc", "node": "pve1"} | settings)
+    raw = {"all": 1, "mode": "snapshot", "remove": 0, "storage": NAS}
+    sweep = await assistant.call("write_api", method="POST", path="/nodes/pve1/vzdump", params=raw, dry_run=True)
+    answer = await assistant.call("create_backup", guests=["shop"], storage=NAS)
+    assert bool(writes(sim)) != freezes
+    assert ("may freeze" in str(sweep), "may freeze" in str(answer)) == (freezes, freezes)
+    assert answer["risk"] == ("disruptive" if freezes else "safe")
+
+
 async def test_a_backup_to_a_backup_server_is_found_and_protected(assistant, sim):
     sim.add_storage("pbs", "pbs")
     answer = await assistant.change("create_backup", guests=["dns"], storage="pbs", protected=True)

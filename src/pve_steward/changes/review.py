@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from pve_steward.changes import last_backups
 from pve_steward.changes.facts import MISSING, Observation
+from pve_steward.changes.freezes import frozen_by
 from pve_steward.changes.plan import GUEST_PATH, LATE_DIGEST, Plan, Reviewed, SeenGuest, Step
 from pve_steward.changes.policy import Policy, check_access, out_of_scope
 from pve_steward.changes.reach import Reach, reach_of
@@ -21,7 +22,7 @@ from pve_steward.cluster.rights import no_guest_is_hidden
 from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.cluster.view import Cluster, node_offline
 from pve_steward.config.settings import Risk
-from pve_steward.errors import StewardError
+from pve_steward.errors import StewardError, some
 from pve_steward.proxmox.paths import node_of
 
 MAX_STEPS = 25_000
@@ -75,6 +76,10 @@ class Review:
         }
         _check_basis(plan, guests)
         survivors, warnings = await last_backups.find_survivors(plan, whole, seen)
+        if frozen := await frozen_by(plan.steps, reaches, whole, seen):
+            self.risk = highest(self.risk, "disruptive")
+            names = some(guest.label for guest in frozen)
+            warnings.append(f"Proxmox may freeze {names} for part of the backup: their storage takes no snapshots.")
         return Reviewed(replace(plan, warnings=[*warnings, *plan.warnings]), self.risk, guests, survivors)
 
     async def judge(self, steps: Iterable[Step], scoped: ScopedInventory, seen: Observation) -> list[Reach]:
