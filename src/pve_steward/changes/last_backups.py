@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pve_steward.changes.facts import Observation
 from pve_steward.changes.plan import Plan, Step
 from pve_steward.changes.reach import STORAGE_PATH
-from pve_steward.cluster.ids import is_backup, owner_of, volume_name
+from pve_steward.cluster.ids import FIRST_ID, is_backup, owner_of, volume_name
 from pve_steward.cluster.inventory import Inventory
 from pve_steward.errors import StewardError, some
 from pve_steward.proxmox.failures import not_proxmox
@@ -66,7 +66,7 @@ async def find_survivors(plan: Plan, inventory: Inventory, seen: Observation) ->
 async def what_changed(deletion: Deletion, survivors: Sequence[str], seen: Observation) -> str | None:
     """Why this backup must not be deleted after all."""
     # A renamed file can hold a number that Proxmox does not take as an ID.
-    vmid = deletion.vmid if (deletion.vmid or 0) >= 100 else None
+    vmid = deletion.vmid if (deletion.vmid or 0) >= FIRST_ID else None
     listed = _by_name(await seen.read(deletion.listing, {"content": "backup", "vmid": vmid}))
     if deletion.name not in listed:
         return "the backup is not there, or the token cannot see it"

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pve_steward.changes import last_backups
 from pve_steward.changes.facts import MISSING, Observation
-from pve_steward.changes.freezes import frozen_by
+from pve_steward.changes.freezes import backed_up_live, may_freeze
 from pve_steward.changes.plan import GUEST_PATH, LATE_DIGEST, Plan, Reviewed, SeenGuest, Step
 from pve_steward.changes.policy import Policy, check_access, out_of_scope
 from pve_steward.changes.reach import Reach, reach_of
@@ -17,7 +17,7 @@ from pve_steward.changes.risk import Effect, effect_of, highest, pattern
 from pve_steward.cluster.guests import checked_config, disks_of, macs_of, read_saved_config
 from pve_steward.cluster.ha import read_ha_rules
 from pve_steward.cluster.ids import id_is_free
-from pve_steward.cluster.inventory import Inventory, read_inventory
+from pve_steward.cluster.inventory import Guest, Inventory, read_inventory
 from pve_steward.cluster.rights import no_guest_is_hidden
 from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.cluster.view import Cluster, node_offline
@@ -76,9 +76,9 @@ class Review:
         }
         _check_basis(plan, guests)
         survivors, warnings = await last_backups.find_survivors(plan, whole, seen)
-        if frozen := await frozen_by(plan.steps, reaches, whole, seen):
+        if frozen := await self._frozen(backed_up_live(plan.steps, reaches, whole), whole, seen):
             self.risk = highest(self.risk, "disruptive")
-            names = some(guest.label for guest in frozen)
+            names = some(frozen)
             warnings.append(f"Proxmox may freeze {names} for part of the backup: their storage takes no snapshots.")
         return Reviewed(replace(plan, warnings=[*warnings, *plan.warnings]), self.risk, guests, survivors)
 
@@ -120,6 +120,10 @@ class Review:
         ):
             raise stale(change)
         return dict(zip(sorted(reach.guests), digests, strict=True)).get(step.vmid or 0)
+
+    async def _frozen(self, containers: list[Guest], whole: Inventory, seen: Observation) -> list[str]:
+        configs = await asyncio.gather(*(self._config(guest.vmid, whole, seen) for guest in containers))
+        return [guest.label for guest, config in zip(containers, configs, strict=True) if may_freeze(config, whole)]
 
     async def _companions(self, reach: Reach, whole: Inventory) -> set[int]:
         """HA takes along the guests that a rule keeps together with one that moves."""

@@ -11,7 +11,16 @@ from pve_steward.cluster.inventory import Guest
 from pve_steward.proxmox.failures import not_proxmox
 from pve_steward.proxmox.numbers import Amount, Timestamp, Whole
 from pve_steward.proxmox.paths import api_path
-from pve_steward.proxmox.properties import DISK_KEY, MAC, NIC_KEY, parse_properties, parse_size, storage_of, volume_of
+from pve_steward.proxmox.properties import (
+    DISK_KEY,
+    MAC,
+    NIC_KEY,
+    is_on,
+    parse_properties,
+    parse_size,
+    storage_of,
+    volume_of,
+)
 from pve_steward.proxmox.reader import Json, Reader
 
 
@@ -73,6 +82,11 @@ class Disk(Struct):
     @property
     def is_unused(self) -> bool:
         return self.key.startswith("unused")
+
+    @property
+    def is_backed_up(self) -> bool:
+        """A VM's disks are in a backup unless they opt out; a container's mount points only if they opt in."""
+        return not self.is_unused and is_on(self.properties.get("backup", not self.key.startswith("mp")))
 
     @property
     def is_cloud_init(self) -> bool:

@@ -11,7 +11,8 @@ from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.errors import StewardError
 from pve_steward.proxmox.reader import Reader
 
-GuestId = Annotated[int, Meta(ge=100, le=999_999_999)]
+FIRST_ID, LAST_ID = 100, 999_999_999
+GuestId = Annotated[int, Meta(ge=FIRST_ID, le=LAST_ID)]
 BACKUP_OWNER = re.compile(r"backup/(?:(?:vm|ct)/([0-9]{1,9})/|vzdump-\w+-([0-9]{1,9})-|.*?-([0-9]{1,9})-)")
 DISK_OWNER = re.compile(r"(?:^|/)(?:vm|base|subvol|basevol)-([0-9]{1,9})-[^/]*$|^([0-9]{1,9})/[^/]+$")
 
@@ -59,7 +60,7 @@ async def free_id(api: Reader, scoped: ScopedInventory, avoid: Set[int]) -> int:
         vmid
         for numbers in [*scoped.allowed_ranges, count(lowest)]
         for vmid in numbers
-        if vmid >= 100 and vmid not in avoid and vmid not in scoped.whole.by_id
+        if vmid >= FIRST_ID and vmid not in avoid and vmid not in scoped.whole.by_id
     )
     for vmid in islice(candidates, 200):
         if vmid == lowest or await id_is_free(api, vmid):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from pve_steward.cluster.guests import disks_of, read_config
-from pve_steward.cluster.ids import id_is_free, is_image, volume_name
+from pve_steward.cluster.ids import FIRST_ID, id_is_free, is_image, volume_name
 from pve_steward.cluster.inventory import Guest, Inventory, Storage
 from pve_steward.cluster.rights import Rights, no_guest_is_hidden
 from pve_steward.cluster.storage import storages_holding, through_any_node
@@ -147,7 +147,9 @@ async def sees_all_guests(cluster: Cluster, rights: Rights, absent: Iterable[int
     """A guest under NoAccess leaves no trace but its ACL, which may be hidden, so IDs that seem free are tested."""
     if not rights.has_everywhere("/vms", "VM.Audit"):
         return False
-    asked = (cluster.attempt("which IDs are free", id_is_free(cluster.api, vmid)) for vmid in absent if vmid >= 100)
+    asked = (
+        cluster.attempt("which IDs are free", id_is_free(cluster.api, vmid)) for vmid in absent if vmid >= FIRST_ID
+    )
     return all(await asyncio.gather(*asked))
 
 

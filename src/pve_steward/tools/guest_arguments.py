@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any
 
+from pve_steward.cluster.ids import FIRST_ID, LAST_ID
 from pve_steward.tools.arguments import about
 
 NewName = Annotated[str, about("Guest name, as in DNS")]
-NewId = Annotated[int, about("100 up; default next free", ge=100, le=999_999_999)]
+NewId = Annotated[int, about("100 up; default next free", ge=FIRST_ID, le=LAST_ID)]
 Pool = Annotated[str, about("Pool to join")]
 Cores = Annotated[int, about("CPU cores, 1-8192", ge=1, le=8192)]
 Memory = Annotated[str, about("8G or +2G")]

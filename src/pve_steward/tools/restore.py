@@ -18,7 +18,7 @@ from pve_steward.cluster.guests import (
     read_snapshots,
     read_status,
 )
-from pve_steward.cluster.ids import free_id, id_is_free
+from pve_steward.cluster.ids import FIRST_ID, LAST_ID, free_id, id_is_free
 from pve_steward.cluster.inventory import Container, Guest, Inventory, Vm
 from pve_steward.cluster.storage import storages_holding, unreadable
 from pve_steward.cluster.units import age_days, count, utc
@@ -43,7 +43,7 @@ async def restore_backup(
     guest: Annotated[str, about("ID or name, for its newest backup")] | None = None,
     backup: Annotated[str, about("Or a volume from list_backups")] | None = None,
     overwrite: Annotated[bool, about("Shut down and replace the guest itself, losing its data")] = False,
-    new_id: Annotated[int, about("The copy's ID; default next free", ge=100, le=999_999_999)] | None = None,
+    new_id: Annotated[int, about("The copy's ID; default next free", ge=FIRST_ID, le=LAST_ID)] | None = None,
     node: Annotated[str, about("Default the guest's")] | None = None,
     storage: Annotated[str, about("For disks; default as before")] | None = None,
     start: Annotated[bool, about("Start it afterwards")] = False,
@@ -169,18 +169,13 @@ def _data_disks(config: Json) -> list[Disk]:
     return [disk for disk in disks_of(config) if disk.storage and not disk.is_cdrom]
 
 
-def _is_saved(disk: Disk) -> bool:
-    """A VM's disks are in a backup unless they opt out; a container's mount points only if they opt in."""
-    return not disk.is_unused and is_on(disk.properties.get("backup", not disk.key.startswith("mp")))
-
-
 def _disk_storage(new: Guest, saved: Json, name: str | None, inventory: Inventory) -> dict[str, str]:
     """Unless told, Proxmox puts a VM's disks where they were, but a container's on `local`."""
     content = "images" if new.kind == "qemu" else "rootdir"
     if name:
         return {"storage": storages_holding(inventory, content, name, new.node)[0].storage}
     usable = [each.storage for each in storages_holding(inventory, content, None, new.node)]
-    before = {disk.key: disk.storage or "" for disk in _data_disks(saved) if _is_saved(disk)}
+    before = {disk.key: disk.storage or "" for disk in _data_disks(saved) if disk.is_backed_up}
     needed = set(before.values()) if new.kind == "qemu" else {before.get("rootfs", "local")}
     if lacking := sorted(needed - set(usable)):
         raise invalid(
@@ -203,7 +198,7 @@ def _as_a_copy(saved: Json, name_key: str, inventory: Inventory, *, has_twin: bo
 
 
 def _doubts(backup: Backup, saved: Json) -> list[str]:
-    left_out = [disk.key for disk in _data_disks(saved) if not _is_saved(disk) and not disk.is_unused]
+    left_out = [disk.key for disk in _data_disks(saved) if not disk.is_backed_up and not disk.is_unused]
     doubts = {
         "This backup failed verification, so it may be corrupt.": not backup.is_sound,
         "This backup's type or notes do not fit the guest that has its ID now.": backup.foreign,
@@ -234,7 +229,7 @@ async def _clear_the_way(
     ]
     if snapshots:
         losses.append(f"Lost: its snapshots {some(snapshot.name for snapshot in snapshots)}.")
-    restored = {disk.key for disk in _data_disks(saved) if _is_saved(disk)}
+    restored = {disk.key for disk in _data_disks(saved) if disk.is_backed_up}
     if others := [disk.key for disk in _data_disks(config) if disk.key not in restored]:
         fate = "Lost, and" if guest.kind == "lxc" else "Detached or lost, and"
         losses.append(f"{fate} not in the backup: the disks {some(others)}.")
