@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pve_steward.changes.plan import Fact
+from pve_steward.cluster.guests import checked_config
 from pve_steward.cluster.inventory import split_list
 from pve_steward.errors import StewardError
 from pve_steward.proxmox.failures import not_proxmox
@@ -65,6 +66,17 @@ class Observation:
         if key not in self._indexes:
             self._indexes[key] = {tuple(str(_field(row, name)) for name in fact.row): row for row in data}
         return self._indexes[key].get(tuple(map(str, fact.row.values())), MISSING)
+
+
+def stale(reason: str) -> StewardError:
+    return StewardError("plan_stale", f"Not sent: {reason}.", "Look at the present state, and plan it again.")
+
+
+async def read_guest_config(path: str, seen: Observation) -> dict[str, Any]:
+    config = await seen.read(path, {})
+    if config is MISSING:
+        raise stale(f"guest {path.split('/')[4]} was moved or deleted")
+    return checked_config(config, path)
 
 
 def same(expected: Any, actual: Any) -> bool:

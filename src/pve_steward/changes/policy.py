@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from pve_steward.changes.hazards.proposal import Hazard
 from pve_steward.changes.plan import Step
 from pve_steward.changes.reach import Reach
 from pve_steward.changes.risk import Effect, at_least, refusal
@@ -67,6 +68,9 @@ class Policy:
             self._note_created(reach.created, scoped)
         if effect.action == "command":
             self._check_command(step, scoped)
+
+    def judge_hazard(self, hazard: Hazard, step: Step, reach: Reach, scoped: ScopedInventory) -> None:
+        check_access(self._access, hazard.risk, step.summary)
 
     def opens_to_commands(self, reach: Reach, scoped: ScopedInventory) -> bool:
         """A new tag, name, pool or node can bring a guest under a rule of `commands`."""

@@ -46,6 +46,8 @@ class Reach:
     """Reached indirectly, or owners of what it touches. They may be gone; None is an owner that cannot be told."""
     sources: set[int | None] = field(default_factory=set)
     """Copied from."""
+    owners: dict[str, int | None] = field(default_factory=dict)
+    """Whose each volume is that it attaches, where the cluster tells more than the volume's name."""
     nodes: set[str] = field(default_factory=set)
     storages: set[str] = field(default_factory=set)
     changes: dict[str, Any] = field(default_factory=dict)

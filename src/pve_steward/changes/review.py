@@ -8,29 +8,26 @@ from typing import Any
 from msgspec.structs import replace
 
 from pve_steward.changes import last_backups
-from pve_steward.changes.facts import MISSING, Observation
-from pve_steward.changes.freezes import backed_up_live, may_freeze
+from pve_steward.changes.facts import Observation, read_guest_config, stale
+from pve_steward.changes.hazards import find_hazards
+from pve_steward.changes.hazards.proposal import Proposal
 from pve_steward.changes.plan import GUEST_PATH, LATE_DIGEST, Plan, Reviewed, SeenGuest, Step
 from pve_steward.changes.policy import Policy, check_access, out_of_scope
 from pve_steward.changes.reach import Reach, reach_of
 from pve_steward.changes.risk import Effect, effect_of, highest, pattern
-from pve_steward.cluster.guests import checked_config, disks_of, macs_of, read_saved_config
+from pve_steward.cluster.guests import disks_of, macs_of, read_saved_config
 from pve_steward.cluster.ha import read_ha_rules
 from pve_steward.cluster.ids import id_is_free
-from pve_steward.cluster.inventory import Guest, Inventory, read_inventory
+from pve_steward.cluster.inventory import Inventory, read_inventory
 from pve_steward.cluster.rights import no_guest_is_hidden
 from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.cluster.view import Cluster, node_offline
 from pve_steward.config.settings import Risk
-from pve_steward.errors import StewardError, some
+from pve_steward.errors import StewardError
 from pve_steward.proxmox.paths import node_of
 
 MAX_STEPS = 25_000
 TAKES_GUEST_DIGEST = pattern(r"G/(config|resize|move_disk|move_volume)")
-
-
-def stale(reason: str) -> StewardError:
-    return StewardError("plan_stale", f"Not sent: {reason}.", "Look at the present state, and plan it again.")
 
 
 def identity_of(config: dict[str, Any]) -> str:
@@ -42,13 +39,6 @@ def identity_of(config: dict[str, Any]) -> str:
 def config_path_of(step: Step) -> str | None:
     found = GUEST_PATH.match(step.path)
     return f"{found[0]}/config" if found else None
-
-
-async def read_guest_config(path: str, seen: Observation) -> dict[str, Any]:
-    config = await seen.read(path, {})
-    if config is MISSING:
-        raise stale(f"guest {path.split('/')[4]} was moved or deleted")
-    return checked_config(config, path)
 
 
 class Review:
@@ -76,18 +66,20 @@ class Review:
         }
         _check_basis(plan, guests)
         survivors, warnings = await last_backups.find_survivors(plan, whole, seen)
-        if frozen := await self._frozen(backed_up_live(plan.steps, reaches, whole), whole, seen):
-            self.risk = highest(self.risk, "disruptive")
-            names = some(frozen)
-            warnings.append(f"Proxmox may freeze {names} for part of the backup: their storage takes no snapshots.")
+        scoped = await self.cluster.scoped()
+        hazards = await find_hazards(Proposal(plan.steps, reaches, configs, self.cluster, scoped, seen))
+        for hazard in hazards:
+            self.policy.judge_hazard(hazard, plan.steps[hazard.step], reaches[hazard.step], scoped)
+            self.risk = highest(self.risk, hazard.risk)
+        warnings += dict.fromkeys(hazard.says for hazard in hazards)
         return Reviewed(replace(plan, warnings=[*warnings, *plan.warnings]), self.risk, guests, survivors)
 
     async def judge(self, steps: Iterable[Step], scoped: ScopedInventory, seen: Observation) -> list[Reach]:
         reaches = []
         for step in steps:
-            effect = self._effect_of(step)
-            check_access(self.cluster.access, effect.risk, step.summary)
             reach = await reach_of(step, scoped.whole, seen)
+            effect = self._effect_of(step, reach)
+            check_access(self.cluster.access, effect.risk, step.summary)
             if "node" in reach.changes and scoped.scope.is_limited:
                 reach.others |= await self._companions(reach, scoped.whole)
             if self.policy.opens_to_commands(reach, scoped):
@@ -121,10 +113,6 @@ class Review:
             raise stale(change)
         return dict(zip(sorted(reach.guests), digests, strict=True)).get(step.vmid or 0)
 
-    async def _frozen(self, containers: list[Guest], whole: Inventory, seen: Observation) -> list[str]:
-        configs = await asyncio.gather(*(self._config(guest.vmid, whole, seen) for guest in containers))
-        return [guest.label for guest, config in zip(containers, configs, strict=True) if may_freeze(config, whole)]
-
     async def _companions(self, reach: Reach, whole: Inventory) -> set[int]:
         """HA takes along the guests that a rule keeps together with one that moves."""
         moving = {vmid for vmid in reach.guests | reach.others if vmid in whole.by_id and whole.by_id[vmid].is_ha}
@@ -139,9 +127,9 @@ class Review:
         config = await read_saved_config(self.cluster.api, node_of(step.path) or "", str(step.params["archive"]))
         return {disk.storage for disk in disks_of(config) if disk.storage and (disk.is_cloud_init or not disk.is_cdrom)}
 
-    def _effect_of(self, step: Step) -> Effect:
+    def _effect_of(self, step: Step, reach: Reach) -> Effect:
         """Setting up a guest that this very plan creates is part of its creation, keys and passwords included."""
-        effect = effect_of(step.method, step.path, step.params)
+        effect = effect_of(step.method, step.path, step.params, reach.owners)
         if step.vmid not in self.policy.created:
             return effect
         if step.path.endswith("/config"):

@@ -10,6 +10,7 @@ from pve_steward.config.settings import Action, Risk
 from pve_steward.proxmox.properties import DISK_KEY, is_on, parse_properties, volume_of
 
 Params = Mapping[str, Any]
+Owners = Mapping[str, int | None]
 RISK_ORDER: tuple[Risk, ...] = ("safe", "disruptive", "destructive")
 
 
@@ -101,10 +102,10 @@ def is_read(method: str, path: str) -> bool:
     return HARMLESS_POST.fullmatch(request) is not None
 
 
-def effect_of(method: str, path: str, params: Params) -> Effect:
+def effect_of(method: str, path: str, params: Params, owners: Owners | None = None) -> Effect:
     given = {name: value for name, value in params.items() if value is not None}
     request = f"{method} {path}"
-    if (found := GUEST_CONFIG.fullmatch(request)) and _borrows_a_disk(given, found["vmid"]):
+    if (found := GUEST_CONFIG.fullmatch(request)) and _borrows_a_disk(given, found["vmid"], owners):
         return _configure(given)._replace(risk="destructive")
     for rule, outcome in RULES:
         if rule.fullmatch(request):
@@ -133,13 +134,13 @@ def is_privileged(params: Params) -> bool:
     return not is_on(params.get("unprivileged", is_set(params.get("restore")) or "ostemplate" not in params))
 
 
-def _borrows_a_disk(params: Params, vmid: str = "") -> bool:
+def _borrows_a_disk(params: Params, vmid: str = "", owners: Owners | None = None) -> bool:
     """It attaches a volume that exists and is not the guest's own, which the guest could then overwrite."""
     volumes = (volume_of(value) for key, value in params.items() if DISK_KEY.fullmatch(key) or key == "cdrom")
     existing = (
         each for each in volumes if each not in ("", "cdrom") and not is_new_volume(each) and not is_image(each)
     )
-    return any(str(owner_of(volume)) != vmid for volume in existing)
+    return any(str((owners or {}).get(volume, owner_of(volume))) != vmid for volume in existing)
 
 
 def _plain(risk: Risk, action: Action, *harmless: str) -> Callable[[Params], Effect]:

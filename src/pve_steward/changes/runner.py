@@ -12,12 +12,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from pve_steward.changes.audit import AuditTrail
-from pve_steward.changes.facts import Observation
+from pve_steward.changes.facts import Observation, read_guest_config
 from pve_steward.changes.link import Link
 from pve_steward.changes.plan import Progress, SeenGuest, Step, StepStatus
 from pve_steward.changes.records import JobRecord, JobStatus, Records
 from pve_steward.changes.renumber import renumber
-from pve_steward.changes.review import TAKES_GUEST_DIGEST, Review, config_path_of, identity_of, read_guest_config
+from pve_steward.changes.review import TAKES_GUEST_DIGEST, Review, config_path_of, identity_of
 from pve_steward.changes.settling import Unknown, follow_task, verify
 from pve_steward.cluster.ids import free_id
 from pve_steward.errors import StewardError, shorten

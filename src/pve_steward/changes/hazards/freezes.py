@@ -1,0 +1,37 @@
+"""Containers that a backup in snapshot mode interrupts: where a volume takes no snapshot, Proxmox suspends them."""
+
+import asyncio
+
+from pve_steward.changes.facts import read_guest_config
+from pve_steward.changes.hazards.proposal import Hazard, Proposal
+from pve_steward.changes.risk import pattern
+from pve_steward.cluster.guests import disks_of
+from pve_steward.cluster.inventory import Inventory
+from pve_steward.cluster.placement import TAKES_SNAPSHOTS
+from pve_steward.proxmox.reader import Json
+
+BACKUP = pattern(r"POST N/vzdump")
+
+
+async def frozen_containers(proposal: Proposal) -> list[Hazard]:
+    whole = proposal.scoped.whole
+    running = [
+        (number, guest)
+        for number, (step, reach) in enumerate(zip(proposal.steps, proposal.reaches, strict=True))
+        if step.params.get("mode") == "snapshot" and BACKUP.fullmatch(f"{step.method} {step.path}")
+        for vmid in sorted(filter(None, reach.others))
+        if (guest := whole.by_id.get(vmid)) and guest.kind == "lxc" and guest.status != "stopped"
+    ]
+    configs = await asyncio.gather(*(read_guest_config(guest.path("config"), proposal.seen) for _, guest in running))
+    says = "Proxmox may freeze {} for part of the backup: its storage takes no snapshots."
+    return [
+        Hazard(number, "disruptive", says.format(guest.label))
+        for (number, guest), config in zip(running, configs, strict=True)
+        if _may_freeze(config, whole)
+    ]
+
+
+def _may_freeze(config: Json, whole: Inventory) -> bool:
+    # A storage that the token cannot see, or of a type that we do not know, may not take snapshots either.
+    able = {storage.storage for storage in whole.storages if storage.plugintype in TAKES_SNAPSHOTS}
+    return any(disk.storage and disk.is_backed_up and disk.storage not in able for disk in disks_of(config))
