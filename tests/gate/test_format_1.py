@@ -7,8 +7,10 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from click.testing import CliRunner
 
 from pve_steward.changes.callers import Caller, Session
+from pve_steward.cli.main import main
 from pve_steward.config.settings import Grant
 from tests.harness import writes
 
@@ -52,3 +54,23 @@ async def test_its_jobs_are_shown_settled_and_undone(stored, assistant, sim):
     undo = await call("control_job", {"job_id": "j777770821951", "action": "undo"}, OWNER)
     assert (undo.get("summary"), writes(sim)) == ("undo: change cores of build (102)", [])
     assert assistant.toolbox.gate.audit.verify(HEAD)[0] > 38
+
+
+def format_and_rows(path):
+    with closing(sqlite3.connect(path)) as db:
+        rows = [db.execute(f"SELECT * FROM {table}").fetchall() for table in ("plans", "jobs", "steps", "audit")]
+        return db.execute("PRAGMA user_version").fetchone()[0], rows
+
+
+async def test_a_server_raises_the_format_and_keeps_every_row(stored, assistant):
+    """The first release refuses any format above 1."""
+    gate = assistant.toolbox.gate
+    _, before = format_and_rows(gate.store.path)
+    await assistant.call("list_jobs")
+    assert format_and_rows(gate.store.path) == (2, before)
+
+
+def test_verifying_it_leaves_its_format_alone(stored, tmp_path):
+    state = tmp_path / "state"
+    result = CliRunner().invoke(main, ["audit", "verify"], env={"PVE_STEWARD_STATE_DIR": str(state)})
+    assert (HEAD in result.output, format_and_rows(state / "steward.db")[0]) == (True, 1)

@@ -39,15 +39,27 @@ class AuditTrail:
 
     def verify(self, earlier_head: str = "") -> tuple[int, str]:
         """The number of entries and the head. Only a head noted earlier, elsewhere, shows a cut or rewritten end."""
-        total, head, head_found = 0, "", not earlier_head
+        lost_heads = self._store.lost_heads()
+        newest_plan = self._store.one("SELECT id FROM plans ORDER BY rowid DESC LIMIT 1")
+        total, head, head_found, plan_found = 0, "", not earlier_head, newest_plan is None
         for row in self._store.query("SELECT * FROM audit ORDER BY number"):
             total += 1
             if row["number"] != total or row["hash"] != _link(head, total, row["entry"]):
                 raise _broken(f"Entry {total} of the audit trail was edited, removed or moved.")
             head = row["hash"]
             head_found |= head == earlier_head
+            plan_found |= newest_plan is not None and newest_plan["id"] in row["entry"]
+            lost_heads.discard(head)
         if not head_found:
             raise _broken("The earlier head is not in the audit trail: its end was cut off or rewritten.")
+        if not plan_found:
+            raise _broken("The store's newest plan is not in the audit trail: its end was cut off.")
+        if lost_heads:
+            raise StewardError(
+                "audit_broken",
+                "The audit trail lacks entries that a server wrote before its store was removed or replaced.",
+                f"Put that store back. To accept the loss, delete {self._store.lost_heads_path}.",
+            )
         return total, head
 
 

@@ -1,8 +1,21 @@
 """`pve-steward audit` and `audit verify`."""
 
+from contextlib import closing
+from typing import TYPE_CHECKING
+
 import click
 
 from pve_steward.cli.startup import is_demo, open_gate
+
+if TYPE_CHECKING:
+    from pve_steward.changes.store import Store
+
+
+def _open_store() -> "closing[Store]":
+    """Looking must not create a store, which would hide that the real one is missing."""
+    from pve_steward.changes.store import Store
+
+    return closing(Store(open_gate(demo=is_demo()).store.folder, read_only=True))
 
 
 @click.group("audit", invoke_without_command=True)
@@ -16,10 +29,12 @@ def command(context: click.Context, last: int, containing: str, as_json: bool) -
         return
     import json
 
+    from pve_steward.changes.audit import AuditTrail
     from pve_steward.cli.terminal import table_lines
     from pve_steward.cluster.units import utc
 
-    entries = open_gate(demo=is_demo()).audit.latest(last, containing)
+    with _open_store() as store:
+        entries = [] if store.was_never_made() else AuditTrail(store, []).latest(last, containing)
     if as_json:
         click.echo("".join(f"{json.dumps(entry)}\n" for entry in entries), nl=False)
         return
@@ -41,10 +56,12 @@ def command(context: click.Context, last: int, containing: str, as_json: bool) -
 @click.option("--head", default="", help="A head that an earlier run printed. Without one, a cut end cannot show.")
 def verify(head: str) -> None:
     """Check that no entry was edited, removed or moved, and print the head."""
+    from pve_steward.changes.audit import AuditTrail
     from pve_steward.errors import StewardError
 
-    gate = open_gate(demo=is_demo())
-    if not gate.store.path.exists():
-        raise StewardError("not_found", f"There is no store at {gate.store.path}.", "Check PVE_STEWARD_STATE_DIR.")
-    total, latest = gate.audit.verify(head.strip().lower())
+    with _open_store() as store:
+        total, latest = AuditTrail(store, []).verify(head.strip().lower())
+    if total == 0:
+        next = "If changes were made, their store is gone or lies elsewhere: check PVE_STEWARD_STATE_DIR."
+        raise StewardError("not_found", "The audit trail is empty, so there is nothing to verify.", next)
     click.echo(f"{total} entries are intact. Keep this head elsewhere: {latest}")

@@ -7,11 +7,14 @@ import stat
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 import click
 
+from pve_steward.changes.audit import AuditTrail
 from pve_steward.changes.callers import local_caller
+from pve_steward.changes.store import Store
 from pve_steward.cli.onboarding import recipes
 from pve_steward.cli.onboarding.findings import Finding, failure, has_failed, print_findings
 from pve_steward.cli.onboarding.reaching import check_address
@@ -70,6 +73,16 @@ def _check_state(folder: Path) -> Finding:
     except OSError as error:
         text = f"Cannot write to {folder}: {error.strerror}. Without its audit trail, no change runs."
         return Finding("FAIL", "state", text, ["Set `state_dir` (PVE_STEWARD_STATE_DIR) to a folder of this user."])
+    with closing(Store(folder, read_only=True)) as store:
+        try:
+            if not store.was_never_made():
+                store.check_integrity()
+                AuditTrail(store, []).verify()
+        except StewardError as error:
+            return failure("state", error)
+        if store.path.exists() and not os.access(store.path, os.W_OK):
+            text = f"Cannot write to {store.path}. Without its audit trail, no change runs."
+            return Finding("FAIL", "state", text, ["Give the file to the user that runs the server."])
     return Finding("ok", "state", str(folder))
 
 
