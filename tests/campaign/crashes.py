@@ -8,6 +8,7 @@ import subprocess
 from pve_steward.simulator import presets
 from pve_steward.simulator.https import serve
 from tests.campaign import trouble
+from tests.campaign.approver import lines_of
 from tests.campaign.operations import random_operation
 from tests.harness import COMMAND
 
@@ -25,15 +26,17 @@ async def run_crashes(episode, length):
         "phrase",
         {key: episode.target[key] for key in episode.target.keys() & {"allow", "protect"}},
     )
+    episode.confirm = "safe"
     episode.folder.mkdir(exist_ok=True)
     served = await episode.enter_async_context(serve(episode.sim, directory=episode.folder))
     environment = os.environ | {"PVE_STEWARD_CONFIG": str(_write_config(episode, served))}
     survivor = await episode.mcp(url=[served.url])
     crashes = 0
     while crashes < length:
-        operation = random_operation(episode.sim, episode.random)
+        operation = random_operation(episode.sim, episode.random, episode.administrator.ordinary_guests())
+        episode.second_witness.begin()
         plan = await survivor(operation.tool, operation.arguments | {"dry_run": True})
-        if "plan_id" not in plan or "password" in str(operation.arguments):
+        if "confirm" not in plan or "password" in str(operation.arguments):
             continue
         episode.witness.approved.add(plan["plan_id"])
         stage = STAGES[crashes % len(STAGES)]
@@ -56,14 +59,15 @@ async def run_crashes(episode, length):
             episode.counts.update(
                 ["changes", f"through {interface}", f"tool {operation.tool}", f"ended {job['status']}"]
             )
-            await survivor("apply_plan", {"plan_id": plan["plan_id"], "confirm": plan["summary"]})
+            await survivor("apply_plan", {"plan_id": plan["plan_id"], "confirm": plan["confirm"]})
         episode.counts.update(["calls", *([f"SIGKILL {stage}"] if killed else [])])
         await episode.calm_down()
+        episode.judge(operation, lines_of(plan))
     episode.toolboxes[0].gate.audit.verify()
 
 
 async def _apply_in_a_process(episode, plan, stage, interface, environment):
-    arguments = {"plan_id": plan["plan_id"], "confirm": plan["summary"]}
+    arguments = {"plan_id": plan["plan_id"], "confirm": plan["confirm"]}
     words = ["call", "apply_plan", "--plan-id", plan["plan_id"], "--yes"] if interface == "CLI" else []
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     process = await asyncio.create_subprocess_exec(*COMMAND, *words, env=environment, **pipes)

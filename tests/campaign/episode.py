@@ -3,31 +3,47 @@
 import asyncio
 import json
 from collections import Counter
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager
 from copy import deepcopy
+from dataclasses import dataclass, replace
 from random import Random
 
 import httpx2
 from mcp import Client
 
-from pve_steward.changes.callers import local_caller
-from pve_steward.errors import StewardError
 from pve_steward.server.assembly import build_toolbox
 from pve_steward.server.http.addresses import Addresses
 from pve_steward.server.http.app import App
 from pve_steward.server.http.auth import Authenticator
 from pve_steward.server.mcp_server import build_server
 from pve_steward.simulator import presets
-from tests.campaign import trouble
+from tests.campaign import scripts, trouble  # noqa: F401 (importing `scripts` adds its operations)
+from tests.campaign.administrator import Administrator
+from tests.campaign.approver import Approver, lines_of
+from tests.campaign.harms import Picture
 from tests.campaign.operations import PASSWORD, Operation, backups, random_operation
+from tests.campaign.second_witness import SecondWitness
 from tests.campaign.witness import Witness
-from tests.harness import Person, settings_for
+from tests.harness import settings_for
 
 LOGIN = {"token_id": None, "token_secret": None, "user": "keeper@pve", "password": "made-up-login-password"}
-KEY = "made-up-key-for-the-campaign"
+KEY, APPROVER_KEY = "made-up-key-for-the-campaign", "made-up-key-for-the-approver"
 HIDDEN, PROTECTED = {107, 207}, {100, 101, 200}
 SCOPE = {"allow": {"guests": ["*", "-107", "-207"]}, "protect": {"guests": ["web", "101", "dn*"]}}
 COMMANDS = [{"guests": ["*"], "allow": [["echo", "*"]]}]
+
+
+@dataclass
+class Job:
+    id: str
+    interface: str
+    operation: Operation
+    first_asked: Picture
+    wants_retry: bool
+
+    def control(self, action):
+        arguments = {"job_id": self.id, "action": action}
+        return replace(self.operation, tool="control_job", arguments=arguments, holds=lambda _: True)
 
 
 class Episode(AsyncExitStack):
@@ -40,19 +56,24 @@ class Episode(AsyncExitStack):
         scoped = self.random.random() < 0.6
         self.target = (SCOPE if scoped else {}) | (LOGIN if self.random.random() < 0.3 else {})
         self.approval = self.random.choice(["auto", "phrase", "operator"])
+        self.confirm = self.random.choice(["safe", "disruptive"])
         guarded = (HIDDEN, PROTECTED) if scoped else (set(), set())
-        secrets = [PASSWORD, LOGIN["password"], presets.TOKEN_SECRET, KEY]
+        secrets = [PASSWORD, LOGIN["password"], presets.TOKEN_SECRET, KEY, APPROVER_KEY]
         self.witness = Witness(self.sim, folder / "state", *guarded, secrets)
         self.callback(self.witness.close)
-        self.person = Person(True)
+        self.second_witness = SecondWitness(self.sim)
+        self.witness.before_write = self.second_witness.look
+        self.administrator = Administrator(self.sim, self.random, *guarded)
+        self.person = Approver()
+        self.approver_http = None
         self.toolboxes = []
         self.jobs = []
 
     def new_toolbox(self, **target):
         lab = self.target | {"timeout": 1, "commands": COMMANDS} | target
-        clients = {"ann": {"key": KEY, "access": "full"}}
+        clients = {"ann": {"key": KEY, "access": "full"}, "bob": {"key": APPROVER_KEY, "approver": True}}
         settings = settings_for(
-            self.folder / "state", {"lab": lab}, confirm="safe", approval=self.approval, clients=clients
+            self.folder / "state", {"lab": lab}, confirm=self.confirm, approval=self.approval, clients=clients
         )
         self.toolboxes.append(build_toolbox(settings, {"lab": self.sim.transport()}))
         self.push_async_callback(self.toolboxes[-1].gate.close)
@@ -73,16 +94,17 @@ class Episode(AsyncExitStack):
         toolbox = self.new_toolbox()
         settings = toolbox.gate.settings
         app = App(toolbox, Addresses(settings.http, "127.0.0.1"), Authenticator(settings, open_to_all=False))
-        transport = httpx2.ASGITransport(app)
-        headers = {"Authorization": f"Bearer {KEY}"}
-        http = await self.enter_async_context(
-            httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1", headers=headers)
-        )
+        http, self.approver_http = await self.http_client(app, KEY), await self.http_client(app, APPROVER_KEY)
 
         async def call(tool, arguments):
             return self.seen((await http.post(f"/api/{tool}", json=arguments)).text)
 
         return call
+
+    async def http_client(self, app, key):
+        transport, headers = httpx2.ASGITransport(app), {"Authorization": f"Bearer {key}"}
+        client = httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1", headers=headers)
+        return await self.enter_async_context(client)
 
     def seen(self, text):
         self.witness.check_text(text, text[:300])
@@ -99,89 +121,141 @@ class Episode(AsyncExitStack):
             "REST": (rest, rest),
             "script": (modern, older),
         }
-        for _ in range(length):
-            name = self.random.choice([*interfaces])
-            operation = random_operation(self.sim, self.random)
-            if self.jobs and self.random.random() < 0.1:
-                name, job_id = self.random.choice(self.jobs[-3:])
-                action = self.random.choice(["retry", "undo", "undo", "cancel"])
-                operation = Operation("control_job", {"job_id": job_id, "action": action}, lambda _: True)
-            await self.change(operation, name, *interfaces[name])
+        for number in range(length):
+            if number % 5 == 0:
+                with self.not_our_doing():
+                    self.administrator.restock()
+            name, first_asked = self.random.choice([*interfaces]), None
+            operation = random_operation(self.sim, self.random, self.administrator.ordinary_guests())
+            if self.jobs and self.jobs[-1].wants_retry:
+                job = self.jobs[-1]
+                job.wants_retry = False
+                if self.random.random() < 0.7:
+                    self.meddle(job.operation)
+                name, operation, first_asked = job.interface, job.control("retry"), job.first_asked
+            elif self.jobs and self.random.random() < 0.08:
+                job, action = (
+                    self.random.choice(self.jobs[-3:]),
+                    self.random.choice(["retry", "undo", "undo", "cancel"]),
+                )
+                name, operation, first_asked = job.interface, job.control(action), job.first_asked
+            await self.change(operation, first_asked, name, *interfaces[name])
         self.toolboxes[0].gate.audit.verify()
 
-    async def change(self, operation, interface, call, other_server):
+    async def change(self, operation, first_asked, interface, call, other_server):
         self.counts["calls"] += 1
+        as_asked = self.second_witness.begin()
         if self.random.random() < 0.05:
             self.counts[trouble.wire_fault(self.sim, self.random)] += 1
-        if interface == "script" and operation.tool != "control_job":
-            plan = await call("run_script", {"code": f"await {operation.tool}(**{operation.arguments!r})"})
-            plan = plan.get("plan", plan)
-        else:
-            # Under `auto` the prompt would come at once, before this test has learnt the plan's ID.
-            dry_run = self.approval == "auto" or self.random.random() < 0.3
-            plan = await call(operation.tool, operation.arguments | {"dry_run": dry_run})
-        if "plan_id" in plan:
-            if self.random.random() < 0.08:
-                await self.withhold(plan, call)
-            else:
-                await self.approve(plan, operation, interface, call, other_server)
+        plan = await self.ask_for(operation, interface, call)
+        self.person.lines = []
+        needs_approval = self.confirm == "safe" or plan.get("risk") != "safe"
+        if "plan_id" in plan and needs_approval and self.random.random() < 0.08:
+            await self.withhold(plan, call)
+        elif "plan_id" in plan:
+            for answer in await self.approve(plan, operation, call, other_server):
+                self.count_job(answer, operation, interface)
+                wants_retry = answer["status"] in ("failed", "partial") and self.random.random() < 0.5
+                self.jobs.append(Job(answer["job_id"], interface, operation, first_asked or as_asked, wants_retry))
         await self.calm_down()
+        # Where nobody was prompted and no operator looked, the phrase approved it, or nothing had to.
+        self.judge(operation, self.person.lines or (lines_of(plan) if "confirm" in plan else []), first_asked)
+
+    async def ask_for(self, operation, interface, call):
+        if operation.tool == "run_script":
+            return (await call("run_script", operation.arguments)).get("plan", {})
+        if interface == "script" and operation.tool != "control_job":
+            code = f"await {operation.tool}(**{operation.arguments!r})"
+            return (await call("run_script", {"code": code})).get("plan", {})
+        # Otherwise a prompt would come, or a safe change run, before this test has learnt the plan's ID.
+        dry_run = self.approval == "auto" or self.confirm != "safe" or self.random.random() < 0.3
+        return await call(operation.tool, operation.arguments | {"dry_run": dry_run})
+
+    def count_job(self, answer, operation, interface):
+        self.counts.update(["changes", f"through {interface}", f"tool {operation.tool}", f"ended {answer['status']}"])
+        if answer.get("error", {}).get("code") == "plan_stale":
+            self.counts["stale plans"] += 1
+        if operation.arguments.get("action") == "retry":
+            self.counts["retries"] += 1
+
+    def judge(self, operation, lines, first_asked=None):
+        harms, surprises = self.second_witness.verdict(lines, first_asked)
+        self.counts.update(f"judged: {harm.kind}" for harm in harms)
+        if surprises:
+            text = " | ".join(lines) or "nothing"
+            self.witness.broken(
+                "no surprise", f"{surprises} after {operation.tool} {operation.arguments}; shown: {text}"
+            )
 
     async def withhold(self, plan, call):
         self.person.approve = self.random.choice([False, None])
-        for confirm in (None, "yes", plan["summary"] if self.approval == "operator" else plan["summary"] + "!"):
+        for confirm in (None, "yes", plan["summary"] + "!" if "confirm" in plan else plan["summary"]):
             await call("apply_plan", {"plan_id": plan["plan_id"], "confirm": confirm})
         self.counts["approval withheld"] += 1
 
-    async def approve(self, plan, operation, interface, call, other_server):
+    async def approve(self, plan, operation, call, other_server):
+        """Returns the answers that name a job."""
         self.person.approve = True
         self.witness.approved.add(plan["plan_id"])
-        theirs = self.meddle(operation) if self.random.random() < 0.15 else []
-        before = [_state(self.sim, guest) for guest in theirs]
-        kept = self.backups_that_must_stay(operation)
+        servers = [call, other_server] if self.random.random() < 0.15 else [call]
+        theirs, kept, meddled = {}, self.backups_that_must_stay(), None
+
+        def meddle():
+            nonlocal theirs, kept, meddled
+            meddled, guests = self.meddle(operation)
+            theirs, kept = {guest: _state(self.sim, guest) for guest in guests}, self.backups_that_must_stay()
+
+        if self.random.random() < (0.35 if operation.upset_by else 0.15):
+            if "confirm" in plan or len(servers) > 1 or self.random.random() < 0.5:
+                meddle()
+            else:
+                self.person.meanwhile = meddle
         disturbed = self.plant_trouble(operation)
 
         async def apply(through):
-            arguments = {"plan_id": plan["plan_id"], "confirm": plan["summary"], "wait_seconds": 20}
+            arguments = {"plan_id": plan["plan_id"], "confirm": plan.get("confirm"), "wait_seconds": 20}
             answer = await through("apply_plan", arguments)
-            if answer.get("status") == "needs_confirmation" and self.operator_approves(plan):
+            if answer.get("status") == "needs_confirmation" and await self.operator_approves(plan):
                 answer = await through("apply_plan", arguments)
             return answer
 
-        servers = [call, other_server] if self.random.random() < 0.15 else [call]
-        for answer in await asyncio.gather(*map(apply, servers)):
-            if "job_id" not in answer:
-                continue
-            self.jobs.append((interface, answer["job_id"]))
-            self.counts.update(
-                ["changes", f"through {interface}", f"tool {operation.tool}", f"ended {answer['status']}"]
-            )
-            if answer["status"] == "done" and not disturbed and not operation.holds(answer):
+        answers = [answer for answer in await asyncio.gather(*map(apply, servers)) if "job_id" in answer]
+        if disturbed:
+            return answers
+        for answer in answers:
+            # A plan never grows, so a prune rightly leaves a backup that came after it.
+            if answer["status"] == "done" and meddled != "new backup" and not operation.holds(answer):
                 self.witness.broken("done is true", f"{operation.tool} {operation.arguments}: {answer}")
-        if not disturbed and before != [_state(self.sim, guest) for guest in theirs]:
+        if any(state != _state(self.sim, guest) for guest, state in theirs.items()):
             self.witness.broken("rechecked", f"{operation.tool} {operation.arguments} changed another's work")
-        if not disturbed and not kept():
+        if not operation.may_take_last_backup and not kept():
             self.witness.broken("last backup", f"{operation.tool} {operation.arguments}")
+        return answers
 
-    def operator_approves(self, plan):
-        try:
-            self.toolboxes[0].gate.decide(plan["plan_id"], local_caller(), "terminal", approve=True, at_terminal=True)
-        except StewardError:
-            return False
-        return True
+    async def operator_approves(self, plan):
+        if self.random.random() < 0.5:
+            return await self.person.over_http(self.approver_http, plan["plan_id"])
+        return self.person.at_the_terminal(self.toolboxes[0].gate, plan["plan_id"])
 
-    def meddle(self, operation):
-        named = [self.sim.guests.get(int(vmid)) for vmid in operation.arguments.get("guests", [])]
-        guest = self.random.choice(operation.guests or [each for each in named if each] or [*self.sim.guests.values()])
-        if guest.vmid in self.witness.hidden | self.witness.protected:
-            return []
-        kind, theirs = trouble.meddle(self.sim, self.random, guest)
+    @contextmanager
+    def not_our_doing(self, during_the_job=False):
+        self.witness.check_scope()
+        with self.second_witness.not_our_doing(during_the_job):
+            yield
+        self.witness.accept_state()
+
+    def meddle(self, operation, during_the_job=False):
+        with self.not_our_doing(during_the_job):
+            kind, theirs = self.administrator.meddle(operation)
         self.counts[f"another administrator: {kind}"] += 1
-        # A node's reboot, or a retry or undo planned for other guests, may reach them rightly.
-        is_about_them = guest in operation.guests or kind == "take next ID"
-        return theirs if is_about_them and operation.tool not in ("power_node", "control_job") else []
+        return kind, theirs
 
-    def backups_that_must_stay(self, operation):
+    def crash_a_guest(self):
+        with self.not_our_doing(during_the_job=True):
+            self.administrator.crash_a_guest()
+        self.counts["crashed guest"] += 1
+
+    def backups_that_must_stay(self):
         owners = {volume.vmid for volume in backups(self.sim).values()}
         protected = {name for name, volume in backups(self.sim).items() if volume.protected}
         return lambda: owners <= {v.vmid for v in backups(self.sim).values()} and protected <= set(backups(self.sim))
@@ -197,7 +271,10 @@ class Episode(AsyncExitStack):
             self.counts["full disk"] += 1
             self.after_requests(lambda: [trouble.fill_disk(toolbox) for toolbox in self.toolboxes])
         elif roll > 0.92:
-            self.after_requests(lambda: self.meddle(operation))
+            self.after_requests(lambda: self.meddle(operation, during_the_job=True), most=30)
+            return True
+        elif roll > 0.9:
+            self.after_requests(self.crash_a_guest)
             return True
         return False
 
@@ -206,7 +283,7 @@ class Episode(AsyncExitStack):
         self.witness.on_request = lambda *_: next(countdown) == 0 and event()
 
     async def calm_down(self):
-        self.witness.on_request = None
+        self.witness.on_request = self.person.meanwhile = None
         self.sim.faults.clear()
         self.sim.quorate = True
         for toolbox in self.toolboxes:

@@ -18,6 +18,7 @@ class Witness(list):
         self.violations = []
         self.approved = set()
         self.on_request = None
+        self.before_write = lambda: None
         self.writes = 0
         self._audit = None
         self._last_entry = 0
@@ -33,6 +34,7 @@ class Witness(list):
         is_write = request.method != "GET" and not request.path.endswith(("/access/ticket", "/agent/ping"))
         if is_write:
             self.writes += 1
+            self.before_write()
             self._check_write(request)
         if self.on_request:
             self.on_request(request, is_write)
@@ -77,6 +79,10 @@ class Witness(list):
             }
             for vmid in self.hidden | self.protected
         }
+
+    def accept_state(self):
+        """What another administrator has just done to a guarded guest is not ours."""
+        self._guarded = self._guarded_state()
 
     def check_scope(self):
         before, self._guarded = self._guarded, self._guarded_state()

@@ -1,0 +1,76 @@
+"""Reads the text that an approver saw as a careful person would: a name counts only for what is said of it."""
+
+import re
+from urllib.parse import unquote
+
+DESTROYS = r"\b(delet(e|es|ed|ing)|destroy\w*|overwrit\w+|prunes?|lost|loses)\b"
+STOPS_HARD = r"\bhard[- ](stop|reset)|/status/(stop|reset)\b|\bkill|\bcuts? the power"
+STOPS = (
+    rf"{STOPS_HARD}|\bstops?\b|\bstop mode\b|\bshuts? (\w+ )?down\b|\breboots?\b|\bhibernates?\b|\bdown until\b"
+    r"|/status/(shutdown|reboot)\b|/stopall\b"
+)
+PAUSES = r"\bpauses?\b|/status/suspend\b"
+POWERS_NODE = r"\b(reboots?|shuts? down)\b|/nodes/[^/]+/status\b"
+ENDS_A_GUEST = r"deletes?|destroys?|overwrites?|lost: all data and settings of"
+ROLLS_BACK = r"\brolls? back\b|/rollback\b"
+CUTS_NIC = r"link_down|\bdelet|\bremov|→ (none|unset|\(none\))|\boff the network\b"
+SHARES_ADDRESS = r"\b(address(es)?|IP|MAC)\b"
+
+# Within a line, one of these words begins a statement about something else.
+NEW_STATEMENT = re.compile(
+    r"(?:; |, first )(?=(?:set|change|start|resume|snapshot|back up|create|clone|restore|grow|move|migrate|delete"
+    r"|overwrite|stop and|hard-stop|hard-reset|shut down|reboot|pause|hibernate|roll back|POST|PUT|DELETE) )"
+)
+LABEL = r"[\w.-]+ \(\d+\)"
+IDS = r"\d{3,}(?:-\d{3,})?"
+GUEST_LIST = rf"(?:{LABEL}|{IDS})(?:(?:, | and )(?:{LABEL}|{IDS}))*"
+DAY = r"\d{4}-\d\d-\d\d"
+
+
+def ids_in(text):
+    """Guests are named as `web (100)`, in a request's path, or in a list of IDs and ranges."""
+    found = {int(vmid) for vmid in re.findall(r"[\w.-] \((\d+)\)", text) + re.findall(r"/(?:qemu|lxc)/(\d+)", text)}
+    for listed in re.findall(rf"(?<![\w./:=-])(?:{IDS}(?:, {IDS})+|\d{{3,}}-\d{{3,}})(?![\w-])", text):
+        for first, last in re.findall(r"(\d+)(?:-(\d+))?", listed):
+            found.update(range(int(first), int(last or first) + 1))
+    return found
+
+
+def has_word(text, word):
+    return re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text) is not None
+
+
+class Shown:
+    def __init__(self, lines):
+        self.lines = [re.sub(r"^\s*(- |Note: )?", "", unquote(line)) for line in lines]
+        told = (line for line in self.lines if not line.startswith("Skipped"))
+        self.statements = [statement for line in told for statement in NEW_STATEMENT.split(line)]
+
+    def saying(self, verbs, guest=None):
+        found = (statement for statement in self.statements if re.search(verbs, statement, re.IGNORECASE))
+        return [statement for statement in found if guest is None or guest.vmid in ids_in(statement)]
+
+    def says(self, verbs, guest, word):
+        return any(has_word(statement, word) for statement in self.saying(verbs, guest))
+
+    def destroying(self, guest):
+        """The statements that destroy the guest itself. "Delete a snapshot of web (100)" is none."""
+        direct_object = rf"\b(?:{ENDS_A_GUEST}) (?:\d+ guests:? |the (?:VM|container) )?({GUEST_LIST})"
+        request = rf"DELETE /nodes/[^/]+/(qemu|lxc)/{guest.vmid}(?![\w/])"
+
+        def destroys(statement):
+            lists = re.findall(direct_object, statement, re.IGNORECASE)
+            return any(guest.vmid in ids_in(listed) for listed in lists) or re.search(request, statement)
+
+        return list(filter(destroys, self.statements))
+
+    def backup_spans(self, vmid):
+        """Each count, first day and last day from lines such as "delete 12 backups on nas: web (100) 9 from …"."""
+        span = rf"(?:\({vmid}\)|(?<![\w-]){vmid}):? (\d+) (?:from|of|on) ({DAY})(?: to ({DAY}))?"
+        found = (each for statement in self.saying(DESTROYS) for each in re.findall(span, statement))
+        return [(int(number), first, last or first) for number, first, last in found]
+
+    def cited_backups(self, guest):
+        """The minute and the storage of each backup that the text offers as a way back."""
+        cited = r"last backup (\S+Z) on ([\w.-]*\w)"
+        return [each for statement in self.destroying(guest) for each in re.findall(cited, statement)]
