@@ -48,6 +48,10 @@ class Reach:
     """Copied from."""
     owners: dict[str, int | None] = field(default_factory=dict)
     """Whose each volume is that it attaches, where the cluster tells more than the volume's name."""
+    attached: list[str] = field(default_factory=list)
+    """Existing disks that it gives to a guest. `Holders` finds whom that reaches."""
+    copied: list[str] = field(default_factory=list)
+    """Disks and backups that it copies from."""
     nodes: set[str] = field(default_factory=set)
     storages: set[str] = field(default_factory=set)
     changes: dict[str, Any] = field(default_factory=dict)
@@ -209,6 +213,8 @@ def _volumes(reach: Reach, params: Params, vmid: int) -> None:
         volume for volume in attached if volume != "cdrom" and not is_new_volume(volume) and not is_image(volume)
     ]
     reach.others |= {owner_of(volume) for volume in existing} - {vmid}
+    reach.attached = [volume for volume in existing if volume]
+    reach.copied = [volume for volume in copied if not is_image(volume)]
 
 
 def _backup_members(job: Params, inventory: Inventory) -> set[int]:

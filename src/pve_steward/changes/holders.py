@@ -1,0 +1,179 @@
+"""Whom a request reaches through the volumes that it deletes or attaches. Their names alone do not tell."""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+from pve_steward.changes.facts import MISSING, Observation
+from pve_steward.changes.plan import Step
+from pve_steward.changes.reach import STORAGE_PATH, Reach
+from pve_steward.changes.risk import is_set, pattern
+from pve_steward.cluster.guests import checked_config, disks_of
+from pve_steward.cluster.holdings import GuestConfigs, Holdings, Use, read_all_configs, read_definitions
+from pve_steward.cluster.ids import is_backup, is_image, owner_of, volume_name
+from pve_steward.cluster.inventory import Guest, Inventory, read_inventory, split_list
+from pve_steward.cluster.ownership import Ownership
+from pve_steward.errors import StewardError
+from pve_steward.proxmox.paths import node_of
+from pve_steward.proxmox.properties import DISK_KEY, storage_of
+from pve_steward.proxmox.reader import Json, Reader
+
+SCAN_LASTS_SECONDS = 60
+DELETES_GUEST = pattern(r"DELETE G")
+CREATES_GUEST = pattern(r"POST N/(qemu|lxc)")
+EDITS_CONFIG = pattern(r"(PUT|POST) G/(config|unlink)")
+MOVES_DISK = pattern(r"POST G/move_(disk|volume)")
+
+
+class _Scan(NamedTuple):
+    holdings: Holdings
+    ended: float
+    nodes_asked: set[str]
+    nodes_unread: set[str]
+
+
+class Holders:
+    """For one plan or job. It reads the guests' configs once for all steps, and in a long job again each minute."""
+
+    def __init__(self, api: Reader) -> None:
+        self._api = api
+        self._ownership = Ownership(api)
+        self._lock = asyncio.Lock()
+        self._scan: _Scan | None = None
+
+    async def add_to(self, reach: Reach, step: Step, inventory: Inventory, seen: Observation) -> None:
+        node, request = node_of(step.path) or "", f"{step.method} {step.path}"
+        for volume in reach.copied:
+            reach.sources.add(await self._ownership.owner_of(volume, node))
+        if (found := STORAGE_PATH.fullmatch(step.path)) and found["volume"] and step.method == "DELETE":
+            await self._volume_deleted(reach, f"{found['storage']}:{volume_name(found['volume'])}", node, inventory)
+        guest = inventory.by_id.get(step.vmid or 0)
+        if CREATES_GUEST.fullmatch(request) and reach.guests:  # It overwrites that guest.
+            guest = inventory.by_id.get(min(reach.guests))
+        if guest and (DELETES_GUEST.fullmatch(request) or CREATES_GUEST.fullmatch(request)):
+            await self._guest_destroyed(reach, step, guest, inventory, seen)
+        elif guest and (keys := _keys_given_up(step)):
+            await self._disks_given_up(reach, step, keys, guest, inventory, seen)
+        for volume in reach.attached:
+            await self._volume_attached(reach, volume, node, guest, inventory, seen)
+
+    async def _volume_deleted(self, reach: Reach, volume: str, node: str, inventory: Inventory) -> None:
+        if is_backup(volume):
+            return
+        if not is_image(volume):
+            reach.others.add(await self._ownership.owner_of(volume, node))
+        await self._reach_holders(reach, volume, node, None, inventory)
+
+    async def _guest_destroyed(
+        self, reach: Reach, step: Step, guest: Guest, inventory: Inventory, seen: Observation
+    ) -> None:
+        volumes = {disk.volume for disk in await self._ownership.disks_of(await _configs(guest, seen))}
+        if is_set(step.params.get("destroy-unreferenced-disks")):
+            scan = await self._scanned({node.node for node in inventory.nodes}, inventory)
+            volumes |= {volume for volume in scan.holdings.volumes() if owner_of(volume) == guest.vmid}
+        for volume in sorted(volumes):
+            await self._reach_holders(reach, volume, guest.node, guest, inventory)
+
+    async def _disks_given_up(
+        self, reach: Reach, step: Step, keys: set[str], guest: Guest, inventory: Inventory, seen: Observation
+    ) -> None:
+        configs = await _configs(guest, seen)
+        going = {key: value for key, value in configs.current.items() if key in keys}
+        for disk in await self._ownership.disks_of(GuestConfigs(guest, going, {}, {})):
+            uses = await self._reach_holders(reach, disk.volume, guest.node, guest, inventory)
+            # Proxmox checks that the guest no longer uses the disk, but compares only the names.
+            for use in uses:
+                is_still_attached = use.guest.vmid == guest.vmid and use.key not in keys and not use.is_detached
+                if (
+                    is_still_attached
+                    and use.volume != disk.volume
+                    and storage_of(use.volume) != storage_of(disk.volume)
+                ):
+                    raise StewardError(
+                        "in_use",
+                        f"{disk.volume} is in use: {use.describe(guest.label)} is the same disk, as {use.volume}.",
+                        f"To drop only the entry {disk.key}, remove that line from the guest's config file.",
+                    )
+
+    async def _volume_attached(
+        self, reach: Reach, volume: str, node: str, guest: Guest | None, inventory: Inventory, seen: Observation
+    ) -> None:
+        vmid = guest.vmid if guest else reach.created.vmid if reach.created else None
+        present = disks_of((await _configs(guest, seen)).current) if guest else []
+        own_entries = [disk for disk in present if disk.volume == volume]
+        owner = await self._ownership.owner_of(volume, node)
+        if owner is None and own_entries and storage_of(volume):
+            owner = vmid
+        reach.owners[volume] = owner
+        if owner != vmid:
+            reach.others.add(owner)
+        if any(not disk.is_unused for disk in own_entries):
+            return  # Only its options change.
+        uses = await self._reach_holders(reach, volume, node, guest, inventory)
+        if borrowers := [use.guest.vmid for use in uses if use.guest.vmid != vmid]:
+            reach.owners[volume] = min(borrowers)
+
+    async def _reach_holders(
+        self, reach: Reach, volume: str, node: str, besides: Guest | None, inventory: Inventory
+    ) -> list[Use]:
+        scan = await self._scanned({node}, inventory)
+        nodes = {node}
+        if scan.holdings.is_seen_from_other_nodes(storage_of(volume) or ""):
+            nodes = {each.node for each in inventory.nodes}
+            scan = await self._scanned(nodes, inventory)
+        uses = [use for use in scan.holdings.holders(volume, node) if use.guest.vmid in inventory.by_id]
+        reach.others |= {use.guest.vmid for use in uses} - {besides.vmid if besides else None}
+        if nodes & scan.nodes_unread:
+            reach.others.add(None)
+        return uses
+
+    async def _scanned(self, nodes: set[str], inventory: Inventory) -> _Scan:
+        async with self._lock:
+            scan = self._scan
+            if scan is None or time.monotonic() - scan.ended > SCAN_LASTS_SECONDS:
+                scan = _Scan(Holdings(inventory, await read_definitions(self._api)), time.monotonic(), set(), set())
+            if new := nodes - scan.nodes_asked:
+                await self._read_into(scan, [guest for guest in inventory.guests if guest.node in new], inventory)
+                scan = scan._replace(ended=time.monotonic(), nodes_asked=scan.nodes_asked | new)
+            self._scan = scan
+            return scan
+
+    async def _read_into(self, scan: _Scan, guests: list[Guest], inventory: Inventory) -> None:
+        async def read(guest: Guest) -> bool:
+            if guest.node in inventory.down_nodes:
+                return False
+            try:
+                scan.holdings.add(await read_all_configs(self._api, guest))
+            except StewardError:
+                return False
+            return True
+
+        were_read = await asyncio.gather(*map(read, guests))
+        missed = [guest for guest, was_read in zip(guests, were_read, strict=True) if not was_read]
+        # The job itself, or someone else, may have moved or deleted them since the inventory was read.
+        present = (await read_inventory(self._api)).by_id if missed else {}
+        left = [present[guest.vmid] for guest in missed if guest.vmid in present]
+        were_read = await asyncio.gather(*map(read, left))
+        scan.nodes_unread.update(guest.node for guest, was_read in zip(left, were_read, strict=True) if not was_read)
+
+
+def _keys_given_up(step: Step) -> set[str]:
+    """The config keys whose disks a request destroys, or hands to another guest."""
+    request, params = f"{step.method} {step.path}", step.params
+    if EDITS_CONFIG.fullmatch(request):
+        removed = filter(DISK_KEY.fullmatch, split_list(params.get("delete")) + split_list(params.get("idlist")))
+        return {key for key in removed if key.startswith("unused") or is_set(params.get("force"))}
+    if MOVES_DISK.fullmatch(request) and (is_set(params.get("delete")) or "target-vmid" in params):
+        return {str(params.get("disk", params.get("volume")))}
+    return set()
+
+
+async def _configs(guest: Guest, seen: Observation) -> GuestConfigs:
+    """Empty for a guest that is gone, which the gate's own check reports."""
+
+    async def read(params: Json) -> Json:
+        config = await seen.read(guest.path("config"), params)
+        return {} if config is MISSING else checked_config(config, guest.path("config"))
+
+    current, pending = await asyncio.gather(read({"current": 1}), read({}))
+    return GuestConfigs(guest, current, pending, {})
