@@ -47,7 +47,8 @@ class Edit:
                 self._values[key] = None if value == "" else int(value) if isinstance(value, bool) else value
 
     def merge(self, key: str, properties: Mapping[str, object]) -> None:
-        self._values[key] = merge_option(key, self.result.get(key, ""), properties) or None
+        present = self._values.get(key, self.config.get(key))
+        self._values[key] = merge_option(key, "" if present is None else present, properties) or None
 
     def name(self, name: str | None) -> None:
         if name is not None:

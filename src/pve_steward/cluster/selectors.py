@@ -121,20 +121,21 @@ def _test(term: str, pools: Sequence[str]) -> Test:
 def _check_exists(signed: str, inventory: Inventory) -> None:
     term = signed.removeprefix("-")
     prefix, _, value = term.partition(":")
+    # Searching for near names takes a pass over all of them, and another cluster may have thousands of these terms.
+    suggests = len(inventory.missing_terms or ()) < EXPLAINED_MISSES
     if _is_id(term) and int(term) not in inventory.by_id:
         raise not_found("guest with the ID", term, [], "list_guests shows those that this token and scope may see.")
     if _is_name(term):
-        # Searching for near names takes a pass over all guests, and another cluster may have thousands of these.
-        if term not in inventory.by_name and len(inventory.missing_terms or ()) >= EXPLAINED_MISSES:
+        if term not in inventory.by_name and not suggests:
             raise not_found("guest", term, [], "list_guests shows those that this token and scope may see.")
         inventory.guest(term)
     elif prefix == "node":
         inventory.node(value)
     elif prefix == "pool" and value not in map(str.lower, inventory.pools):
-        raise not_found(
-            "pool", value, inventory.pools, "describe_cluster lists the pools; seeing one needs Pool.Audit."
-        )
+        next = "describe_cluster lists the pools; seeing one needs Pool.Audit."
+        raise not_found("pool", value, inventory.pools if suggests else [], next)
     elif prefix == "tag":
         tags = {tag.lower() for guest in inventory.guests if guest.tags for tag in guest.tag_list}
         if value not in tags:
-            raise not_found("guest with the tag", value, tags, 'list_guests(fields=["name","tags"]) shows the tags.')
+            next = 'list_guests(fields=["name","tags"]) shows the tags.'
+            raise not_found("guest with the tag", value, tags if suggests else [], next)

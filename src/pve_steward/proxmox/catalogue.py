@@ -15,6 +15,12 @@ PLACEHOLDER = re.compile(r"{([^{}/]*)}")
 SPANNING = ("{volume}", "{cidr}")
 
 
+def family_of(name: str) -> str:
+    """`net[n]` for `net0`. A name without a number stays as it is."""
+    stem = name.rstrip("0123456789")
+    return name if stem == name else f"{stem}[n]"
+
+
 class Parameter(Struct, omit_defaults=True):
     type: str = "string"
     about: str = ""
@@ -47,7 +53,7 @@ class Operation(Struct, omit_defaults=True):
         return f"{self.method} {self.path}"
 
     def parameter(self, name: str) -> Parameter | None:
-        return self.parameters.get(name) or self.parameters.get(re.sub(r"[0-9]+$", "[n]", name))
+        return self.parameters.get(name) or self.parameters.get(family_of(name))
 
 
 class Catalogue:

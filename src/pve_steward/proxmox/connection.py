@@ -26,6 +26,7 @@ API = "/api2/json"
 REQUESTS_PER_NODE = 12
 REQUESTS_PER_CLUSTER = 32
 MAX_LOCATION = 32_768
+MAX_ANSWER_MIB = 128
 CONNECT_SECONDS = 4
 TICKET_RENEWAL_SECONDS = 3600  # A ticket lasts two hours.
 IDLE_SECONDS = 4  # Proxmox drops a connection after five.
@@ -212,10 +213,26 @@ class Connection:
         async with asyncio.timeout(timeout):
             response = await self._http.handle_async_request(request)
             try:
-                await response.aread()
+                body = await _read_within_limit(response)
             finally:
                 await response.aclose()
-            return response
+        # The body is unpacked by now, so the headers that tell of its packing are left behind.
+        headers = {"Content-Type": response.headers.get("content-type", "")}
+        return httpx2.Response(response.status_code, headers=headers, content=body, extensions=response.extensions)
+
+
+async def _read_within_limit(response: httpx2.Response) -> bytes:
+    """A caller chooses how much of a log or a list Proxmox sends, and all of it would be held in memory."""
+    chunks, size = [], 0
+    async for chunk in response.aiter_bytes():
+        chunks.append(chunk)
+        size += len(chunk)
+        if size > MAX_ANSWER_MIB << 20:
+            message = f"Proxmox's answer is larger than {MAX_ANSWER_MIB} MiB."
+            error = ProxmoxError("too_large", message, "Ask for less: fewer lines, a shorter time, or one guest.")
+            error.may_have_acted = True
+            raise error
+    return b"".join(chunks)
 
 
 class _SharedRead:

@@ -7,8 +7,10 @@ from typing import Any
 
 from pve_steward.config.coercion import TRUTH
 from pve_steward.errors import StewardError, did_you_mean, invalid, shorten, some
-from pve_steward.proxmox.catalogue import PLACEHOLDER, Operation, Parameter
+from pve_steward.proxmox.catalogue import PLACEHOLDER, Operation, Parameter, family_of
 from pve_steward.proxmox.properties import BARE, parse_properties, print_properties
+
+MAX_PARAMETERS = 500
 
 
 def flatten(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,6 +24,11 @@ def flatten(params: Mapping[str, Any]) -> dict[str, Any]:
             flat[name] = items if len(items) > 1 else items[0]
         elif value is not None:
             flat[name] = _scalar(name, value)
+    # Each name in `delete` is a change of its own, with an earlier value and an undo.
+    deleted = re.findall(r"[^\s,;\0]+", str(flat.get("delete", "")))
+    if len(flat) + len(deleted) > MAX_PARAMETERS:
+        message = f"A request takes at most {MAX_PARAMETERS} parameters, counting the names in `delete`."
+        raise StewardError("too_large", message, "Split it.")
     return flat
 
 
@@ -74,7 +81,7 @@ def _value(operation: Operation, name: str, value: Any, rule: Parameter) -> Any:
     if rule.max_length is not None and len(text) > rule.max_length:
         raise _bad(operation, f"`{name}` takes at most {rule.max_length} characters.")
     for key in parse_properties(text) if rule.keys else ():
-        if key != BARE and key not in rule.keys and re.sub(r"[0-9]+$", "[n]", key) not in rule.keys:
+        if key != BARE and key not in rule.keys and family_of(key) not in rule.keys:
             raise _bad(operation, f"`{name}` has no option `{shorten(key, 40)}`.{did_you_mean(key, rule.keys)}")
     return value
 

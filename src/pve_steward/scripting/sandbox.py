@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from pve_steward.errors import StewardError, shorten
+from pve_steward.tools.results import encoded_size
 
 CODE_CHARACTERS = 20_000
 CPU_SECONDS = 3
@@ -15,6 +16,10 @@ MEMORY_MIB = 128
 CALLS = 500
 OUTPUT_CHARACTERS = 30_000
 ARGUMENT_CHARACTERS = 256 * 1024
+ANSWER_MIB = 16
+"""Of one call, as JSON. As objects it takes several times that, and would not fit into the sandbox."""
+ANSWERS_MIB = 64
+"""Of all calls together. The server builds each answer in its own memory, which the sandbox does not count."""
 CALLS_AT_ONCE = 16
 DEPTH = 32
 
@@ -53,6 +58,8 @@ class Sandbox:
         self._slots = asyncio.Semaphore(CALLS_AT_ONCE)
         self._deadline = asyncio.timeout(WALL_SECONDS)
         self._is_over = False
+        self._answer_bytes = 0
+        self._broken_limit: StewardError | None = None
 
     async def run(self, code: str) -> Any:
         """The value of its last expression, as JSON."""
@@ -62,9 +69,8 @@ class Sandbox:
             async with self._deadline:
                 value = await self._feed(code)
         except TimeoutError:
-            if self.calls.total() > CALLS:
-                next = "Use a tool that covers many guests in one call, or split the work."
-                raise too_much(f"The script made more than {CALLS} calls.", next) from None
+            if self._broken_limit:
+                raise self._broken_limit from None
             raise too_much(f"The script ran for more than {WALL_SECONDS} s.", "Overlap calls, or do less.") from None
         finally:
             await self._cancel_calls()
@@ -107,25 +113,48 @@ class Sandbox:
     def _function(self, name: str) -> Callable[..., Awaitable[Any]]:
         async def call(*positional: Any, **named: Any) -> Any:
             self.calls[name] += 1
-            if self.calls.total() > CALLS and not self._is_over:
-                # An exception could be caught by the script.
-                self._is_over = True
-                self._deadline.reschedule(0)
-            if self._is_over:
-                self.cancelled += 1
-                raise asyncio.CancelledError
+            if self.calls.total() > CALLS:
+                next = "Use a tool that covers many guests in one call, or split the work."
+                self._end(too_much(f"The script made more than {CALLS} calls.", next))
+            self._cancel_if_over()
             task = asyncio.current_task()
             assert task
             self._running.add(task)
             try:
+                # Checked before the call waits for a slot, so that no oversize argument waits with it.
+                arguments = as_json([positional, named], ARGUMENT_CHARACTERS, "A call")
                 async with self._slots:
-                    return await self._host(name, *as_json([positional, named], ARGUMENT_CHARACTERS, "A call"))
+                    answer = await self._host(name, *arguments)
+                self._count(answer)
+                self._cancel_if_over()
+                return answer
             except StewardError as error:
                 raise ValueError(f"{name}: {error.code}: {error.message} {error.next}") from None
             finally:
                 self._running.discard(task)
 
         return call
+
+    def _count(self, answer: Any) -> None:
+        size = encoded_size(answer)
+        self._answer_bytes += size
+        if self._answer_bytes > ANSWERS_MIB << 20:
+            next = "Read each list once and keep it, or narrow it with the tool's arguments."
+            self._end(too_much(f"The answers to the script's calls came to more than {ANSWERS_MIB} MiB.", next))
+        elif size > ANSWER_MIB << 20:
+            raise too_much(f"Its answer is larger than {ANSWER_MIB} MiB.", "Narrow it with the tool's arguments.")
+
+    def _end(self, broken_limit: StewardError) -> None:
+        """Through the deadline, since the script could catch an exception."""
+        if not self._is_over and not self._deadline.expired():
+            self._deadline.reschedule(0)
+            self._broken_limit = broken_limit
+        self._is_over = True
+
+    def _cancel_if_over(self) -> None:
+        if self._is_over:
+            self.cancelled += 1
+            raise asyncio.CancelledError
 
     async def _cancel_calls(self) -> None:
         self._is_over = True

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pve_steward.changes.plan import GUEST_PATH
 from pve_steward.cluster.catalogues import read_catalogue
 from pve_steward.cluster.view import Cluster
-from pve_steward.errors import did_you_mean, invalid, not_found, shorten, some
+from pve_steward.errors import StewardError, did_you_mean, invalid, not_found, shorten, some
 from pve_steward.proxmox.failures import ProxmoxError
 from pve_steward.proxmox.parameters import conform, flatten
 from pve_steward.proxmox.paths import normalise
@@ -24,6 +24,10 @@ from pve_steward.tools.toolbox import Call
 Row = dict[str, Any]
 
 OUTLINE_BYTES = 400
+MAX_FIELDS = 200
+MAX_FILTERS = 20
+MAX_FILTER_CHARACTERS = 200
+EXPLAINED_FIELDS = 3
 CONDITION = re.compile(r"([\w.-]+)\s*(!=|>=|<=|==?|>|<)\s*(.*)", re.DOTALL)
 COMPARISONS = {">": float.__gt__, "<": float.__lt__, ">=": float.__ge__, "<=": float.__le__}
 
@@ -47,6 +51,7 @@ async def read_api(
     fields: Annotated[list[str], about("Columns or keys to show")] | None = None,
 ) -> Listing[Any]:
     """GET any API path that no other tool covers; search_api finds it. An object comes as key and value rows."""
+    _check_limits(filter or [], fields or [])
     answer = await _ask(cluster, *await with_real_nodes(cluster, normalise(path), flatten(params or {})))
     if answer.is_filtered:
         cluster.warn("Rows outside `allow` are left out.")
@@ -55,10 +60,10 @@ async def read_api(
     data = _opened(answer.data, open) if open else answer.data
     placed = _rows(data, fields)
     names = _column_names([row for _, row in placed])
-    for name in fields if isinstance(data, dict) and fields else []:
-        if name not in names:
-            cluster.warn(f"`{shorten(name, 80)}` is not set.{did_you_mean(name, names)}")
-            names.append(name)
+    if isinstance(data, dict) and fields:
+        unset = [name for name in dict.fromkeys(fields) if name not in names]
+        _warn_of_unset(cluster, unset, names)
+        names += unset
     for condition in filter or []:
         matches = _matcher(condition, names)
         placed = [(place, row) for place, row in placed if matches(row)]
@@ -70,6 +75,23 @@ async def read_api(
     columns: dict[str, Callable[[Row], Any]] = {name: methodcaller("get", name) for name in names}
     shown = [name for name in names if name != "digest" or not call.bounded]
     return Listing(rows, columns, lambda row: keys[id(row)], shown, Beside(changes=answer.changes, data=whole))
+
+
+def _check_limits(filters: list[str], fields: list[str]) -> None:
+    """Each filter is tried on each row, and each field is read from each row."""
+    if len(fields) > MAX_FIELDS:
+        raise StewardError("too_large", f"`fields` takes at most {MAX_FIELDS} names.", "Leave it out to get them all.")
+    if len(filters) > MAX_FILTERS or any(len(condition) > MAX_FILTER_CHARACTERS for condition in filters):
+        message = f"`filter` takes at most {MAX_FILTERS} conditions of {MAX_FILTER_CHARACTERS} characters each."
+        raise StewardError("too_large", message, "Use fewer or shorter ones, or filter in run_script.")
+
+
+def _warn_of_unset(cluster: Cluster, unset: list[str], names: list[str]) -> None:
+    # The search for a near name is slow, so only the first few get one.
+    for name in unset[:EXPLAINED_FIELDS]:
+        cluster.warn(f"`{shorten(name, 80)}` is not set.{did_you_mean(name, names)}")
+    if others := unset[EXPLAINED_FIELDS:]:
+        cluster.warn(f"Not set either: {some(shorten(name, 80) for name in others)}.")
 
 
 async def _ask(cluster: Cluster, path: str, params: dict[str, Any]) -> Answer:
@@ -91,9 +113,11 @@ def _opened(data: Any, place: str) -> Any:
     while rest:
         parts = dict(enumerate(data)) if isinstance(data, list) else data if isinstance(data, dict) else {}
         # A key may itself hold dots.
-        fitting = [key for key in parts if f"{rest}.".startswith(f"{key}.")]
+        dotted = f"{rest}."
+        fitting = [key for key in parts if dotted.startswith(f"{key}.")]
         if not fitting:
-            raise not_found("part", rest, map(str, parts), f"Here are {some(parts, 30) or 'no further parts'}.")
+            names = parts if isinstance(data, dict) else ()
+            raise not_found("part", rest, map(str, names), f"Here are {some(parts, 30) or 'no further parts'}.")
         key = max(fitting, key=lambda key: len(str(key)))
         data, rest = parts[key], rest[len(str(key)) + 1 :]
     return data
@@ -130,8 +154,9 @@ def _matcher(condition: str, names: list[str]) -> Callable[[Row], bool]:
         if limit is None:
             raise invalid(f"'{shorten(condition, 80)}' does not compare with a number.", "Give it without a unit.")
         return lambda row: (value := _number(row.get(name))) is not None and COMPARISONS[operator](value, limit)
-    glob = wanted.lower()
-    return lambda row: fnmatch.fnmatchcase(str(row.get(name, "")).lower(), glob) == (operator != "!=")
+    # `fnmatchcase` would keep the last 32,768 patterns that callers sent.
+    glob = re.compile(fnmatch.translate(wanted.lower()))
+    return lambda row: bool(glob.match(str(row.get(name, "")).lower())) == (operator != "!=")
 
 
 def _number(value: Any) -> float | None:

@@ -5,9 +5,10 @@ skipped or repeated however the cluster, or the order, changes in between.
 """
 
 import secrets
+import time
+from array import array
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import msgspec
@@ -17,40 +18,69 @@ from pve_steward.tools.results import PAGE_BYTES, Listing, encoded_size
 
 DEFAULT_LIMIT = 50
 MAX_LIMIT = 500
-KEPT_CURSORS = 2000
 LARGE_PAGE_BYTES = 35_000
+CURSOR_BYTES_PER_OWNER = 4 << 20
+CURSOR_OVERHEAD_BYTES = 1000
+IDLE_OWNER_SECONDS = 24 * 3600
 
 
-@dataclass
 class Position:
-    owner: str
-    arguments: dict[str, Any]
-    served: list[Hashable]
-    earlier: "Position | None"
+    """Packed, so that its size is known. It holds no earlier position, which could then never be freed."""
 
-    def all_served(self) -> Iterator[Hashable]:
-        position: Position | None = self
-        while position:
-            yield from position.served
-            position = position.earlier
+    def __init__(
+        self, owner: str, arguments: dict[str, Any], served: list[Hashable], earlier: "Position | None"
+    ) -> None:
+        self.owner = owner
+        self._arguments = msgspec.json.encode(arguments)
+        self.served: array[int] = array("q", earlier.served if earlier else [])
+        """The hash of each row's key: eight bytes, however long the key is."""
+        self.served.extend(map(hash, served))
+        self.size = CURSOR_OVERHEAD_BYTES + len(self._arguments) + len(self.served) * self.served.itemsize
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return msgspec.json.decode(self._arguments, type=dict[str, Any])
 
 
-class Cursors:
+class _OwnersCursors:
     def __init__(self) -> None:
-        self._positions: OrderedDict[str, Position] = OrderedDict()
+        self.positions: OrderedDict[str, Position] = OrderedDict()
+        self.added_at = time.monotonic()
+        self._size = 0
 
     def add(self, position: Position) -> str:
         cursor = f"c{secrets.randbelow(10**9):09}"
-        self._positions[cursor] = position
-        if len(self._positions) > KEPT_CURSORS:
-            self._positions.popitem(last=False)
+        self.positions[cursor] = position
+        self.added_at = time.monotonic()
+        self._size += position.size
+        while self._size > CURSOR_BYTES_PER_OWNER and len(self.positions) > 1:
+            _, oldest = self.positions.popitem(last=False)
+            self._size -= oldest.size
         return cursor
 
+
+class Cursors:
+    """An owner is one caller's use of one tool. Its new cursors push out only its own old ones."""
+
+    def __init__(self) -> None:
+        self._by_owner: dict[str, _OwnersCursors] = {}
+
+    def add(self, position: Position) -> str:
+        if position.owner not in self._by_owner:
+            self._forget_idle_owners()
+            self._by_owner[position.owner] = _OwnersCursors()
+        return self._by_owner[position.owner].add(position)
+
     def find(self, cursor: object, owner: str) -> Position:
-        position = self._positions.get(str(cursor).strip())
-        if position is None or position.owner != owner:
+        kept = self._by_owner.get(owner)
+        position = kept.positions.get(str(cursor).strip()) if kept else None
+        if position is None:
             raise StewardError("bad_cursor", "This cursor is unknown or too old.", "Call again without `cursor`.")
         return position
+
+    def _forget_idle_owners(self) -> None:
+        since = time.monotonic() - IDLE_OWNER_SECONDS
+        self._by_owner = {owner: kept for owner, kept in self._by_owner.items() if kept.added_at > since}
 
 
 def combine(listings: Mapping[str, Listing[Any]]) -> tuple[Listing[Any], dict[str, Any]]:
@@ -90,8 +120,8 @@ def page(
     names = _chosen_columns(listing, options.get("fields"))
     items = _sorted(listing, options["sort"]) if options.get("sort") else listing.items
     if position:
-        served = set(position.all_served())
-        items = [item for item in items if listing.key(item) not in served]
+        served = set(position.served)
+        items = [item for item in items if hash(listing.key(item)) not in served]
     limit = min(options.get("limit") or DEFAULT_LIMIT, MAX_LIMIT) if bounded else options.get("limit")
     room = LARGE_PAGE_BYTES if options.get("limit", 0) > DEFAULT_LIMIT else PAGE_BYTES
     readers = [listing.columns[name] for name in names] if items else []
