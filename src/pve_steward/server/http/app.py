@@ -7,7 +7,6 @@ import time
 from mcp.server.auth.middleware.auth_context import AuthContextMiddleware
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -23,6 +22,7 @@ from pve_steward.server.http.metrics import Metrics
 from pve_steward.server.http.oauth import METADATA_PATH
 from pve_steward.server.http.probes import Readiness
 from pve_steward.server.http.responses import Refusal, come_back, error_response, json_response
+from pve_steward.server.http.sessions import Sessions
 from pve_steward.server.mcp_server import Context, build_server
 from pve_steward.tools.toolbox import Toolbox
 
@@ -56,7 +56,7 @@ class App:
         self._limits = Limits(toolbox.gate.settings.http)
         self._metrics = Metrics(toolbox)
         self._readiness = Readiness(toolbox.gate)
-        self.sessions = StreamableHTTPSessionManager(
+        self.sessions = Sessions(
             build_server(toolbox, _caller_of),
             # `Addresses` checks Host and Origin, for every route.
             security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),

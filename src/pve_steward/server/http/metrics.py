@@ -18,6 +18,7 @@ from pve_steward.cluster.view import Cluster
 from pve_steward.config.settings import Allow
 from pve_steward.errors import StewardError
 from pve_steward.tools.toolbox import Toolbox
+from pve_steward.tools.turns import Turns
 
 BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60)
 SCRAPE_SECONDS = 8
@@ -40,6 +41,7 @@ def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
 class Metrics:
     def __init__(self, toolbox: Toolbox) -> None:
         self._toolbox = toolbox
+        self._turns = Turns()
         self._calls = Counter("pve_steward_calls", "Tool calls", ["tool", "outcome"], registry=None)
         self._seconds = Histogram("pve_steward_call_seconds", "Their length", ["tool"], registry=None, buckets=BUCKETS)
         toolbox.observers.append(self._observe)
@@ -47,7 +49,12 @@ class Metrics:
     async def scrape(self, caller: Caller) -> Response:
         gate, offer = self._toolbox.gate, self._toolbox.offer(caller)
         scrape = _ClusterScrape(storages="list_storage" in offer.usable, backups="list_backups" in offer.usable)
-        await asyncio.gather(*(scrape.add(gate.cluster(name, caller)) for name in offer.targets))
+
+        async def add(target: str) -> None:
+            async with self._turns.take(caller.name, target):
+                await scrape.add(gate.cluster(target, caller))
+
+        await asyncio.gather(*map(add, offer.targets))
         # The server's own figures count every caller's work on every cluster.
         sees_all = len(offer.targets) == len(gate.settings.targets) and caller.grant.allow == Allow()
         families = [*scrape.families, *(self._of_server() if sees_all else ())]

@@ -15,6 +15,7 @@ from pve_steward.config.typed import bad_config
 from pve_steward.server.http.addresses import Addresses, is_loopback
 from pve_steward.server.http.app import App
 from pve_steward.server.http.auth import Authenticator
+from pve_steward.server.http.deadlines import ProtocolWithDeadlines
 from pve_steward.server.stdio import DRAIN_SECONDS
 from pve_steward.tools.toolbox import Toolbox
 
@@ -78,6 +79,7 @@ def _config(app: ASGIApp, settings: Http) -> uvicorn.Config:
     config = uvicorn.Config(
         app,
         interface="asgi3",
+        http=ProtocolWithDeadlines,
         lifespan="off",
         ws="none",
         log_config=None,
