@@ -6,28 +6,31 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Literal
 
 import httpx2
 from msgspec.structs import replace
 
-from pve_steward.changes import outcome
+from pve_steward.changes import outcome, showing
 from pve_steward.changes.audit import AuditTrail
 from pve_steward.changes.callers import Answer, Caller, Question, Session
-from pve_steward.changes.facts import Observation
+from pve_steward.changes.drafts import Drafter
 from pve_steward.changes.jobs import Jobs
 from pve_steward.changes.link import Link
 from pve_steward.changes.outcome import Change
-from pve_steward.changes.plan import Plan, Progress, Reviewed
-from pve_steward.changes.policy import needs_approval
+from pve_steward.changes.plan import Plan, Progress, Reviewed, ToolCall
+from pve_steward.changes.policy import check_access
 from pve_steward.changes.privileges import lacking_privileges
 from pve_steward.changes.records import JobRecord, PlanRecord, PlanState, Records, new_id
+from pve_steward.changes.replanning import Replanner
 from pve_steward.changes.review import Review
+from pve_steward.changes.risk import at_least
 from pve_steward.changes.store import Store
 from pve_steward.cluster.scope import Scope
 from pve_steward.cluster.view import Cluster
 from pve_steward.config.loading import state_path
-from pve_steward.config.settings import Settings, lowest_access
+from pve_steward.config.settings import Risk, Settings, lowest_access
 from pve_steward.errors import StewardError, not_found, shorten
 from pve_steward.proxmox.secrets import holds_mask
 from pve_steward.proxmox.tasks import Upid
@@ -38,6 +41,7 @@ PLAN_SECONDS = 600
 OPERATOR_SECONDS = 3600
 DEFAULT_WAIT_SECONDS = 45
 UNSEEN_PROMPT = 'If no prompt was shown, the server\'s owner can set approval = "phrase" or "operator".'
+TOO_LONG = "Only a terminal shows a plan this long in whole; a narrower call makes a shorter one. "
 
 Route = Literal["none", "yes", "ask", "phrase", "operator"]
 
@@ -50,6 +54,8 @@ class Gate:
         self.audit = AuditTrail(self.store, settings.secrets())
         self._links = {name: Link(target, (transports or {}).get(name)) for name, target in settings.targets.items()}
         self.jobs = Jobs(self.records, self.audit, self._links)
+        self.draft: Drafter = _without_tools
+        """The toolbox puts its own here."""
         self._with_secrets: dict[str, PlanRecord] = {}
 
     def targets(self, caller: Caller) -> list[str]:
@@ -73,34 +79,35 @@ class Gate:
         return {name: link.connection.request_counts for name, link in self._links.items()}
 
     async def submit(self, plan: Plan, cluster: Cluster, session: Session, *, dry_run: bool, wait: float) -> Change:
-        plan = replace(plan, warnings=[*plan.warnings, *cluster.warnings])
+        plan = replace(plan, warnings=[*plan.warnings, *cluster.all_warnings], calls=plan.calls or [ToolCall()])
         if not plan.steps:
             return outcome.of_plan("unchanged", Reviewed(plan, "safe"))
-        if len(self.targets(session.caller)) > 1:
-            plan.summary += f" on cluster {cluster.name}"
         review = Review(cluster)
         with self.recording_refusal(session, plan.summary, cluster.name):
             if any(holds_mask(value) for step in plan.steps for value in step.params.values()):
                 raise StewardError("invalid_argument", "A masked secret is never written back.", "Give the real value.")
             reviewed = await review.admit(plan)
-            if dry_run or needs_approval(reviewed.risk, self.settings.confirm, review.policy):
+            if len(plan.calls) > 1:
+                reviewed.plan.summary = showing.script_summary(reviewed)
+            if len(self.targets(session.caller)) > 1:
+                reviewed.plan.summary += f" on cluster {cluster.name}"
+            if dry_run or _needs_approval(reviewed, self.settings.confirm):
                 reviewed.plan.warnings[:0] = await lacking_privileges(cluster.api, plan.steps)
-            record = self._add_plan(reviewed, review, session)
+            record = self._add_plan(reviewed, cluster.name, session)
         if dry_run:
-            phrase = outcome.phrase_of(record.reviewed) if self._route(record, review, session) == "phrase" else None
-            return outcome.of_plan("planned", record.reviewed, record.id, confirm=phrase)
-        return await self._proceed(record, review, session, None, wait)
+            phrase = showing.phrase_of(reviewed) if self._route(record, session) == "phrase" else None
+            return outcome.of_plan("planned", reviewed, record.id, confirm=phrase)
+        return await self._proceed(record, session, None, wait, review)
 
     async def apply(self, plan_id: str, confirm: str | None, session: Session, wait: float) -> Change:
-        record, review = await self._reopen(plan_id, session)
-        return await self._proceed(record, review, session, confirm, wait)
+        return await self._proceed(self._reopen(plan_id, session), session, confirm, wait)
 
     async def answer(self, plan_id: str, answer: Answer, session: Session, wait: float) -> Change:
         """The answer to a question that ended an earlier call."""
-        record, review = await self._reopen(plan_id, session)
+        record = self._reopen(plan_id, session)
         if record.state != "asked":
-            return await self._proceed(record, review, session, None, wait)
-        return await self._answered(record, review, session, answer, wait)
+            return await self._proceed(record, session, None, wait)
+        return await self._answered(record, session, answer, wait)
 
     def decide(
         self, plan_id: str, approver: Caller, client: str, *, approve: bool, at_terminal: bool = False
@@ -148,7 +155,12 @@ class Gate:
         try:
             yield
         except StewardError as error:
-            details = {"target": target, "summary": what, "code": error.code, "detail": shorten(error.message, 500)}
+            details = {
+                "target": target,
+                "summary": shorten(what, 1000),
+                "code": error.code,
+                "detail": shorten(error.message, 500),
+            }
             try:
                 self.audit.record("refused", session.caller.name, client=session.client, **details)
             except StewardError as unrecorded:
@@ -164,8 +176,8 @@ class Gate:
     def _is_on(self, record: PlanRecord | JobRecord, targets: list[str]) -> bool:
         return record.target in targets and record.address == self.address(record.target)
 
-    def _add_plan(self, reviewed: Reviewed, review: Review, session: Session) -> PlanRecord:
-        name, now = review.cluster.name, time.time()
+    def _add_plan(self, reviewed: Reviewed, name: str, session: Session) -> PlanRecord:
+        now = time.time()
         record = PlanRecord(
             new_id("p"),
             name,
@@ -178,9 +190,7 @@ class Gate:
             0,
             reviewed,
         )
-        record.expires = now + (
-            OPERATOR_SECONDS if self._route(record, review, session) == "operator" else PLAN_SECONDS
-        )
+        record.expires = now + (OPERATOR_SECONDS if self._route(record, session) == "operator" else PLAN_SECONDS)
         self.store.clear_old()
         with self.store.transaction():
             self.records.add_plan(record)
@@ -192,8 +202,7 @@ class Gate:
             self._with_secrets[record.id] = record
         return record
 
-    async def _reopen(self, plan_id: str, session: Session) -> tuple[PlanRecord, Review]:
-        """A stored plan, judged again: the settings or the scope's members may have changed since."""
+    def _reopen(self, plan_id: str, session: Session) -> PlanRecord:
         with self.recording_refusal(session, f"apply plan {shorten(plan_id, 40)}"):
             record = self.find_plan(plan_id.strip(), session.caller)
             if record is None:
@@ -203,33 +212,37 @@ class Gate:
                 if record.id not in self._with_secrets:
                     raise _expired("held a secret, which only the process that made it knew")
                 record.reviewed = self._with_secrets[record.id].reviewed
-            review = Review(self.cluster(record.target, session.caller))
-            await review.judge(
-                record.reviewed.plan.steps, await review.cluster.scoped(), Observation(review.cluster.api)
-            )
-        return record, review
+            if not record.reviewed.plan.calls:
+                raise _expired("was made by an earlier release")
+            access = self.cluster(record.target, session.caller).access
+            check_access(access, record.reviewed.risk, showing.phrase_of(record.reviewed))
+        return record
 
-    def _route(self, record: PlanRecord, review: Review, session: Session) -> Route:
+    def _route(self, record: PlanRecord, session: Session) -> Route:
         reviewed, mode = record.reviewed, self.settings.approval
         # A person at the command line is asked before every change.
         confirm = "safe" if session.command_line and session.ask and mode != "operator" else self.settings.confirm
-        if record.state == "approved" or not needs_approval(reviewed.risk, confirm, review.policy):
+        if record.state == "approved" or not _needs_approval(reviewed, confirm):
             return "none"
         if mode == "operator" or record.state == "operator":
             only_retention = all(step.configured_retention for step in reviewed.plan.steps)
             return "yes" if session.assume_yes and only_retention else "operator"
         if session.assume_yes:
             return "yes"
-        if session.ask and (mode == "auto" or session.command_line):
+        if session.ask and session.command_line:
             return "ask"
-        return "phrase" if mode == "phrase" or reviewed.risk != "destructive" else "operator"
+        if session.ask and mode == "auto":
+            return "ask" if showing.fits_a_prompt(reviewed) else "operator"
+        takes_a_phrase = mode == "phrase" or reviewed.risk != "destructive"
+        return "phrase" if takes_a_phrase and showing.fits_a_phrase(reviewed) else "operator"
 
     async def _proceed(
-        self, record: PlanRecord, review: Review, session: Session, confirm: str | None, wait: float
+        self, record: PlanRecord, session: Session, confirm: str | None, wait: float, review: Review | None = None
     ) -> Change:
-        route, phrase = self._route(record, review, session), outcome.phrase_of(record.reviewed)
+        """`review` is the one that admitted the plan, if that was in this very call."""
+        route, phrase = self._route(record, session), showing.phrase_of(record.reviewed)
         if route == "operator":
-            return _for_operator(record)
+            return _for_operator(record, "" if showing.fits_a_phrase(record.reviewed) else TOO_LONG)
         if route == "phrase" and confirm is None:
             next = "Show this to the user. If they agree, call apply_plan(plan_id, confirm)."
             return outcome.of_plan("needs_confirmation", record.reviewed, record.id, confirm=phrase, next=next)
@@ -244,24 +257,24 @@ class Gate:
             assert session.ask
             asked_at = time.monotonic()
             self._move(record, "asked", record.caller, session.client)
-            text = outcome.question_text(record.reviewed, record.target)
+            text = showing.question_text(record.reviewed, record.target)
             answer = await session.ask(Question(record.id, text, wait or DEFAULT_WAIT_SECONDS))
-            return await self._answered(record, review, session, answer, wait - (time.monotonic() - asked_at))
+            return await self._answered(record, session, answer, wait - (time.monotonic() - asked_at))
         approver = {"none": record.approver or "not needed", "yes": "--yes", "phrase": "phrase"}[route]
-        return await self._run(record, review, session, approver, wait)
+        return await self._run(record, session, approver, wait, review)
 
-    async def _answered(
-        self, record: PlanRecord, review: Review, session: Session, answer: Answer, wait: float
-    ) -> Change:
+    async def _answered(self, record: PlanRecord, session: Session, answer: Answer, wait: float) -> Change:
         if answer == "yes":
-            return await self._run(record, review, session, f"user of {session.client}", wait)
+            return await self._run(record, session, f"user of {session.client}", wait)
         if answer == "no":
             self._move(record, "declined", record.caller, session.client)
             return outcome.of_plan("declined", record.reviewed, next=f"Nothing was sent. {UNSEEN_PROMPT}")
         self._move(record, "operator", record.caller, session.client, expires=time.time() + OPERATOR_SECONDS)
         return _for_operator(record, f"The prompt was not answered. {UNSEEN_PROMPT} ")
 
-    async def _run(self, record: PlanRecord, review: Review, session: Session, approver: str, wait: float) -> Change:
+    async def _run(
+        self, record: PlanRecord, session: Session, approver: str, wait: float, review: Review | None = None
+    ) -> Change:
         progress = [Progress() for _ in record.reviewed.plan.steps]
         job = JobRecord(
             new_id("j"),
@@ -285,7 +298,9 @@ class Gate:
             self.jobs.disown(lock)
             raise
         self._with_secrets.pop(record.id, None)
-        self.jobs.start(job, review, lock)
+        new_view = partial(self.cluster, record.target, session.caller)
+        replanner = Replanner(record.reviewed, self.draft, new_view, session)
+        self.jobs.start(job, review or Review(new_view()), lock, replanner, has_waited=review is None)
         try:
             return outcome.of_job(await self.jobs.wait(job, math.inf if session.command_line else wait, session))
         except asyncio.CancelledError:
@@ -313,8 +328,16 @@ class Gate:
             self._record(event, record, by, client, approver=approver, job=job)
 
     def _record(self, event: str, record: PlanRecord, by: str, client: str, **details: str) -> None:
-        summary = record.reviewed.plan.summary
+        summary = showing.phrase_of(record.reviewed)
         self.audit.record(event, by, client=client, target=record.target, plan=record.id, summary=summary, **details)
+
+
+def _needs_approval(reviewed: Reviewed, confirm: Risk) -> bool:
+    return at_least(reviewed.risk, confirm) or reviewed.moves_protected_guest
+
+
+async def _without_tools(call: ToolCall, cluster: Cluster, session: Session) -> Plan:
+    raise StewardError("unsupported", "This process has no tools to make a plan with.", "Call apply_plan.", "no")
 
 
 def _for_operator(record: PlanRecord, before: str = "") -> Change:

@@ -11,6 +11,7 @@ from pve_steward.changes.callers import Session
 from pve_steward.changes.link import Link
 from pve_steward.changes.outcome import tally
 from pve_steward.changes.records import JobRecord, Records
+from pve_steward.changes.replanning import Replanner
 from pve_steward.changes.review import Review
 from pve_steward.changes.runner import Runner
 from pve_steward.errors import StewardError
@@ -50,9 +51,17 @@ class Jobs:
         with contextlib.suppress(OSError):
             Path(lock.lock_file).unlink()
 
-    def start(self, job: JobRecord, review: Review, lock: "BaseFileLock", *, settle: bool = False) -> None:
-        runner = Runner(job, review, self._links[job.target], self._records, self._audit, self._claimed_ids[job.target])
-        task = asyncio.create_task(runner.settle() if settle else runner.run(), name="settle" if settle else "run")
+    def start(
+        self, job: JobRecord, review: Review, lock: "BaseFileLock", replanner: Replanner, *, has_waited: bool
+    ) -> None:
+        runner = self._runner(job, review)
+        self._keep(runner, asyncio.create_task(runner.run(replanner, has_waited=has_waited), name="run"), lock)
+
+    def _runner(self, job: JobRecord, review: Review) -> Runner:
+        return Runner(job, review, self._links[job.target], self._records, self._audit, self._claimed_ids[job.target])
+
+    def _keep(self, runner: Runner, task: asyncio.Task[None], lock: "BaseFileLock") -> None:
+        job = runner.job
         self._running[job.id] = runner, task
 
         def release(_: object) -> None:
@@ -68,7 +77,8 @@ class Jobs:
         """Settles a job that nobody runs any more, or looks again at an unknown outcome. Nothing is replayed."""
         if job.status in ("running", "unknown") and job.id not in self._running and (lock := self.own(job.id)):
             job = self._records.job(job.id) or job
-            self.start(job, review, lock, settle=True)
+            runner = self._runner(job, review)
+            self._keep(runner, asyncio.create_task(runner.settle(), name="settle"), lock)
         return self.live(job.id) or job
 
     async def settled(self, job: JobRecord, session: Session) -> JobRecord:

@@ -1,4 +1,4 @@
-"""How a plan or a job is shown, to a model and to the person who approves it."""
+"""A plan or a job as the answer of a tool."""
 
 from collections import Counter
 from typing import Any, Literal
@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from pve_steward.changes.plan import Plan, Progress, Reviewed, Step
 from pve_steward.changes.records import JobRecord
+from pve_steward.changes.showing import fits_a_prompt, phrase_of, step_lines
 from pve_steward.cluster.units import one_line
 from pve_steward.config.settings import Risk
 from pve_steward.errors import shorten, some
@@ -38,30 +39,18 @@ class Change(Struct, omit_defaults=True):
     error: dict[str, str] | None = None
 
 
-def phrase_of(reviewed: Reviewed) -> str:
-    return one_line(reviewed.plan.summary)
-
-
 def of_plan(status: Status, reviewed: Reviewed, plan_id: str | None = None, **fields: Any) -> Change:
-    plan = reviewed.plan
-    lines = [] if _says_it_all(plan) else [step.summary for step in plan.steps]
-    steps = _sample(lines, f'get_job("{plan_id}") lists them' if plan_id else "none was sent")
-    warnings = _capped(plan.warnings, SHOWN_WARNINGS, "narrow the selection to see them")
+    """Whole, since the user may approve it on this alone. One that is too long for that goes to the operator."""
+    plan, steps = reviewed.plan, step_lines(reviewed)
+    warnings = [one_line(warning) for warning in plan.warnings]
+    if not fits_a_prompt(reviewed):
+        steps = _capped(steps, SAMPLED_STEPS, f'get_job("{plan_id}") lists them' if plan_id else "none was sent")
+        warnings = _capped(warnings, SHOWN_WARNINGS, "narrow the selection to see them")
+    if len(steps) == 1 and steps[0] in phrase_of(reviewed):
+        steps = []
     return Change(
         status, phrase_of(reviewed), reviewed.risk, steps, plan_id, expected=plan.facts, warnings=warnings, **fields
     )
-
-
-def question_text(reviewed: Reviewed, target: str) -> str:
-    """Each line starts with our own words, so nothing from the cluster can pose as one."""
-    plan = reviewed.plan
-    steps = _capped([step.summary for step in plan.steps], 25, "`pve-steward approve` shows all")
-    lines = [
-        f"Approve this {reviewed.risk} change on {target}: {phrase_of(reviewed)}?",
-        *(f"- {step}" for step in steps),
-        *(f"Note: {warning}" for warning in _capped(plan.warnings, SHOWN_WARNINGS, "see the plan")),
-    ]
-    return "\n".join(lines)
 
 
 def of_job(job: JobRecord) -> Change:

@@ -13,6 +13,8 @@ StepStatus = Literal["waiting", "sending", "running", "done", "failed", "skipped
 GUEST_PATH = re.compile(r"/nodes/(?P<node>[^/]+)/(?P<kind>qemu|lxc)/(?P<vmid>[0-9]{1,9})(?=/|$)")
 LATE_DIGEST = "late"
 """As the `digest` of a guest that the plan itself creates."""
+SKIPPED = "Skipped"
+"""Begins a warning about what a plan leaves alone. Such a warning never makes a plan stale."""
 
 
 class Fact(Struct, omit_defaults=True):
@@ -73,11 +75,38 @@ class Step(Struct, omit_defaults=True):
     """Steps that take it back. Their guards hold only while nobody has changed it since."""
     configured_retention: bool = False
     """It deletes a backup under the retention in the config, the one thing that may do so to a protected guest."""
+    call: int = 0
+    """Which of the plan's `calls` made it."""
 
     @property
     def vmid(self) -> int | None:
         found = GUEST_PATH.match(self.path)
         return int(found["vmid"]) if found else None
+
+    @property
+    def subject(self) -> str:
+        """What it is about: a guest's ID, or else its path. Plans are compared subject by subject."""
+        return str(self.params.get("newid") or self.vmid or self.params.get("vmid") or self.path)
+
+    @property
+    def request(self) -> str:
+        return f"{self.method} {self.path}"
+
+
+class ToolCall(Struct, omit_defaults=True):
+    """The call behind a plan, kept so that the plan can be made again."""
+
+    tool: str = ""
+    """Empty where the steps come from an earlier job, as in an undo. Those are only judged again."""
+    summary: str = ""
+    arguments: dict[str, Any] | None = None
+    """The store holds None where they contain a secret."""
+    picks: dict[str, Any] = {}
+    """What the tool chose by itself, such as a node or a free ID. The next plan makes the same choices."""
+    guests_left: list[int] | None = None
+    """For a retry: its selectors match only these."""
+    finished: list[tuple[str, str]] = []
+    """For a retry: the subject and request of each step that must not be repeated."""
 
 
 class Plan(Struct, omit_defaults=True):
@@ -95,12 +124,25 @@ class Plan(Struct, omit_defaults=True):
     """Steps at once on a node, if fewer than the target's setting."""
     identities: dict[int, str] = {}
     """For a plan made from an earlier job: who these guests were then."""
+    calls: list[ToolCall] = []
+    """One, or several for a script. The toolbox fills this in."""
 
 
 class SeenGuest(Struct):
     config_path: str
     digest: str | None
     identity: str
+    data: str = ""
+    """Stands for its volumes and its newest snapshot."""
+
+
+class Judged(Struct, omit_defaults=True):
+    """What the gate found that one step does."""
+
+    risk: Risk
+    guests: dict[int, str] = {}
+    """The label of each guest that it concerns."""
+    creates: int | None = None
 
 
 class Reviewed(Struct):
@@ -110,6 +152,13 @@ class Reviewed(Struct):
     risk: Risk
     guests: dict[int, SeenGuest] = {}
     survivors: dict[str, list[str]] = {}
+    judged: list[Judged] = []
+    """One for each step."""
+    moves_protected_guest: bool = False
+
+    def __post_init__(self) -> None:
+        # Format 1 stored only the risk of the whole plan.
+        self.judged = self.judged or [Judged(self.risk) for _ in self.plan.steps]
 
 
 class Progress(Struct, omit_defaults=True):

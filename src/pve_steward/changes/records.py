@@ -49,9 +49,21 @@ class JobRecord:
     reviewed: Reviewed
     progress: list[Progress]
 
+    @property
+    def identities(self) -> dict[int, str]:
+        return {vmid: guest.identity for vmid, guest in self.reviewed.guests.items()}
+
 
 def without_secrets(reviewed: Reviewed) -> Reviewed:
-    return replace(reviewed, plan=replace(reviewed.plan, steps=[_masked(step) for step in reviewed.plan.steps]))
+    plan = reviewed.plan
+    steps = [_masked(step) for step in plan.steps]
+    # An argument may reach its step under any name, so a call that sends a secret keeps none of its arguments.
+    with_secret = {step.call for step, masked in zip(plan.steps, steps, strict=True) if step.params != masked.params}
+    calls = [
+        replace(call, arguments=None) if number in with_secret or redact(call.arguments) != call.arguments else call
+        for number, call in enumerate(plan.calls)
+    ]
+    return replace(reviewed, plan=replace(plan, steps=steps, calls=calls))
 
 
 def _masked(step: Step) -> Step:

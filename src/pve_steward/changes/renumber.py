@@ -5,9 +5,23 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pve_steward.changes.plan import Fact, Step
+from pve_steward.changes.plan import Fact, Reviewed, Step
 
 ID_KEYS = ("vmid", "newid")
+
+
+def renumber_plan(reviewed: Reviewed, old: int, new: int) -> None:
+    plan = reviewed.plan
+    plan.steps[:] = [renumber(step, old, new) for step in plan.steps]
+    for values in (plan.facts, *(call.picks for call in plan.calls)):
+        if values.get("vmid") == old:
+            values["vmid"] = new
+    for judged in reviewed.judged:
+        if old in judged.guests:
+            judged.guests[new] = judged.guests.pop(old).replace(f"({old})", f"({new})")
+        if judged.creates == old:
+            judged.creates = new
+    plan.warnings = [*plan.warnings, f"ID {old} was taken meanwhile, so the new guest has ID {new}."]
 
 
 def renumber(step: Step, old: int, new: int) -> Step:

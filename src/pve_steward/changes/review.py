@@ -11,10 +11,11 @@ from pve_steward.changes import last_backups
 from pve_steward.changes.facts import Observation, read_guest_config, stale
 from pve_steward.changes.hazards import find_hazards
 from pve_steward.changes.hazards.proposal import Proposal
-from pve_steward.changes.plan import GUEST_PATH, LATE_DIGEST, Plan, Reviewed, SeenGuest, Step
+from pve_steward.changes.plan import GUEST_PATH, LATE_DIGEST, Judged, Plan, Reviewed, SeenGuest, Step
 from pve_steward.changes.policy import Policy, check_access, out_of_scope
 from pve_steward.changes.reach import Reach, reach_of
 from pve_steward.changes.risk import Effect, effect_of, highest, pattern
+from pve_steward.changes.sequence import check_sequence
 from pve_steward.cluster.guests import disks_of, macs_of, read_saved_config
 from pve_steward.cluster.ha import read_ha_rules
 from pve_steward.cluster.ids import id_is_free
@@ -22,8 +23,7 @@ from pve_steward.cluster.inventory import Inventory, read_inventory
 from pve_steward.cluster.rights import no_guest_is_hidden
 from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.cluster.view import Cluster, node_offline
-from pve_steward.config.settings import Risk
-from pve_steward.errors import StewardError
+from pve_steward.errors import StewardError, some
 from pve_steward.proxmox.paths import node_of
 
 MAX_STEPS = 25_000
@@ -33,7 +33,16 @@ TAKES_GUEST_DIGEST = pattern(r"G/(config|resize|move_disk|move_volume)")
 def identity_of(config: dict[str, Any]) -> str:
     """What tells a guest from a later one with the same ID."""
     marks = [config.get(key) for key in ("name", "hostname", "smbios1", "meta")]
-    return hashlib.sha256(repr([marks, macs_of(config)]).encode()).hexdigest()[:16]
+    return _hashed([marks, macs_of(config)])
+
+
+def seen_guest(path: str, config: dict[str, Any]) -> SeenGuest:
+    data = [sorted(disk.volume for disk in disks_of(config) if not disk.is_cdrom), config.get("parent")]
+    return SeenGuest(path, config.get("digest"), identity_of(config), _hashed(data))
+
+
+def _hashed(marks: object) -> str:
+    return hashlib.sha256(repr(marks).encode()).hexdigest()[:16]
 
 
 def config_path_of(step: Step) -> str | None:
@@ -47,61 +56,84 @@ class Review:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.policy = Policy(cluster.access, cluster.target.commands)
-        self.risk: Risk = "safe"
 
     async def admit(self, plan: Plan) -> Reviewed:
         """Judges a new plan, and notes what it rests on."""
         if len(plan.steps) > MAX_STEPS:
             raise StewardError("too_large", f"A plan has at most {MAX_STEPS} steps.", "Select fewer guests at a time.")
         seen = Observation(self.cluster.api)
-        reaches = await self.judge(plan.steps, await self.cluster.scoped(), seen)
-        whole = (await self.cluster.scoped()).whole
+        scoped = await self.cluster.scoped()
+        effects, reaches = await self._judge(plan.steps, scoped, seen)
+        whole = scoped.whole
         named = sorted({vmid for reach in reaches for vmid in reach.guests} - self.policy.created.keys())
         configs = dict(zip(named, await asyncio.gather(*(self._config(id, whole, seen) for id in named)), strict=True))
         if renamed := self._with_live_names(whole, configs):
-            await self.judge(plan.steps, ScopedInventory(self.cluster.scope, renamed), seen)
-        guests = {
-            vmid: SeenGuest(whole.by_id[vmid].path("config"), config.get("digest"), identity_of(config))
-            for vmid, config in configs.items()
-        }
+            await self._judge(plan.steps, ScopedInventory(self.cluster.scope, renamed), seen)
+        guests = {vmid: seen_guest(whole.by_id[vmid].path("config"), config) for vmid, config in configs.items()}
         _check_basis(plan, guests)
+        check_sequence(plan.steps, effects, reaches, whole)
+        judged = [self._judged(effect, reach, whole) for effect, reach in zip(effects, reaches, strict=True)]
         survivors, warnings = await last_backups.find_survivors(plan, whole, seen)
-        scoped = await self.cluster.scoped()
         hazards = await find_hazards(Proposal(plan.steps, reaches, configs, self.cluster, scoped, seen))
         for hazard in hazards:
             self.policy.judge_hazard(hazard, plan.steps[hazard.step], reaches[hazard.step], scoped)
-            self.risk = highest(self.risk, hazard.risk)
+            judged[hazard.step].risk = highest(judged[hazard.step].risk, hazard.risk)
         warnings += dict.fromkeys(hazard.says for hazard in hazards)
-        return Reviewed(replace(plan, warnings=[*warnings, *plan.warnings]), self.risk, guests, survivors)
+        return Reviewed(
+            replace(plan, warnings=[*warnings, *plan.warnings]),
+            highest(*(each.risk for each in judged)),
+            guests,
+            survivors,
+            judged,
+            self.policy.moves_protected_guest,
+        )
 
-    async def judge(self, steps: Iterable[Step], scoped: ScopedInventory, seen: Observation) -> list[Reach]:
-        reaches = []
+    async def _judge(
+        self, steps: Iterable[Step], scoped: ScopedInventory, seen: Observation
+    ) -> tuple[list[Effect], list[Reach]]:
+        effects, reaches = [], []
+        ha_groups: list[set[int]] | None = None
         for step in steps:
             reach = await reach_of(step, scoped.whole, seen)
             effect = self._effect_of(step, reach)
             check_access(self.cluster.access, effect.risk, step.summary)
-            if "node" in reach.changes and scoped.scope.is_limited:
-                reach.others |= await self._companions(reach, scoped.whole)
+            if moving := _moving_under_ha(reach, scoped.whole):
+                ha_groups = await self._kept_together() if ha_groups is None else ha_groups
+                reach.others |= _with_companions(moving, ha_groups)
             if self.policy.opens_to_commands(reach, scoped):
                 effect = effect._replace(risk="destructive")
-            self.risk = highest(self.risk, effect.risk)
             if scoped.scope.hides_storages and "archive" in step.params and "storage" not in step.params:
                 reach.storages |= await self._storages_in_backup(step)
             self.policy.judge(step, effect, reach, scoped)
+            effects.append(effect)
             reaches.append(reach)
         if scoped.scope.is_limited:
             await self._check_gone({vmid for reach in reaches for vmid in reach.others | reach.sources}, scoped.whole)
         limits_guests = scoped.scope.hides_guests or scoped.scope.protects_guests
         if limits_guests and any(reach.sweeps for reach in reaches) and not await no_guest_is_hidden(self.cluster.api):
             raise out_of_scope("it could reach guests that the token cannot see, so the scope cannot be evaluated")
-        return reaches
+        return effects, reaches
 
-    async def recheck(self, step: Step, reviewed: Reviewed, seen: Observation) -> str | None:
+    def _judged(self, effect: Effect, reach: Reach, whole: Inventory) -> Judged:
+        concerned = reach.guests | ({reach.created.vmid} if reach.created else set())
+        # A backup job's other members lose nothing by it, and a stopped guest nothing by a stop.
+        for vmid in () if effect.action == "backup" else filter(None, reach.others):
+            is_stopped = vmid in whole.by_id and whole.by_id[vmid].status == "stopped"
+            if not (reach.sweeps and is_stopped and effect.action in ("stop", "hibernate")):
+                concerned.add(vmid)
+        guests = {vmid: self.policy.created.get(vmid) or whole.by_id.get(vmid) for vmid in sorted(concerned)}
+        labels = {vmid: guest.label if guest else str(vmid) for vmid, guest in guests.items()}
+        return Judged(effect.risk, labels, reach.created.vmid if reach.created else None)
+
+    async def recheck(self, number: int, reviewed: Reviewed, seen: Observation) -> str | None:
         """Raises unless all that the step rests on still holds. Returns the digest of the guest in its path."""
-        scoped = await self.cluster.scoped()
+        step, scoped = reviewed.plan.steps[number], await self.cluster.scoped()
         if self.cluster.scope.is_limited:
             scoped = ScopedInventory(self.cluster.scope, await read_inventory(self.cluster.api))
-        [reach] = await self.judge([step], scoped, seen)
+        [effect], [reach] = await self._judge([step], scoped, seen)
+        shown, now = reviewed.judged[number].guests, self._judged(effect, reach, scoped.whole).guests
+        if others := [label for vmid, label in now.items() if vmid not in shown]:
+            raise stale(f"it would now also reach {some(others, 20)}")
         unmet, *digests = await asyncio.gather(
             seen.unmet(step.guards), *(self._check_guest(vmid, step, reviewed, seen) for vmid in sorted(reach.guests))
         )
@@ -113,14 +145,9 @@ class Review:
             raise stale(change)
         return dict(zip(sorted(reach.guests), digests, strict=True)).get(step.vmid or 0)
 
-    async def _companions(self, reach: Reach, whole: Inventory) -> set[int]:
-        """HA takes along the guests that a rule keeps together with one that moves."""
-        moving = {vmid for vmid in reach.guests | reach.others if vmid in whole.by_id and whole.by_id[vmid].is_ha}
-        rules = await read_ha_rules(self.cluster.api) if moving else []
-        groups = [set(rule.guests) for rule in rules if rule.kind == "together" and not rule.disabled]
-        while joined := {vmid for group in groups if group & moving for vmid in group} - moving:
-            moving |= joined
-        return moving
+    async def _kept_together(self) -> list[set[int]]:
+        rules = await read_ha_rules(self.cluster.api)
+        return [set(rule.guests) for rule in rules if rule.kind == "together" and not rule.disabled]
 
     async def _storages_in_backup(self, step: Step) -> set[str]:
         """Without `storage`, a VM's disks go back to where the backup says they were."""
@@ -175,6 +202,18 @@ class Review:
         free = await asyncio.gather(*(id_is_free(self.cluster.api, vmid) for vmid in unseen))
         if not all(free):
             raise out_of_scope("it reaches a guest that the token cannot see, so the scope cannot be evaluated")
+
+
+def _moving_under_ha(reach: Reach, whole: Inventory) -> set[int]:
+    moving = reach.guests | reach.others if "node" in reach.changes else set()
+    return {vmid for vmid in moving if vmid in whole.by_id and whole.by_id[vmid].is_ha}
+
+
+def _with_companions(moving: set[int], groups: list[set[int]]) -> set[int]:
+    """HA takes along the guests that a rule keeps together with one that moves."""
+    while joining := {vmid for group in groups if group & moving for vmid in group} - moving:
+        moving = moving | joining
+    return moving
 
 
 def _check_basis(plan: Plan, guests: dict[int, SeenGuest]) -> None:

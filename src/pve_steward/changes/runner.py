@@ -14,13 +14,14 @@ from msgspec.structs import replace
 from pve_steward.changes.audit import AuditTrail
 from pve_steward.changes.facts import Observation, read_guest_config
 from pve_steward.changes.link import Link
-from pve_steward.changes.plan import Progress, SeenGuest, Step, StepStatus
+from pve_steward.changes.plan import Progress, Step, StepStatus
 from pve_steward.changes.records import JobRecord, JobStatus, Records
-from pve_steward.changes.renumber import renumber
-from pve_steward.changes.review import TAKES_GUEST_DIGEST, Review, config_path_of, identity_of
+from pve_steward.changes.renumber import renumber_plan
+from pve_steward.changes.replanning import Difference, Replanner
+from pve_steward.changes.review import TAKES_GUEST_DIGEST, Review, config_path_of, seen_guest
 from pve_steward.changes.settling import Unknown, follow_task, verify
 from pve_steward.cluster.ids import free_id
-from pve_steward.errors import StewardError, shorten
+from pve_steward.errors import StewardError, shorten, some
 from pve_steward.proxmox.failures import ProxmoxError
 from pve_steward.proxmox.paths import node_of
 from pve_steward.proxmox.secrets import redact, redact_params, redact_text, scrub, secret_values
@@ -55,20 +56,45 @@ class Runner:
         self._steps = job.reviewed.plan.steps
         parallel = min(self._cluster.target.parallel, job.reviewed.plan.parallel or self._cluster.target.parallel)
         self._slots: defaultdict[str | None, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(parallel))
+        self._is_stale = False
         self._unverified: list[int] = []
         self._last_step_on = {step.vmid: number for number, step in enumerate(self._steps)}
 
-    async def run(self) -> None:
+    async def run(self, replanner: Replanner, *, has_waited: bool) -> None:
+        """A plan that `has_waited` for its approval is made again first. A script's later calls always are."""
+        if has_waited:
+            await self._concluding(0, self._plan_again(replanner.whole_plan(self._review), 0))
+        call = 0
         for _, stage in groupby(range(len(self._steps)), key=lambda number: self._steps[number].stage):
             numbers = list(stage)
-            chains: defaultdict[object, list[int]] = defaultdict(list)
-            for number in numbers:
-                chains[self._steps[number].chain or self._steps[number].vmid or (number,)].append(number)
-            await asyncio.gather(*map(self._run_chain, chains.values()))
-            await self._verify_together()
+            if self._steps[numbers[0]].call != call and not self.halted:
+                call = self._steps[numbers[0]].call
+                await self._concluding(numbers[0], self._plan_again(replanner.later_call(call), call))
+            if not self._is_stale:
+                await self._run_stage(numbers)
             if any(self.job.progress[number].status != "done" for number in numbers):
                 break
-        self._finish("cancelled" if self.halted else "an earlier step did not succeed")
+        self._finish("cancelled" if self.halted else "another step did not succeed")
+
+    async def _plan_again(self, comparison: Awaitable[Difference], call: int) -> None:
+        """What differs in the calls after `call` is judged when their turn comes."""
+        self._is_stale = True
+        difference = await comparison
+        self._is_stale = False
+        for number, error in difference.dropped.items():
+            if self._steps[number].call == call:
+                self._update(number, "failed", detail=error.message, code=error.code, next=error.next)
+        if unapproved := [step.summary for step in difference.unapproved if step.call == call]:
+            plan = self.job.reviewed.plan
+            plan.warnings = [*plan.warnings, f"Not done, as the plan did not show it: {some(unapproved, 5)}."]
+
+    async def _run_stage(self, numbers: list[int]) -> None:
+        chains: defaultdict[object, list[int]] = defaultdict(list)
+        for number in numbers:
+            chains[self._steps[number].chain or self._steps[number].vmid or (number,)].append(number)
+        whole = (chain for chain in chains.values() if all(self.job.progress[n].status == "waiting" for n in chain))
+        await asyncio.gather(*map(self._run_chain, whole))
+        await self._verify_together()
 
     async def settle(self) -> None:
         """For a job whose process died, or whose outcome was unknown. It only reads."""
@@ -130,10 +156,8 @@ class Runner:
             self._claimed_ids.discard(vmid)
 
     def _renumber(self, old: int, new: int) -> None:
-        plan = self.job.reviewed.plan
-        self._steps[:] = [renumber(step, old, new) for step in self._steps]
-        plan.facts = {key: new if key == "vmid" and value == old else value for key, value in plan.facts.items()}
-        plan.warnings = [*plan.warnings, f"ID {old} was taken meanwhile, so the new guest has ID {new}."]
+        renumber_plan(self.job.reviewed, old, new)
+        self._last_step_on[new] = self._last_step_on.pop(old, 0)
         self._review.policy.created.pop(old, None)
         self._records.save_job(self.job)
 
@@ -141,7 +165,7 @@ class Runner:
         step, progress = self._steps[number], self.job.progress[number]
         seen = Observation(self._cluster.api)
         digest, held_before = await asyncio.gather(
-            self._review.recheck(step, self.job.reviewed, seen), self._already_holds(step, seen)
+            self._review.recheck(number, self.job.reviewed, seen), self._already_holds(step, seen)
         )
         params = dict(step.params)
         if "digest" in params and TAKES_GUEST_DIGEST.fullmatch(step.path):
@@ -202,17 +226,28 @@ class Runner:
 
     async def _look_again(self, number: int) -> None:
         """Our own step may have changed the config on which later steps, or an undo, rest."""
-        step = self._steps[number]
-        before = self.job.reviewed.guests.get(step.vmid or 0)
-        path = config_path_of(step)
+        step, guests = self._steps[number], self.job.reviewed.guests
+        if created := self.job.reviewed.judged[number].creates:
+            await self._note_new_guest(number, created)
+        before, path = guests.get(step.vmid or 0), config_path_of(step)
         if before is None or path is None or step.vmid is None:
             return
-        after = SeenGuest(before.config_path, None, before.identity)
+        after = replace(before, digest=None)
         if number < self._last_step_on[step.vmid] or step.path.endswith(("/config", "/rollback")):
             with contextlib.suppress(StewardError):
+                after = seen_guest(path, await read_guest_config(path, Observation(self._cluster.api)))
+            # A shutdown takes its time. A disk or snapshot that came meanwhile is not our work, and was not shown.
+            if "/status/" in step.path and (after.digest is None or after.data != before.data):
+                after = before
+        guests[step.vmid] = after
+
+    async def _note_new_guest(self, number: int, vmid: int) -> None:
+        """So that neither a later step nor a retry takes another guest with this ID for it."""
+        later = (step for step in self._steps[number + 1 :] if step.vmid == vmid)
+        if path := next(map(config_path_of, later), None):
+            with contextlib.suppress(StewardError):
                 config = await read_guest_config(path, Observation(self._cluster.api))
-                after = SeenGuest(path, config.get("digest"), identity_of(config))
-        self.job.reviewed.guests[step.vmid] = after
+                self.job.reviewed.guests[vmid] = seen_guest(path, config)
 
     async def _concluding(self, number: int, work: Awaitable[None]) -> None:
         """Whatever goes wrong becomes this step's outcome, and leaves the other steps alone."""

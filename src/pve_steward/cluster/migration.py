@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -53,6 +53,8 @@ class Surroundings:
     """HA guests with failback off."""
     storage: str | None = None
     """Where local disks go, if not to the storage of the same name."""
+    destinations: Mapping[int, str] = field(default_factory=dict)
+    """Where an earlier plan sent each guest. It goes there again if it still can, whatever the load is now."""
 
 
 @dataclass
@@ -70,7 +72,9 @@ def assign(
 ) -> tuple[list[Move], list[tuple[Guest, StewardError]]]:
     """The largest first, each to the node that HA prefers, or else to the one with the most memory left."""
     planner, moves, refused = _Planner(surroundings), [], []
-    for group in sorted(planner.groups(movers), key=lambda group: -sum(mover.memory for mover in group)):
+    by_size = sorted(planner.groups(movers), key=lambda group: -sum(mover.memory for mover in group))
+    # A guest that an earlier plan did not hold must not take the room of one that it did.
+    for group in sorted(by_size, key=lambda group: group[0].guest.vmid not in surroundings.destinations):
         try:
             moves.append(planner.place(group, nodes))
         except StewardError as error:
@@ -136,7 +140,8 @@ class _Planner:
     def _rank(self, mover: Mover, node: Node) -> tuple[float, ...]:
         priority = max((rule.nodes.get(node.node, -1) for rule in self._rules_of(mover) if rule.nodes), default=0)
         has_replica = (mover.guest.vmid, node.node) in self._replicas
-        return priority, has_replica, self._capacity.memory(node) or 0, -self._arrivals[node.node]
+        was_chosen = self._around.destinations.get(mover.guest.vmid) == node.node
+        return was_chosen, priority, has_replica, self._capacity.memory(node) or 0, -self._arrivals[node.node]
 
     def _is_local(self, mover: Mover, disk: Disk) -> bool:
         storage = self._capacity.storage(mover.guest.node, str(disk.storage))

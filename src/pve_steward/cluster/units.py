@@ -2,6 +2,8 @@
 
 import re
 import time
+from collections.abc import Iterable
+from itertools import groupby
 
 from pve_steward.errors import invalid, shorten
 from pve_steward.proxmox.properties import UNITS
@@ -40,6 +42,22 @@ def utc(timestamp: float | None) -> str | None:
 def size_text(size: float) -> str:
     unit = next((unit for unit in "TGMK" if size >= UNITS[unit]), "")
     return f"{tidy(size / UNITS[unit])} {unit}iB" if unit else f"{int(size)} B"
+
+
+def without_ages(text: str) -> str:
+    """For comparing two texts that were written at different times."""
+    return re.sub(r"-?\b[0-9.]+ days\b", "", text)
+
+
+def without_load(text: str) -> str:
+    """Likewise without sizes and percentages."""
+    return re.sub(r"\b[0-9.]+(?: [KMGT]iB\b| B\b|%)", "", text)
+
+
+def id_ranges(ids: Iterable[int]) -> list[str]:
+    """As selectors take them: 100-103, 107."""
+    runs = ([vmid for _, vmid in run] for _, run in groupby(enumerate(sorted(ids)), lambda pair: pair[1] - pair[0]))
+    return [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
 
 
 def count(number: int, noun: str) -> str:

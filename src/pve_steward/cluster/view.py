@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pve_steward.cluster.ids import id_is_free
 from pve_steward.cluster.inventory import Guest, Inventory, Resource, read_inventory
@@ -55,6 +55,10 @@ class Cluster:
         self.access = access
         self.reserved_ids: set[int] = set()
         """IDs that this call's plans will give to new guests."""
+        self.picks: dict[str, Any] = {}
+        """What a change tool chose by itself. When its plan is made again, it finds its choices here."""
+        self.guests_left: set[int] | None = None
+        """In a retry: the guests that the first attempt did not finish. Selectors match no others."""
         self.chosen_by_name: set[int] = set()
         """Names are samples, so the gate confirms these before it changes such a guest."""
         self.missing_terms: dict[str, StewardError] | None = None
@@ -108,10 +112,15 @@ class Cluster:
 
     async def guests(self, selectors: Sequence[str] | None) -> list[Guest]:
         """All guests where no selector is given; an empty one selects nothing."""
-        if selectors is None:
-            return (await self.inventory()).guests
+        guests = (await self.inventory()).guests if selectors is None else await self._selected(selectors)
+        return guests if self.guests_left is None else [each for each in guests if each.vmid in self.guests_left]
+
+    async def _selected(self, selectors: Sequence[str]) -> list[Guest]:
         inventory = await self.named_inventory() if uses_names(selectors) else await self.inventory()
-        if self.missing_terms is None:
+        if self.guests_left is not None:
+            # A term may name a guest that the first attempt deleted.
+            inventory = dataclasses.replace(inventory, missing_terms={})
+        elif self.missing_terms is None:
             await self._check_not_hidden(selectors)
         guests = select(inventory, selectors)
         if uses_names(selectors):
@@ -126,13 +135,17 @@ class Cluster:
         self._unseen.setdefault((what, error.code), (error, []))[1].append(subject)
 
     @property
-    def warnings(self) -> list[str]:
+    def all_warnings(self) -> list[str]:
         unseen = [
             f"Could not read {what}{' of ' + some(subjects, 5) if any(subjects) else ''}: "
             f"{shorten(error.message).rstrip('.')}. {error.next}"
             for (what, _), (error, subjects) in self._unseen.items()
         ]
-        every = [*self._warnings, *unseen]
+        return [*self._warnings, *unseen]
+
+    @property
+    def warnings(self) -> list[str]:
+        every = self.all_warnings
         more = len(every) - MAX_WARNINGS
         return [*every[:MAX_WARNINGS], f"{more} more warnings; narrow the question."] if more > 0 else every
 

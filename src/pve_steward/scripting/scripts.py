@@ -7,21 +7,21 @@ from typing import Annotated, Any
 
 import msgspec
 
+from pve_steward.changes.drafts import joined
 from pve_steward.changes.outcome import Change
-from pve_steward.changes.plan import Plan, Step
+from pve_steward.changes.plan import Plan
+from pve_steward.changes.review import MAX_STEPS
 from pve_steward.cluster.view import MAX_WARNINGS, Cluster
 from pve_steward.config.coercion import coerce
-from pve_steward.errors import StewardError, invalid, shorten, some
+from pve_steward.errors import StewardError, invalid, some
 from pve_steward.scripting.sandbox import Sandbox
+from pve_steward.scripting.slots import script_slot
 from pve_steward.tools.arguments import about
 from pve_steward.tools.registry import tool
 from pve_steward.tools.results import Result, with_row_objects
 from pve_steward.tools.toolbox import Call
 
 NOT_IN_SCRIPTS = ("apply_plan", "control_job", "run_script")
-SCRIPTS_AT_ONCE = 4
-
-_running: set[Sandbox] = set()
 
 
 class ScriptResult(Result):
@@ -40,21 +40,18 @@ async def run_script(
     one ordered plan, returned for apply_plan, so later calls do not see their effect. Imports: asyncio (gather), json,
     re, datetime, collections; no files, network, del or yield. Limits: 20k characters, 3 s CPU, 45 s, 128 MiB, 500
     calls, 30k characters out."""
-    if len(_running) >= SCRIPTS_AT_ONCE:
-        raise StewardError("busy", f"{SCRIPTS_AT_ONCE} scripts are running already.", "Try again shortly.", "later")
     tools = _Tools(call)
     sandbox = Sandbox(call.toolbox.catalogue, tools.call)
     status, plan = "cancelled", None
-    _running.add(sandbox)
     try:
-        value = await sandbox.run(code)
+        with script_slot(call.session.caller.name):
+            value = await sandbox.run(code)
         plan = await tools.submit()
         status = "done"
     except StewardError as error:
         status = error.code
         raise
     finally:
-        _running.discard(sandbox)
         # The text may hold passwords, so only its hash is kept.
         call.gate.audit.record(
             "script",
@@ -110,6 +107,8 @@ class _Tools:
         if plan.steps and not only_looks:
             if self._cluster not in (None, cluster):
                 raise invalid("A script's plan is for one cluster.", "Write a script for each.")
+            if len(plan.steps) + sum(len(draft.steps) for draft in self._drafts) > MAX_STEPS:
+                raise StewardError("too_large", f"A plan has at most {MAX_STEPS} steps.", "Split the script.")
             self._cluster = cluster
             self._drafts.append(plan)
         else:
@@ -128,22 +127,3 @@ class _Tools:
         return await self._call.gate.submit(
             joined(self._drafts), self._cluster, self._call.session, dry_run=True, wait=0
         )
-
-
-def joined(drafts: list[Plan]) -> Plan:
-    """Each draft starts once the one before it is done. Where their limits differ, the strictest holds."""
-    if len(drafts) == 1:
-        return drafts[0]
-    steps: list[Step] = []
-    for draft in drafts:
-        first = steps[-1].stage + 1 if steps else 0
-        steps += [msgspec.structs.replace(step, stage=first + step.stage) for step in draft.steps]
-    named = "; ".join(shorten(draft.summary, 100) for draft in drafts[:3])
-    return Plan(
-        named if len(drafts) <= 3 else f"{len(drafts)} changes in {len(steps)} steps, first {named}",
-        steps,
-        list(dict.fromkeys(warning for draft in drafts for warning in draft.warnings)),
-        include_last=all(draft.include_last for draft in drafts),
-        parallel=min((draft.parallel for draft in drafts if draft.parallel), default=None),
-        identities={vmid: identity for draft in reversed(drafts) for vmid, identity in draft.identities.items()},
-    )

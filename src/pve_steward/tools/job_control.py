@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 from msgspec.structs import replace
 
 from pve_steward.changes import outcome
+from pve_steward.changes.drafts import with_late_digest
 from pve_steward.changes.facts import Observation
 from pve_steward.changes.gate import DEFAULT_WAIT_SECONDS
 from pve_steward.changes.outcome import Change
-from pve_steward.changes.plan import LATE_DIGEST, Fact, Plan, Step
+from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.changes.records import JobRecord
-from pve_steward.changes.review import TAKES_GUEST_DIGEST
+from pve_steward.changes.retrying import plan_retry
 from pve_steward.cluster.units import count
 from pve_steward.cluster.view import Cluster
 from pve_steward.errors import StewardError, invalid, not_found, some
@@ -48,7 +49,7 @@ async def control_job(
                 raise StewardError(
                     "job_running", "The job is still running.", "Wait with get_job, or cancel it.", "later"
                 )
-            plan = _retry(job) if action == "retry" else await _undo(cluster, job)
+            plan = await (plan_retry(job, gate.draft, cluster, session) if action == "retry" else _undo(cluster, job))
     else:
         raise not_found("job of yours", job_id, [], "list_jobs shows them.")
     return await gate.submit(plan, cluster, session, dry_run=dry_run, wait=wait_seconds)
@@ -86,33 +87,6 @@ def _stop_tasks(upids: list[Upid], what: str) -> Plan:
     return Plan(f"abort {what}", steps)
 
 
-def _retry(job: JobRecord) -> Plan:
-    plan = job.reviewed.plan
-    if job.status == "unknown":
-        message = "Whether a step of this job was carried out is unknown, so it is not sent again."
-        raise StewardError("outcome_unknown", message, "Look at the cluster, then call the change tool anew.", "no")
-    if any(progress.code == "plan_stale" for progress in job.progress):
-        raise StewardError(
-            "plan_stale", "The cluster has changed since this job was planned.", "Call the change tool anew."
-        )
-    left = [step for step, progress in zip(plan.steps, job.progress, strict=True) if progress.status != "done"]
-    if not left:
-        return Plan("Every step of this job is done.")
-    if any(holds_mask(value) for step in left for value in step.params.values()):
-        raise StewardError(
-            "plan_expired", "This job held a secret, which was not stored.", "Call the change tool anew."
-        )
-    return Plan(
-        f"retry {count(len(left), 'step')} of: {plan.summary}",
-        [_with_late_digest(step) for step in left],
-        plan.warnings,
-        plan.facts if len(left) == len(plan.steps) else {},
-        plan.include_last,
-        plan.parallel,
-        _identities(job),
-    )
-
-
 async def _undo(cluster: Cluster, job: JobRecord) -> Plan:
     plan = job.reviewed.plan
     done = [step for step, progress in zip(plan.steps, job.progress, strict=True) if progress.status == "done"]
@@ -129,7 +103,7 @@ async def _undo(cluster: Cluster, job: JobRecord) -> Plan:
         )
     last_stage = max(step.stage for step in reversible)
     steps = [
-        replace(_with_late_digest(back), stage=last_stage - step.stage, chain=step.chain or str(step.vmid or step.path))
+        replace(with_late_digest(back), stage=last_stage - step.stage, chain=step.chain or str(step.vmid or step.path))
         for step in reversed(reversible)
         for back in step.undo
     ]
@@ -141,18 +115,8 @@ async def _undo(cluster: Cluster, job: JobRecord) -> Plan:
         message = f"Someone has changed it since: it is no longer so that {unmet[0].says}."
         raise StewardError("plan_stale", message, "Look at the present state, and make the change that you want.", "no")
     warnings = [f"These have no undo, and stay: {lasting}."] if lasting else []
-    return Plan(f"undo: {plan.summary}", steps, warnings, parallel=plan.parallel, identities=_identities(job))
+    return Plan(f"undo: {plan.summary}", steps, warnings, parallel=plan.parallel, identities=job.identities)
 
 
 def _has_undo(step: Step) -> bool:
     return bool(step.undo) and not any(holds_mask(value) for back in step.undo for value in back.params.values())
-
-
-def _with_late_digest(step: Step) -> Step:
-    """The old digest is out of date. The step's guards, and the guest's identity, stand in for it."""
-    has_digest = "digest" in step.params and TAKES_GUEST_DIGEST.fullmatch(step.path)
-    return replace(step, params=step.params | {"digest": LATE_DIGEST}) if has_digest else step
-
-
-def _identities(job: JobRecord) -> dict[int, str]:
-    return {vmid: guest.identity for vmid, guest in job.reviewed.guests.items()}

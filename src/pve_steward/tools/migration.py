@@ -51,6 +51,7 @@ async def migrate_guests(
         inspect_each(cluster, leaving, lambda guest: _inspect(cluster, guest), skipped),
         _surroundings(cluster, leaving, nodes, storage),
     )
+    surroundings.destinations = {int(vmid): name for vmid, name in cluster.picks.get("nodes", {}).items()}
     # `protect` allows only a live migration.
     interrupted = await unprotected(cluster, [guest for guest, each in inspected if not each.is_live], guests, skipped)
     allowed = {guest.vmid for guest in interrupted}
@@ -60,9 +61,10 @@ async def migrate_guests(
     if not moves:
         return Plan(skipped.nothing_left())
     movers = [mover for move in moves for mover in move.movers]
+    cluster.picks["nodes"] = {str(mover.guest.vmid): move.target for move in moves for mover in move.movers}
     warnings = skipped.warnings + [warning for move in moves for warning in move.warnings]
     if exposed := [m.guest.label for m in movers if m.is_live and _has_host_cpu(m)]:
-        warnings.append(f"CPU type host: {some(exposed)} may crash unless both nodes have the same processor.")
+        warnings.append(f"CPU type host: {', '.join(exposed)} may crash unless both nodes have the same processor.")
     summary = f"migrate {subject_of([mover.guest for mover in movers])} to {some(sorted({m.target for m in moves}), 4)}"
     summary += f", leaving {len(leaving) - len(movers)} behind" if len(movers) < len(leaving) else ""
     return Plan(summary, [migration_step(move) for move in moves], warnings, parallel=AT_ONCE)

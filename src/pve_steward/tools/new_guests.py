@@ -22,7 +22,9 @@ ADDRESS_SECONDS = 30.0
 
 async def reserve_id(cluster: Cluster, chosen: int | None) -> int:
     if chosen is None:
-        chosen = await free_id(cluster.api, await cluster.scoped(), cluster.reserved_ids)
+        # Should an earlier pick be taken by now, the gate gives the guest another when it sends the step.
+        chosen = cluster.picks.get("vmid") or await free_id(cluster.api, await cluster.scoped(), cluster.reserved_ids)
+        cluster.picks["vmid"] = chosen
     elif chosen in cluster.reserved_ids or not await id_is_free(cluster.api, chosen):
         raise StewardError("id_taken", f"ID {chosen} is taken.", "Leave `vmid` out for the next free one.")
     cluster.reserved_ids.add(chosen)

@@ -11,7 +11,7 @@ from pve_steward.cluster.inventory import Node
 from pve_steward.cluster.nodes import Member, read_members
 from pve_steward.cluster.quorum import has_arbiter, quorum_without, read_votes
 from pve_steward.cluster.view import Cluster, node_offline
-from pve_steward.errors import StewardError, some
+from pve_steward.errors import StewardError
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.properties import is_on
 from pve_steward.tools.arguments import NodeName, about
@@ -92,7 +92,7 @@ async def _guest_warnings(cluster: Cluster, node: Node, action: str) -> list[str
         "Under HA, whose shutdown policy stops or moves them": [guest for guest in running if guest.is_ha],
         f"Not set to start at boot, so off after the {action}": [g for g, c in configs if not is_on(c.get("onboot"))],
     }
-    return [f"{what}: {some((each.label for each in found), 20)}." for what, found in groups.items() if found]
+    return [f"{what}: {', '.join(each.label for each in found)}." for what, found in groups.items() if found]
 
 
 @reporter

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
+from pve_steward.changes.plan import SKIPPED
 from pve_steward.cluster.inventory import Guest
 from pve_steward.cluster.selectors import Selector, names_one_guest
 from pve_steward.cluster.units import count
@@ -32,7 +33,7 @@ class Skipped:
 
     @property
     def warnings(self) -> list[str]:
-        return [f"Skipped {some(labels, 10)}: {reason.rstrip('.')}." for reason, labels in self._labels.items()]
+        return [f"{SKIPPED} {some(labels, 10)}: {reason.rstrip('.')}." for reason, labels in self._labels.items()]
 
     def nothing_left(self, otherwise: str = "The selector matches no guest.") -> str:
         """The summary of a plan without steps. If an obstacle is the reason, that is an error instead."""

@@ -98,7 +98,7 @@ def _losses(snapshot: Snapshot, config: Json, saved: Json) -> list[str]:
     keys = (key for key in sorted({*config, *saved}) if not key.startswith(NOT_SETTINGS))
     # Only the present config masks the cloud-init password, so the two cannot be compared.
     if changed := [key for key in keys if str(config.get(key)) != str(saved.get(key)) and key != "cipassword"]:
-        losses.append(f"These settings go back too: {some(changed, 20)}. Disks added since are detached, not deleted.")
+        losses.append(f"These settings go back too: {', '.join(changed)}. Disks added since are detached, not deleted.")
     return losses
 
 

@@ -3,15 +3,17 @@
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from pve_steward.changes.callers import Answer, AskLater, Caller, Session
 from pve_steward.changes.gate import DEFAULT_WAIT_SECONDS, Gate
-from pve_steward.changes.plan import Plan
+from pve_steward.changes.plan import Plan, ToolCall
 from pve_steward.changes.policy import OWNER_ONLY, check_access
 from pve_steward.cluster.view import Cluster
 from pve_steward.config.coercion import coerce
@@ -22,6 +24,7 @@ from pve_steward.tools.registry import Tool, arguments_of
 from pve_steward.tools.results import within_limit
 from pve_steward.tools.selection import Offer, offer_for
 from pve_steward.tools.spanning import ask_all
+from pve_steward.tools.turns import Turns
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +58,9 @@ class Toolbox:
         self.problem = problem
         self.observers: list[Observer] = []
         self._cursors = paging.Cursors()
+        self._turns = Turns()
         self._secrets = gate.settings.secrets()
+        gate.draft = self._draft_again
 
     def offer(self, caller: Caller) -> Offer:
         return offer_for(self.catalogue, self.gate.settings, caller.grant)
@@ -87,7 +92,21 @@ class Toolbox:
         values = self._parse(tool, offer, arguments)
         target = values.get("target", offer.targets[0])
         cluster = views.setdefault(target, self.gate.cluster(target, session.caller))
-        return cluster, await self._invoke(tool, values, Call(self, session), cluster)
+        return cluster, await self._plan(tool, _tool_call(tool, values), session, cluster)
+
+    async def _draft_again(self, kept: ToolCall, cluster: Cluster, session: Session) -> Plan:
+        return await self._plan(self._find(kept.tool, self.offer(session.caller), session), kept, session, cluster)
+
+    async def _plan(self, tool: Tool, call: ToolCall, session: Session, cluster: Cluster) -> Plan:
+        """The tool's plan, which holds the call that made it."""
+        assert call.arguments is not None, "a call whose arguments were not stored is refused before this"
+        cluster.picks = dict(call.picks)
+        cluster.guests_left = None if call.guests_left is None else set(call.guests_left)
+        plan: Plan = await self._invoke(tool, deepcopy(call.arguments), Call(self, session), cluster)
+        finished = set(call.finished)
+        plan.steps = [step for step in plan.steps if (step.subject, step.request) not in finished]
+        plan.calls = [replace(call, summary=plan.summary, picks=cluster.picks)]
+        return plan
 
     def render(self, result: Json) -> str:
         return msgspec.json.encode(result).decode()
@@ -141,7 +160,7 @@ class Toolbox:
             cluster = self.gate.cluster(values.get("target", offer.targets[0]), call.session.caller)
             with self.gate.recording_refusal(call.session, name, cluster.name):
                 check_access(cluster.access, tool.risks[0], name)
-                plan = await self._invoke(tool, values, call, cluster)
+                plan = await self._plan(tool, _tool_call(tool, values), call.session, cluster)
             dry_run, wait = values["dry_run"], max(values["wait_seconds"] - (time.monotonic() - started), 0)
             return _as_json(await self.gate.submit(plan, cluster, call.session, dry_run=dry_run, wait=wait))
         answers, warnings = await self._on_clusters(tool, offer, values, call)
@@ -191,7 +210,8 @@ class Toolbox:
 
     async def _invoke(self, tool: Tool, values: Json, call: Call, cluster: Cluster | None) -> Any:
         injected = [cluster if kind is Cluster else call for kind in tool.injected]
-        return await tool.function(*injected, **{each.name: values.get(each.name) for each in tool.own_arguments})
+        async with self._turns.for_tool(tool.name, call.session.caller.name, cluster.name if cluster else ""):
+            return await tool.function(*injected, **{each.name: values.get(each.name) for each in tool.own_arguments})
 
     def _find(self, name: str, offer: Offer, session: Session) -> Tool:
         if name not in self.catalogue:
@@ -213,6 +233,11 @@ class Toolbox:
         values = {name: value for name, value in msgspec.structs.asdict(parsed).items() if value is not None}
         _check_size(values)
         return values
+
+
+def _tool_call(tool: Tool, values: Json) -> ToolCall:
+    given = {each.name: values[each.name] for each in tool.own_arguments if each.name in values}
+    return ToolCall(tool.name, arguments=given)
 
 
 def _check_size(arguments: Mapping[str, Any]) -> None:

@@ -43,23 +43,30 @@ def command(plan_id: str | None) -> None:
 
 
 def _list(plans: "list[PlanRecord]") -> None:
+    from pve_steward.changes.showing import phrase_of
     from pve_steward.cli.terminal import table_lines
     from pve_steward.cluster.units import utc
 
-    rows = [[p.id, p.target, p.caller, p.reviewed.risk, utc(p.expires), p.reviewed.plan.summary] for p in plans]
+    rows = [[p.id, p.target, p.caller, p.reviewed.risk, utc(p.expires), phrase_of(p.reviewed)] for p in plans]
     columns = ["plan", "target", "caller", "risk", "expires", "summary"]
     click.echo("\n".join(table_lines(columns, rows)) if rows else "No plan is waiting.")
 
 
 def _show(record: "PlanRecord") -> None:
     """Every step with its exact request: a summary is the tool's word, the request is what will be sent."""
+    from pve_steward.changes.showing import UNGROUPED_STEPS, step_lines, step_texts
     from pve_steward.cli.terminal import cell
 
     plan = record.reviewed.plan
     click.echo(cell(f"{record.caller} asks through {record.client}, on {record.target} ({record.address}):"))
-    for step in plan.steps:
-        click.echo(f"- {cell(step.summary)}")
+    for step, text in zip(plan.steps, step_texts(record.reviewed), strict=True):
+        click.echo(f"- {cell(text)}")
         click.secho(f"    {step.method} {cell(step.path)} {cell(step.params)}", dim=True)
+    if len(plan.steps) > UNGROUPED_STEPS:
+        # The first steps have scrolled out of sight.
+        click.secho("In short, the worst first:", bold=True)
+        for line in step_lines(record.reviewed):
+            click.echo(f"- {cell(line)}")
     for warning in plan.warnings:
         click.secho(f"Note: {cell(warning)}", fg="yellow")
     click.secho(f"{record.reviewed.risk}: {cell(plan.summary)}", bold=True)

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from pve_steward.changes.callers import Caller, Session
 from pve_steward.changes.gate import Gate
-from pve_steward.changes.outcome import phrase_of
 from pve_steward.changes.policy import OWNER_ONLY
 from pve_steward.changes.records import PlanRecord, PlanState
+from pve_steward.changes.showing import phrase_of, step_lines, step_texts
 from pve_steward.cluster.units import one_line, utc
 from pve_steward.config.settings import Risk
 from pve_steward.errors import StewardError
@@ -19,6 +19,7 @@ DECISIONS = ("approve", "decline")
 
 class ShownStep(Struct):
     summary: str
+    risk: Risk
     method: str
     path: str
     params: dict[str, Any]
@@ -33,6 +34,8 @@ class ShownPlan(Struct):
     expires: str | None
     summary: str
     risk: Risk
+    overview: list[str]
+    """The worst first, with alike steps on one line."""
     steps: list[ShownStep]
     warnings: list[str]
 
@@ -69,6 +72,10 @@ def _in_full(record: PlanRecord) -> ShownPlan:
         expires=utc(record.expires),
         summary=phrase_of(record.reviewed),
         risk=record.reviewed.risk,
-        steps=[ShownStep(one_line(step.summary), step.method, step.path, step.params) for step in plan.steps],
+        overview=step_lines(record.reviewed),
+        steps=[
+            ShownStep(text, judged.risk, step.method, step.path, step.params)
+            for step, text, judged in zip(plan.steps, step_texts(record.reviewed), record.reviewed.judged, strict=True)
+        ],
         warnings=[one_line(warning) for warning in plan.warnings],
     )
