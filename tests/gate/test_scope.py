@@ -135,9 +135,8 @@ async def test_a_guest_that_joins_a_protected_pool_after_the_plan_is_left_alone(
     sim.add_guest(300, "late")
     plan = await assistant.call("power_guests", guests=["late"], action="stop")
     sim.pools["production"].vms.append(300)
-    assert (await assistant.error("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"]))[
-        "code"
-    ] == "protected"
+    error = await assistant.error("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"])
+    assert (error["code"], "under `protect`" in error["message"]) == ("plan_stale", True)
     assert not writes(sim)
 
 

@@ -91,16 +91,18 @@ async def test_a_retry_does_not_destroy_the_disk_that_took_over_a_slot(assistant
     sim.faults.append(Fault(method="PUT", status=595, times=1))
     failed = await assistant.attempt("delete_volumes", volumes=[first])
     config |= {"unused0": second, "scsi1": f"{first},size=1G"}
-    assert (await assistant.attempt("control_job", job_id=failed["job_id"], action="retry"))["status"] == "failed"
+    assert (await assistant.error("control_job", job_id=failed["job_id"], action="retry"))["code"] == "in_use"
     assert config["unused0"] == second
 
 
-async def test_a_retry_does_not_move_the_disk_that_took_over_a_slot(assistant, sim):
+async def test_a_retry_names_the_disk_that_took_over_a_slot(assistant, sim):
     sim.faults.append(Fault(method="POST", status=595, times=1))
     failed = await assistant.attempt("configure_disk", guest="build", storage="tank", delete_source=True)
-    sim.guests[102].config["scsi0"] = sim.storages["ceph-vm"].allocate("pve1", 102, GIB, "images", 0) + ",size=1G"
-    retried = await assistant.attempt("control_job", job_id=failed["job_id"], action="retry")
-    assert (retried["error"]["code"], len(writes(sim))) == ("plan_stale", 1)
+    other = sim.storages["ceph-vm"].allocate("pve1", 102, GIB, "images", 0)
+    sim.guests[102].config["scsi0"] = f"{other},size=1G"
+    retried = await assistant.call("control_job", job_id=failed["job_id"], action="retry")
+    assert (retried["status"], len(writes(sim))) == ("needs_confirmation", 1)
+    assert f"delete {other}" in retried["steps"][0]
 
 
 async def test_a_live_disk_on_a_mount_that_is_not_marked_shared_is_kept(assistant, sim):

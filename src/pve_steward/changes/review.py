@@ -11,6 +11,7 @@ from pve_steward.changes import last_backups
 from pve_steward.changes.facts import Observation, read_guest_config, stale
 from pve_steward.changes.hazards import find_hazards
 from pve_steward.changes.hazards.proposal import Proposal
+from pve_steward.changes.holders import Holders
 from pve_steward.changes.plan import GUEST_PATH, LATE_DIGEST, Judged, Plan, Reviewed, SeenGuest, Step
 from pve_steward.changes.policy import Policy, check_access, out_of_scope
 from pve_steward.changes.reach import Reach, reach_of
@@ -56,6 +57,7 @@ class Review:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.policy = Policy(cluster.access, cluster.target.commands)
+        self._holders = Holders(cluster.api)
 
     async def admit(self, plan: Plan) -> Reviewed:
         """Judges a new plan, and notes what it rests on."""
@@ -95,6 +97,7 @@ class Review:
         ha_groups: list[set[int]] | None = None
         for step in steps:
             reach = await reach_of(step, scoped.whole, seen)
+            await self._holders.add_to(reach, step, scoped.whole, seen)
             effect = self._effect_of(step, reach)
             check_access(self.cluster.access, effect.risk, step.summary)
             if moving := _moving_under_ha(reach, scoped.whole):
