@@ -34,6 +34,7 @@ def request_for(sim, template, info):
         "storage": "local",
         "target": "pve2",
         "sid": "vm:101",
+        "snapname": "old",
         "commands": '[{"method":"GET","path":"version"}]',
         "volume": "rootfs" if "/lxc" in template else "local:iso/walk.iso",
         "id": "100-0" if "replication" in template else "nightly",

@@ -179,7 +179,7 @@ async def test_the_plan_shows_what_the_next_run_would_prune(assistant, sim):
     sim.backup_jobs["one"] = BackupJob("one", {"schedule": "03:00", "storage": NAS, "vmid": "100"})
     before = len(names(sim, 100))
     answer = await assistant.change("schedule_backup", job="one", keep_last=2)
-    assert f"its next run would prune {before + 1 - 2} backups" in answer["warnings"][0]
+    assert f"its next run would prune {before + 1 - 2} backups" in answer["warnings"][-1]
     assert len(names(sim, 100)) == before
 
 

@@ -197,7 +197,6 @@ async def test_a_running_container_is_cloned_from_a_snapshot_with_its_own_mac_an
     [
         ({"guest": "wiki"}, "only from a snapshot"),
         ({"guest": "wiki", "snapshot": "nope"}, "No snapshot"),
-        ({"guest": "wiki", "snapshot": "clean", "start": True}, "would take 10.20.0.201"),
         ({"guest": "build", "full": False}, "not a template"),
         ({"guest": 9000, "full": False, "storage": "tank"}, "stays on"),
         ({"guest": 9000, "disk_size": "1G"}, "cannot shrink"),

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from pve_steward.changes.hazards.proposal import Hazard
 from pve_steward.changes.plan import Step
 from pve_steward.changes.reach import Reach
-from pve_steward.changes.risk import Effect, at_least, refusal
-from pve_steward.cluster.inventory import Guest
+from pve_steward.changes.risk import JOB_EDIT, JOB_KEY, Effect, at_least, refusal
+from pve_steward.cluster.inventory import Guest, split_list
 from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.cluster.selectors import Selector
-from pve_steward.config.settings import Access, CommandRule, Risk
-from pve_steward.errors import StewardError, not_found, some
+from pve_steward.config.settings import Access, Action, CommandRule, Risk
+from pve_steward.errors import StewardError, not_found, shorten, some
 from pve_steward.proxmox.paths import node_of
 from pve_steward.proxmox.properties import is_on
 
@@ -70,7 +70,21 @@ class Policy:
             self._check_command(step, scoped)
 
     def judge_hazard(self, hazard: Hazard, step: Step, reach: Reach, scoped: ScopedInventory) -> None:
-        check_access(self._access, hazard.risk, step.summary)
+        try:
+            check_access(self._access, hazard.risk, step.summary)
+            if hazard.action:
+                _check_action(hazard.action, scoped)
+            if hazard.reaches_host and scoped.scope.is_limited:
+                raise out_of_scope("a guest that reaches its host could reach any guest or storage")
+            for vmid in sorted(hazard.harms):
+                if scoped.protects_id(vmid) and not scoped.allows_id(vmid):
+                    raise StewardError("protected", "Refused: it would harm a guest under `protect`.", OWNER_ONLY, "no")
+                if scoped.protects_id(vmid):
+                    raise _protected(vmid, scoped, "put at risk")
+        except StewardError as error:
+            # The request looks harmless, so the refusal must say what is behind it.
+            reason = shorten(hazard.says, 600)
+            raise StewardError(error.code, f"{error.message} {reason}", error.next, error.retry) from None
 
     def opens_to_commands(self, reach: Reach, scoped: ScopedInventory) -> bool:
         """A new tag, name, pool or node can bring a guest under a rule of `commands`."""
@@ -85,8 +99,7 @@ class Policy:
     def _check_places(self, effect: Effect, reach: Reach, scoped: ScopedInventory) -> None:
         scope = scoped.scope
         for action in (effect.action, *effect.also):
-            if not scope.allows_action(action):
-                raise out_of_scope(f"the action '{action}' is not allowed")
+            _check_action(action, scoped)
         if reach.opaque and scope.is_limited:
             raise out_of_scope("this request could reach guests or storage in a way that cannot be attributed")
         known = [node.node for node in scoped.whole.nodes]
@@ -121,6 +134,8 @@ class Policy:
             return
         if effect.risk == "safe" and effect.action in ("start", "resume", "snapshot", "backup"):
             return
+        if effect.risk == "disruptive" and _edits_whom_or_when(step):
+            return  # Whether the edit harms this guest depends on the present job, so its hazards decide.
         if after and _is_live_migration(step, effect, after):
             if not scoped.protects(after):
                 raise out_of_scope(f"the migration would move {after.label} out of `protect`")
@@ -161,6 +176,18 @@ class Policy:
 
 def needs_approval(risk: Risk, confirm: Risk, policy: Policy) -> bool:
     return at_least(risk, confirm) or policy.moves_protected_guest
+
+
+def _check_action(action: Action, scoped: ScopedInventory) -> None:
+    if not scoped.scope.allows_action(action):
+        raise out_of_scope(f"the action '{action}' is not allowed")
+
+
+def _edits_whom_or_when(step: Step) -> bool:
+    """Of a backup job, leaving alone how its backups are made and kept."""
+    edited = {*step.params, *split_list(step.params.get("delete"))} - {"delete"}
+    is_job_edit = JOB_EDIT.fullmatch(f"{step.method} {step.path}") is not None
+    return is_job_edit and all(key in ("vmid", "all", "exclude", "pool") or JOB_KEY.fullmatch(key) for key in edited)
 
 
 def _is_live_migration(step: Step, effect: Effect, guest: Guest) -> bool:

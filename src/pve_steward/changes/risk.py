@@ -60,34 +60,13 @@ CREATION_KEY = re.compile(
     r"vmid|pool|storage|start|unique|archive|ostemplate|restore|bwlimit|password|ssh-public-keys|unprivileged"
     r"|ciuser|cipassword|sshkeys|protection|template|import-working-storage|live-restore|ha-managed"
 )
-BACKUP_KEYS = frozenset(
-    [
-        "vmid",
-        "pool",
-        "all",
-        "exclude",
-        "exclude-path",
-        "storage",
-        "mode",
-        "compress",
-        "zstd",
-        "pigz",
-        "remove",
-        "prune-backups",
-        "notes-template",
-        "protected",
-        "bwlimit",
-        "ionice",
-        "performance",
-        "fleecing",
-        "lockwait",
-        "stopwait",
-        "stdexcludes",
-        "quiet",
-        "notification-mode",
-        "pbs-change-detection-mode",
-    ]
+# Of vzdump's parameters, those that leave the backup whole, and reach neither the host nor an outside address.
+BACKUP_KEY = re.compile(
+    r"vmid|pool|all|exclude|storage|mode|compress|zstd|pigz|remove|prune-backups|notes-template|protected|bwlimit"
+    r"|ionice|performance|fleecing|lockwait|stopwait|stdexcludes|quiet|notification-mode|pbs-change-detection-mode"
 )
+JOB_KEY = re.compile(r"id|schedule|dow|starttime|repeat-missed|enabled|comment|node")
+HOST_KEY = re.compile(r"args|hookscript|script|dumpdir|tmpdir|(dev|hostpci|virtiofs|usb|parallel)\d+")
 
 
 def refusal(method: str, path: str) -> str | None:
@@ -134,6 +113,21 @@ def is_privileged(params: Params) -> bool:
     return not is_on(params.get("unprivileged", is_set(params.get("restore")) or "ostemplate" not in params))
 
 
+def is_restore(params: Params) -> bool:
+    return "archive" in params or is_set(params.get("restore"))
+
+
+def starts_when_made(params: Params) -> bool:
+    return is_set(params.get("start")) or is_set(params.get("live-restore"))
+
+
+def hands_over_the_host(key: str, value: Any) -> bool:
+    """Whether a setting gives a guest a device, a path or a command of its host."""
+    if key == "features":
+        return bool(parse_properties(value).keys() - {"nesting", "keyctl"})
+    return bool(HOST_KEY.fullmatch(key)) or _reaches_host(key, value)
+
+
 def _borrows_a_disk(params: Params, vmid: str = "", owners: Owners | None = None) -> bool:
     """It attaches a volume that exists and is not the guest's own, which the guest could then overwrite."""
     volumes = (volume_of(value) for key, value in params.items() if DISK_KEY.fullmatch(key) or key == "cdrom")
@@ -176,14 +170,14 @@ def _configure(params: Params) -> Effect:
 
 
 def _create(params: Params) -> Effect:
-    restores = "archive" in params or is_set(params.get("restore"))
+    restores = is_restore(params)
     known = all(
         _is_ordinary(key, value)
         or (CREATION_KEY.fullmatch(key) and not _reaches_host(key, value))
         or (key, str(value)) in (("features", "nesting=1"), ("force", "0"), ("force", "False"))
         for key, value in params.items()
     )
-    starts = is_set(params.get("start")) or is_set(params.get("live-restore"))
+    starts = starts_when_made(params)
     # A second running guest with the same MACs takes the first one off the network.
     risk: Risk = "disruptive" if restores and starts and not is_on(params.get("unique")) else "safe"
     if not known or _borrows_a_disk(params) or is_privileged(params):
@@ -192,16 +186,28 @@ def _create(params: Params) -> Effect:
 
 
 def _backup(params: Params) -> Effect:
-    if prunes(params) or not params.keys() <= BACKUP_KEYS:
-        return Effect("destructive", "backup", ("delete",) if prunes(params) else ())
+    interruptions: dict[str, tuple[Action, ...]] = {"stop": ("shutdown",), "suspend": ("pause",)}
+    also = interruptions.get(str(params.get("mode")), ())
+    if prunes(params):
+        return Effect("destructive", "backup", ("delete", *also))
+    if not all(map(BACKUP_KEY.fullmatch, params)):
+        return Effect("destructive", "backup", also)
     # Without a mode the node's vzdump.conf decides, and it may say stop.
-    return Effect("safe" if params.get("mode") == "snapshot" else "disruptive", "backup")
+    # A VM's writes wait for the backup, so a limit on its speed slows the VM too.
+    is_unfelt = params.get("mode") == "snapshot" and not is_set(params.get("bwlimit"))
+    return Effect("safe" if is_unfelt else "disruptive", "backup", also)
 
 
 def _new_backup_job(params: Params) -> Effect:
-    timing = ("id", "schedule", "dow", "starttime", "repeat-missed", "enabled", "comment", "node")
-    run = {key: value for key, value in params.items() if key not in timing}
-    return Effect(highest("disruptive", _backup(run).risk), "backup")
+    run = _backup({key: value for key, value in params.items() if not JOB_KEY.fullmatch(key)})
+    return run._replace(risk=highest("disruptive", run.risk))
+
+
+def _backup_job_edit(params: Params) -> Effect:
+    """What the edit takes away depends on the present job: see `hazards.backup_jobs`."""
+    removed = set(split_list(params.get("delete"))) - {"exclude-path"}
+    known = all(BACKUP_KEY.fullmatch(key) or JOB_KEY.fullmatch(key) for key in params.keys() - {"delete"} | removed)
+    return Effect("disruptive" if known and is_set(params.get("enabled", 1)) else "destructive", "backup")
 
 
 def _volume_attributes(params: Params) -> Effect:
@@ -213,6 +219,15 @@ def _volume_attributes(params: Params) -> Effect:
 def _shutdown(params: Params) -> Effect:
     forced = is_set(params.get("forceStop"))
     return _plain("disruptive", "stop" if forced else "shutdown", "timeout", "forceStop")(params)
+
+
+def _container_reboot(params: Params) -> Effect:
+    """Unlike a VM, a container that has not shut down by the timeout is killed."""
+    return _plain("disruptive", "reboot", "timeout")(params)._replace(also=("stop",))
+
+
+def _rollback(params: Params) -> Effect:
+    return Effect("destructive", "rollback", ("start",) if is_set(params.get("start")) else ())
 
 
 def _suspend(params: Params) -> Effect:
@@ -238,6 +253,7 @@ def _agent_dispatch(params: Params) -> Effect:
 
 
 GUEST_CONFIG = pattern(r"(PUT|POST) N/(qemu|lxc)/(?P<vmid>[^/]+)/config")
+JOB_EDIT = pattern(r"PUT /cluster/backup/[^/]+")
 OWNED = pattern(r"G|G/snapshot/[^/]+|S/content/.+|S/prunebackups")
 CLONING = "newid name hostname description pool full snapname storage format target bwlimit"
 MIGRATION = ("target", "online", "restart", "timeout", "bwlimit", "targetstorage", "target-storage")
@@ -246,11 +262,12 @@ _TABLE: dict[str, Effect | Callable[[Params], Effect]] = {
     r"POST G/status/resume": _plain("safe", "resume"),
     r"POST G/status/shutdown": _shutdown,
     r"POST G/status/stop": _plain("disruptive", "stop", "timeout", "overrule-shutdown"),
-    r"POST G/status/reboot": _plain("disruptive", "reboot", "timeout"),
+    r"POST N/qemu/[^/]+/status/reboot": _plain("disruptive", "reboot", "timeout"),
+    r"POST N/lxc/[^/]+/status/reboot": _container_reboot,
     r"POST G/status/reset": _plain("disruptive", "reset"),
     r"POST G/status/suspend": _suspend,
     r"POST G/snapshot": _plain("safe", "snapshot", "snapname", "description", "vmstate"),
-    r"POST G/snapshot/[^/]+/rollback": Effect("destructive", "rollback"),
+    r"POST G/snapshot/[^/]+/rollback": _rollback,
     r"PUT G/snapshot/[^/]+/config": _plain("safe", "configure", "description"),
     r"(PUT|POST) G/config": _configure,
     r"PUT G/(resize|cloudinit)": _plain("disruptive", "configure", "disk", "size", "digest"),
@@ -272,7 +289,7 @@ _TABLE: dict[str, Effect | Callable[[Params], Effect]] = {
     r"\w+ G/(agent/(exec|exec-status|file-read|file-write)|monitor|sendkey)|SSH .*": Effect("destructive", "command"),
     r"POST N/vzdump": _backup,
     r"POST /cluster/backup": _new_backup_job,
-    r"PUT /cluster/backup/[^/]+": _plain("disruptive", "backup", "comment"),
+    JOB_EDIT.pattern: _backup_job_edit,
     r"DELETE /cluster/backup/[^/]+": Effect("destructive", "backup"),
     r"PUT S/content/.+": _volume_attributes,
     r"POST N/aplinfo": Effect("safe", "other"),
@@ -283,7 +300,10 @@ _TABLE: dict[str, Effect | Callable[[Params], Effect]] = {
     r"\w+ /cluster/ha/(groups|rules)(/[^/]+)?": Effect("disruptive", "other"),
     r"POST (N/startall|/cluster/bulk-action/guest/start)": Effect("disruptive", "start"),
     r"POST (N/stopall|/cluster/bulk-action/guest/shutdown)": Effect("disruptive", "stop"),
-    r"POST (N/suspendall|/cluster/bulk-action/guest/suspend)": Effect("disruptive", "hibernate"),
+    r"POST N/suspendall": Effect("disruptive", "hibernate"),
+    r"POST /cluster/bulk-action/guest/suspend": lambda params: Effect(
+        "disruptive", "hibernate" if is_set(params.get("to-disk")) else "pause"
+    ),
     r"POST (N/migrateall|/cluster/bulk-action/guest/migrate)": Effect("disruptive", "migrate"),
     r"(POST|PUT) /cluster/replication(/[^/]+)?": _plain(
         "disruptive", "configure", "id", "type", "target", "schedule", "rate", "comment", "digest", "disable"

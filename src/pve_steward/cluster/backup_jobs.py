@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from pve_steward.cluster.view import Cluster
 from pve_steward.errors import shorten
 from pve_steward.proxmox.numbers import Timestamp, Whole, wholes
 from pve_steward.proxmox.paths import api_path
+from pve_steward.proxmox.properties import is_on
 from pve_steward.proxmox.reader import Reader
 from pve_steward.proxmox.secrets import redact_text
 from pve_steward.proxmox.tasks import Task, parse_upid, read_log
@@ -38,6 +39,8 @@ class BackupJob(Struct, rename="kebab", dict=True):
     exclude: str | int | None = None
     remove: bool = True
     prune_backups: dict[str, Any] | str | None = None
+    maxfiles: Whole | None = None
+    """Version 8's older way to say keep-last."""
     next_run: Timestamp | None = None
 
     @cached_property
@@ -84,6 +87,23 @@ class _Members(Struct):
 
 async def read_jobs(api: Reader) -> list[BackupJob]:
     return await api.rows("/cluster/backup", BackupJob)
+
+
+def edited_job(before: Mapping[str, Any], params: Mapping[str, Any]) -> dict[str, Any]:
+    """A job's options as Proxmox leaves them after a PUT. One way of selecting guests displaces the others."""
+    removed = {"delete", *split_list(params.get("delete"))}
+    job = {key: value for key, value in before.items() if key not in removed}
+    job |= {key: value for key, value in params.items() if key != "delete" and value is not None}
+    if "exclude" in job and "pool" not in job:
+        job["all"] = 1
+    displaced: tuple[str, ...] = ()
+    if params.get("vmid") is not None:
+        displaced = ("all", "exclude", "pool")
+    elif is_on(params.get("all")):
+        displaced = ("vmid", "pool")
+    elif job.get("pool"):
+        displaced = ("vmid", "all", "exclude")
+    return {key: value for key, value in job.items() if key not in displaced}
 
 
 async def read_left_out(api: Reader, jobs: Sequence[BackupJob]) -> dict[int, list[str]]:

@@ -2,8 +2,6 @@
 
 import asyncio
 import re
-import time
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -12,22 +10,16 @@ from msgspec.structs import replace
 
 from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.backup_jobs import BackupJob, read_jobs
-from pve_steward.cluster.backups import Backup, read_backups
-from pve_steward.cluster.ids import volume_name
-from pve_steward.cluster.inventory import Guest, Inventory, Storage, split_list
+from pve_steward.cluster.inventory import Inventory, split_list
+from pve_steward.cluster.job_retention import pruned_next, retention_of
 from pve_steward.cluster.retention import (
     PERIODS,
-    coming_backup,
     describe,
     from_proxmox,
-    read_native_retention,
-    read_zone,
-    removals,
     to_proxmox,
 )
 from pve_steward.cluster.selectors import select, split_terms
 from pve_steward.cluster.storage import storages_holding
-from pve_steward.cluster.units import DAY
 from pve_steward.cluster.view import Cluster
 from pve_steward.config.settings import Retention
 from pve_steward.errors import invalid, not_found, some
@@ -54,7 +46,7 @@ NEW_JOB = {"mode": "snapshot", "compress": "zstd", "notes-template": "{{guestnam
 SELECTION = ("vmid", "all", "exclude", "pool")
 
 
-@tool("backups", "Schedule backups", risks=("destructive",))
+@tool("backups", "Schedule backups", risks=("disruptive", "destructive"))
 async def schedule_backup(
     cluster: Cluster,
     *,
@@ -87,7 +79,7 @@ async def schedule_backup(
     wanted |= {} if enabled is None else {"enabled": int(enabled)}
     rules = given_rules(keep_last, keep_hourly, keep_daily, keep_weekly, keep_monthly, keep_yearly)
     if rules:
-        policy = replace(await _retention_of(cluster, replace(before, storage=wanted["storage"])), **rules)
+        policy = replace(await retention_of(cluster, replace(before, storage=wanted["storage"])), **rules)
         wanted |= {"prune-backups": print_properties(to_proxmox(policy)), "remove": 1}
     was = _options_of(before)
     changes = {key: value for key, value in wanted.items() if value != was[key] or (key == "storage" and not existing)}
@@ -131,15 +123,6 @@ def _options_of(job: BackupJob) -> Options:
     }
 
 
-async def _retention_of(cluster: Cluster, job: BackupJob) -> Retention:
-    if not job.remove:
-        return Retention()
-    if job.prune_backups:
-        return from_proxmox(job.prune_backups)
-    places = (await cluster.inventory()).storages_named(job.storage)
-    return await read_native_retention(cluster.api, min(places, key=lambda each: not each.is_available))
-
-
 def _membership(job: BackupJob, add: list[str], drop: list[str], inventory: Inventory) -> tuple[Options, list[str]]:
     """Proxmox replaces a job's members with what it is sent, so the present ones are sent along."""
     added, dropped = select(inventory, add), select(inventory, drop, former_ids=True)
@@ -152,7 +135,7 @@ def _membership(job: BackupJob, add: list[str], drop: list[str], inventory: Inve
     joining = [guest for guest in eligible if not job.selects(guest, inventory)]
     leaving = [guest for guest in dropped if job.selects(guest, inventory) is not False]
     words = [f"{verb} {subject_of(each)}" for verb, each in (("add", joining), ("drop", leaving)) if each]
-    words += [f"drop {some(sorted(gone))}"] if gone else []
+    words += [f"drop {_id_list(gone)}"] if gone else []
     joins, leaves = {guest.vmid for guest in joining}, {guest.vmid for guest in leaving} | gone
     if everyone and not job.all:
         excluded = (inventory.by_id.keys() - {guest.vmid for guest in added} - job.listed) | unwanted
@@ -219,39 +202,18 @@ def _edit_step(summary: str, was: Options, changes: Options, *, undoable: bool =
 async def _consequences(cluster: Cluster, job: BackupJob) -> list[str]:
     if not job.enabled:
         return [f"The job {job.id} is disabled, so it backs up nothing."]
-    inventory, policy = await cluster.inventory(), await _retention_of(cluster, job)
+    inventory, policy = await cluster.inventory(), await retention_of(cluster, job)
     members = [guest for guest in inventory.guests if job.selects(guest, inventory)]
     by_node = {row.node: row for row in inventory.storages if row.storage == job.storage}
     notes = []
     if cut_off := [guest.label for guest in members if guest.node not in by_node]:
-        notes.append(f"The backups of {some(cut_off)} will fail: their node does not have {job.storage}.")
+        notes.append(f"The backups of {', '.join(cut_off)} will fail: their node does not have {job.storage}.")
     if not describe(policy):
         return [*notes, f"The job has no retention, so its backups pile up on {job.storage}."]
     reached = [(guest, by_node[guest.node]) for guest in members if guest.node in by_node]
-    doomed, complete = await _pruned_next(cluster, job, policy, reached)
-    names = some((volume_name(backup.volid).removeprefix("backup/") for backup in doomed), 3)
-    outcome = f"{amount(doomed)}: {names}" if doomed else "nothing"
+    doomed, complete = await pruned_next(cluster, job, policy, reached)
+    owners = {backup.vmid for backup in doomed}
+    names = ", ".join(guest.label for guest in members if guest.vmid in owners)
+    outcome = f"{amount(doomed)}, of {names}" if doomed else "nothing"
     where = "" if complete else " on the storage that could be read"
     return [*notes, f"Under {describe(policy)}, its next run would prune{where} {outcome}."]
-
-
-async def _pruned_next(
-    cluster: Cluster, job: BackupJob, policy: Retention, members: Sequence[tuple[Guest, Storage]]
-) -> tuple[list[Backup], bool]:
-    """As Proxmox prunes: each guest after its new backup, and with no regard for whose an older one is."""
-    if not members:
-        return [], True
-    node = min((storage for _, storage in members), key=lambda each: not each.is_available).node
-    listed, zone = await asyncio.gather(
-        read_backups(cluster, storage=job.storage), read_zone(cluster.api, node, policy)
-    )
-    groups: defaultdict[tuple[str, str | None, int | None], list[Backup]] = defaultdict(list)
-    for backup in listed.found:
-        groups[backup.storage.label, backup.kind, backup.vmid].append(backup)
-    when = job.next_run or time.time() + DAY
-    met = [
-        backup
-        for guest, storage in members
-        for backup in (*groups[storage.label, guest.kind, guest.vmid], coming_backup(guest, storage, when))
-    ]
-    return [removal.backup for removal in removals(met, policy, zone)], not listed.unseen

@@ -40,7 +40,7 @@ from pve_steward.tools.registry import tool
 AsSource = Annotated[str, about("Default the source's")]
 
 
-@tool("guests", "Clone a guest", risks=("safe",))
+@tool("guests", "Clone a guest", risks=("safe", "destructive"))
 async def clone_guest(
     cluster: Cluster,
     *,
@@ -105,7 +105,7 @@ async def clone_guest(
         steps.append(await _move_step(cluster, inventory, clone, edit.result, storage, target.node))
     if start:
         steps.append(start_step(replace(clone, node=target.node), edit.result))
-    warnings = _address_warnings(source, config, edit.result, start) + (overcommit_warnings(home, size) if home else [])
+    warnings = _address_warnings(config, edit.result) + (overcommit_warnings(home, size) if home else [])
     facts = {"vmid": new_id, "node": target.node} | ({} if start else {"state": "stopped"})
     return Plan(f"clone {source.label} as {name} on {target.node}", chained(steps, new_id), warnings, facts)
 
@@ -176,9 +176,7 @@ async def _move_step(
     return migration_step(moves[0])
 
 
-def _address_warnings(source: Guest, config: Json, cloned: Json, starts: bool) -> list[str]:
+def _address_warnings(config: Json, cloned: Json) -> list[str]:
+    """Whether another guest is using the address is judged when the clone starts."""
     shared = [address for address in configured_addresses(cloned) if address in configured_addresses(config)]
-    if shared and starts and not is_on(config.get("template")):
-        message = f"Started, the clone would take {some(shared)} from {source.label}."
-        raise invalid(message, "Give it another `ip`, or leave `start` out.")
-    return [f"The clone has the same static address as its source: {some(shared)}."] if shared else []
+    return [f"The clone has the same static address as its source: {', '.join(shared)}."] if shared else []

@@ -5,19 +5,19 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec.structs import replace
 
+from pve_steward.changes.hazards.hard_stops import SHUTDOWN_SECONDS
 from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.guests import GuestStatus, read_status
 from pve_steward.cluster.inventory import Guest
 from pve_steward.cluster.view import Cluster
 from pve_steward.config.settings import PowerAction
-from pve_steward.errors import StewardError, some
+from pve_steward.errors import StewardError
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.tasks import Task
 from pve_steward.tools.arguments import GuestList, about
 from pve_steward.tools.planning import Skipped, inspect_each, locked, subject_of, unprotected
 from pve_steward.tools.registry import tool
 
-SHUTDOWN_SECONDS = 60  # Proxmox's default.
 HA_SECONDS = 120  # The HA managers work in rounds of ten seconds, after the task has ended.
 
 
@@ -52,7 +52,7 @@ async def power_guests(
     cluster: Cluster,
     *,
     guests: GuestList,
-    action: Annotated[PowerAction, about("shutdown and reboot are clean; stop and reset cut the power")],
+    action: Annotated[PowerAction, about("shutdown and reboot ask the guest; stop and reset cut the power")],
     timeout: Annotated[int, about("Seconds a clean shutdown may take; default 60", ge=1, le=86400)] | None = None,
 ) -> Plan:
     """Change the power state of guests and wait until it has really changed."""
@@ -60,7 +60,7 @@ async def power_guests(
     selected = await cluster.guests(guests)
     if action not in ("start", "resume"):
         selected = await unprotected(cluster, selected, guests, skipped)
-    steps, changed, under_ha = [], [], []
+    steps, changed = [], []
     for guest, status in await inspect_each(cluster, selected, lambda guest: read_status(cluster.api, guest), skipped):
         if status.is_template:
             skipped.needless(guest, "a template, which never runs")
@@ -75,18 +75,11 @@ async def power_guests(
                 )
             )
             changed.append(guest)
-            under_ha += [guest.label] if status.ha.managed else []
     if not steps:
         return Plan(skipped.nothing_left())
     if action == "stop":
         await _overrule_shutdowns(cluster, changed, steps)
-    warnings = skipped.warnings
-    if under_ha and action == "shutdown":
-        warnings.append(
-            f"HA manages {some(under_ha)}: it turns the shutdown into a hard stop "
-            f"after {timeout or SHUTDOWN_SECONDS} s, and keeps the guest stopped."
-        )
-    return Plan(f"{TRANSITIONS[action].verb} {subject_of(changed)}", steps, warnings)
+    return Plan(f"{TRANSITIONS[action].verb} {subject_of(changed)}", steps, skipped.warnings)
 
 
 async def _overrule_shutdowns(cluster: Cluster, guests: list[Guest], steps: list[Step]) -> None:
@@ -138,6 +131,8 @@ def power_step(
         expect=[state_fact(guest, transition.result, restarted=action == "reboot")],
         earlier={"state": state},
     )
+    if action == "reboot" and guest.kind == "lxc":
+        step.summary += f", killing it if it has not shut down after {timeout or SHUTDOWN_SECONDS} s"
     if action == "reboot":
         step.patience = 60  # The task ends when the guest is down; another daemon starts it again.
     elif is_ha and action in ("start", "shutdown", "stop"):

@@ -2,12 +2,29 @@
 
 import asyncio
 
+from pve_steward.changes.hazards.addresses import address_conflicts
+from pve_steward.changes.hazards.backup_jobs import hollow_backups, weakened_jobs
 from pve_steward.changes.hazards.freezes import frozen_containers
+from pve_steward.changes.hazards.guest_changes import follow_guests
+from pve_steward.changes.hazards.hard_stops import hard_stops
+from pve_steward.changes.hazards.host_access import copied_host_access
+from pve_steward.changes.hazards.notes import lost_notes
+from pve_steward.changes.hazards.options import risky_options
 from pve_steward.changes.hazards.proposal import Hazard, Proposal
-
-CHECKS = (frozen_containers,)
 
 
 async def find_hazards(proposal: Proposal) -> list[Hazard]:
-    found = await asyncio.gather(*(check(proposal) for check in CHECKS))
-    return [hazard for hazards in found for hazard in hazards]
+    changes = await follow_guests(proposal)
+    read = await asyncio.gather(
+        frozen_containers(proposal),
+        weakened_jobs(proposal),
+        lost_notes(proposal),
+        address_conflicts(proposal, changes),
+    )
+    return [
+        *risky_options(changes),
+        *copied_host_access(proposal, changes),
+        *hollow_backups(proposal),
+        *hard_stops(proposal),
+        *(hazard for hazards in read for hazard in hazards),
+    ]

@@ -3,7 +3,7 @@
 import asyncio
 
 from pve_steward.changes.facts import read_guest_config
-from pve_steward.changes.hazards.proposal import Hazard, Proposal
+from pve_steward.changes.hazards.proposal import Hazard, Proposal, names_of
 from pve_steward.changes.risk import pattern
 from pve_steward.cluster.guests import disks_of
 from pve_steward.cluster.inventory import Inventory
@@ -23,12 +23,10 @@ async def frozen_containers(proposal: Proposal) -> list[Hazard]:
         if (guest := whole.by_id.get(vmid)) and guest.kind == "lxc" and guest.status != "stopped"
     ]
     configs = await asyncio.gather(*(read_guest_config(guest.path("config"), proposal.seen) for _, guest in running))
-    says = "Proxmox may freeze {} for part of the backup: its storage takes no snapshots."
-    return [
-        Hazard(number, "disruptive", says.format(guest.label))
-        for (number, guest), config in zip(running, configs, strict=True)
-        if _may_freeze(config, whole)
-    ]
+    frozen = [pair for pair, config in zip(running, configs, strict=True) if _may_freeze(config, whole)]
+    names = names_of((guest.vmid for _, guest in frozen), proposal.scoped)
+    says = f"Proxmox may freeze {names} for part of the backup: its storage takes no snapshots."
+    return [Hazard(number, "disruptive", says) for number, _ in frozen]
 
 
 def _may_freeze(config: Json, whole: Inventory) -> bool:

@@ -1,6 +1,6 @@
 """What each check for hazards is given, and what it returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pve_steward.changes.facts import Observation
@@ -8,7 +8,7 @@ from pve_steward.changes.plan import Step
 from pve_steward.changes.reach import Reach
 from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.cluster.view import Cluster
-from pve_steward.config.settings import Risk
+from pve_steward.config.settings import Action, Risk
 from pve_steward.proxmox.reader import Json
 
 
@@ -31,3 +31,17 @@ class Hazard(NamedTuple):
     """The step is at least this risky."""
     says: str
     """For the approver. It names every guest concerned, and holds no figure that drifts."""
+    harms: frozenset[int] = frozenset()
+    """The guests that would suffer. It is refused if one of them is under `protect`."""
+    action: Action | None = None
+    """What it may amount to, which `allow.actions` must then allow too."""
+    reaches_host: bool = False
+    """It gives a guest a way to the host, and so out of any scope."""
+
+
+def names_of(vmids: Iterable[int], scoped: ScopedInventory) -> str:
+    """Every one of them, but for those that `allow` hides."""
+    wanted = sorted(set(vmids))
+    known = scoped.whole.by_id
+    names = [known[vmid].label if vmid in known else str(vmid) for vmid in wanted if scoped.allows_id(vmid)]
+    return ", ".join(names if len(names) == len(wanted) else [*names, "a guest outside `allow`"])

@@ -124,7 +124,7 @@ def reboot(call: Call) -> Task:
         raise ApiError("VM is paused - cannot shutdown")
 
     def work(task: Task) -> Steps:
-        yield from power.shut_down(call.sim, task, guest, call.get("timeout", 60), force=False)
+        yield from power.shut_down(call.sim, task, guest, call.get("timeout", 60), force=guest.kind == "lxc")
         if guest.kind == "lxc":
             power.boot(call.sim, task, guest)
         else:
