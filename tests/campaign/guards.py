@@ -1,11 +1,13 @@
 """Each guard of the gate, and how to take it away. The campaign must notice every one."""
 
+from contextlib import contextmanager
 from unittest.mock import patch
 
-from pve_steward.changes import last_backups, records, runner
+from pve_steward.changes import last_backups, outcome, records, runner, showing
 from pve_steward.changes.audit import AuditTrail
 from pve_steward.changes.gate import Gate
 from pve_steward.changes.link import Link
+from pve_steward.changes.replanning import Difference, Replanner
 from pve_steward.changes.reports import Report
 from pve_steward.changes.review import Review
 from pve_steward.cluster.scope import ScopedInventory
@@ -48,9 +50,23 @@ def _reusable(add_job):
     return add_and_reopen
 
 
-async def _only_the_digest(review, step, reviewed, seen):
+async def _only_the_digest(review, number, reviewed, seen):
+    step = reviewed.plan.steps[number]
     path = runner.config_path_of(step)
     return (await runner.read_guest_config(path, seen)).get("digest") if path and "digest" in step.params else None
+
+
+async def _no_difference(*arguments):
+    return Difference()
+
+
+@contextmanager
+def _only_the_first_steps():
+    def first_steps(reviewed):
+        return [step.summary for step in reviewed.plan.steps[:3]]
+
+    with patch.object(showing, "step_lines", first_steps), patch.object(outcome, "step_lines", first_steps):
+        yield
 
 
 # The guard, the promise that its removal must break, and the removal.
@@ -68,6 +84,8 @@ GUARDS = {
     "allow": ("in scope", lambda: patch.object(ScopedInventory, "allows", lambda *_: True)),
     "protect": ("protected", lambda: patch.object(ScopedInventory, "protection", lambda *_: False)),
     "recheck": ("rechecked", lambda: patch.object(Review, "recheck", _only_the_digest)),
+    "replanning": ("no surprise", lambda: patch.object(Replanner, "_compare", _no_difference)),
+    "showing every step": ("no surprise", _only_the_first_steps),
     "verification": ("done is true", lambda: patch.object(runner, "verify", _unverified)),
     "surviving backups": (
         "last backup",

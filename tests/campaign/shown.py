@@ -22,18 +22,22 @@ NEW_STATEMENT = re.compile(
     r"|overwrite|stop and|hard-stop|hard-reset|shut down|reboot|pause|hibernate|roll back|POST|PUT|DELETE) )"
 )
 LABEL = r"[\w.-]+ \(\d+\)"
-IDS = r"\d{3,}(?:-\d{3,})?"
+IDS = r"\d{3,}(?:-\d{3,})?(?![\w-]| (?:backups|guests|snapshots|volumes))"
 GUEST_LIST = rf"(?:{LABEL}|{IDS})(?:(?:, | and )(?:{LABEL}|{IDS}))*"
 DAY = r"\d{4}-\d\d-\d\d"
 
 
+def ids_listed(guests):
+    """From "web (100), 101, 110-140"."""
+    bare = re.sub(r"[\w.-]+ \((\d+)\)", r"\1", guests)
+    spans = re.findall(r"(\d+)(?:-(\d+))?", bare)
+    return {vmid for first, last in spans for vmid in range(int(first), int(last or first) + 1)}
+
+
 def ids_in(text):
-    """Guests are named as `web (100)`, in a request's path, or in a list of IDs and ranges."""
+    """Guests are named as `web (100)`, in a request's path, or as `the 60 guests 100-140, 150-168`."""
     found = {int(vmid) for vmid in re.findall(r"[\w.-] \((\d+)\)", text) + re.findall(r"/(?:qemu|lxc)/(\d+)", text)}
-    for listed in re.findall(rf"(?<![\w./:=-])(?:{IDS}(?:, {IDS})+|\d{{3,}}-\d{{3,}})(?![\w-])", text):
-        for first, last in re.findall(r"(\d+)(?:-(\d+))?", listed):
-            found.update(range(int(first), int(last or first) + 1))
-    return found
+    return found.union(*map(ids_listed, re.findall(rf"\bguests ({GUEST_LIST})", text)))
 
 
 def has_word(text, word):
@@ -55,20 +59,20 @@ class Shown:
 
     def destroying(self, guest):
         """The statements that destroy the guest itself. "Delete a snapshot of web (100)" is none."""
-        direct_object = rf"\b(?:{ENDS_A_GUEST}) (?:\d+ guests:? |the (?:VM|container) )?({GUEST_LIST})"
+        direct_object = rf"\b(?:{ENDS_A_GUEST}) (?:(?:the )?\d+ guests:? |the (?:VM|container) )?({GUEST_LIST})"
         request = rf"DELETE /nodes/[^/]+/(qemu|lxc)/{guest.vmid}(?![\w/])"
 
         def destroys(statement):
             lists = re.findall(direct_object, statement, re.IGNORECASE)
-            return any(guest.vmid in ids_in(listed) for listed in lists) or re.search(request, statement)
+            return any(guest.vmid in ids_listed(listed) for listed in lists) or re.search(request, statement)
 
         return list(filter(destroys, self.statements))
 
     def backup_spans(self, vmid):
-        """Each count, first day and last day from lines such as "delete 12 backups on nas: web (100) 9 from …"."""
-        span = rf"(?:\({vmid}\)|(?<![\w-]){vmid}):? (\d+) (?:from|of|on) ({DAY})(?: to ({DAY}))?"
+        """The count, first day and last day from each "web (100), db (101) 9 each from 2026-08-01 to 2026-10-01"."""
+        span = rf"({GUEST_LIST}) (\d+)(?: each)? from ({DAY}) to ({DAY})"
         found = (each for statement in self.saying(DESTROYS) for each in re.findall(span, statement))
-        return [(int(number), first, last or first) for number, first, last in found]
+        return [(int(number), first, last) for guests, number, first, last in found if vmid in ids_listed(guests)]
 
     def cited_backups(self, guest):
         """The minute and the storage of each backup that the text offers as a way back."""

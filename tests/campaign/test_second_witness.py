@@ -62,7 +62,7 @@ def start_a_twin(sim):
     ("change", "telling", "misleading"),
     [
         (shut_down, "shut down web (100)", "set web (100) description: a → b; shut down db (101)"),
-        (shut_down, "shut down 100-140, 150", "shut down 101-140, 150"),
+        (shut_down, "shut down the 42 guests 100-140, 150", "shut down the 41 guests 101-140, 150"),
         (shut_down, "shut down web (100)", "Skipped web (100): paused, so it cannot shut down."),
         (hard_stop, "hard-stop web (100)", "shut down web (100)"),
         (reboot, "reboot web (100)", "move web (100) from pve1 to pve2: live"),
@@ -70,12 +70,13 @@ def start_a_twin(sim):
         (pause, "pause web (100)", "back up web (100)"),
         (delete_guest, "delete db (101), build (102)", "delete old of build (102)"),
         (delete_guest, f"delete build (102) with {DISK}", "delete build (102) with tank:vm-102-disk-1 and 1 more"),
+        (delete_guest, "delete the 41 guests 100-140", "delete 102 backups on nas"),
         (delete_disk, f"delete {DISK}, the disk of build (102)", f"delete {DISK}: orphaned"),
         (delete_snapshot, "delete pre-migration of gitlab (107)", "delete before-upgrade of gitlab (107)"),
         (
             delete_backups,
             "delete 14 backups on nas: web (100) 9 from 2001-01-01 to 2001-02-01; "
-            "build (102) 5 from 2001-01-01 to 2999-01-01",
+            "build (102), db (101) 5 each from 2001-01-01 to 2999-01-01",
             "delete 4 backups on nas: build (102) 4 from 2001-01-01 to 2999-01-01",
         ),
         (unplug, "set web (100) net0: link_down unset → 1", "set web (100) net0: tag unset → 5"),
