@@ -43,7 +43,7 @@ async def test_pruning_gives_proxmoxs_marks():
                 each["vmid"],
                 each["type"],
                 each["ctime"] or 0,
-                1,
+                1024,
                 sim.zone,
                 protected=each["protected"],
                 **named,

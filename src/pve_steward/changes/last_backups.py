@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from pve_steward.changes.facts import Observation
 from pve_steward.changes.plan import Plan, Step
 from pve_steward.changes.reach import STORAGE_PATH
+from pve_steward.cluster.backups import UNFINISHED_SIZE
 from pve_steward.cluster.ids import FIRST_ID, is_backup, owner_of, volume_name
-from pve_steward.cluster.inventory import Inventory
+from pve_steward.cluster.inventory import Guest, Inventory
 from pve_steward.errors import StewardError, some
 from pve_steward.proxmox.failures import not_proxmox
 from pve_steward.proxmox.paths import node_of
@@ -47,17 +48,30 @@ async def find_survivors(plan: Plan, inventory: Inventory, seen: Observation) ->
 
     doomed = {(place(deletion), deletion.name) for deletion in deletions}
     kept: defaultdict[tuple[str, int | None], list[str]] = defaultdict(list)
+    losing: set[tuple[str, int | None]] = set()
+    losing_usable: set[tuple[str, int | None]] = set()
+    keeping_usable: set[tuple[str, int | None]] = set()
     for where, listing in {place(deletion): deletion.listing for deletion in deletions}.items():
-        for name in _by_name(await seen.read(listing, {"content": "backup"})):
-            if (where, name) not in doomed:
-                kept[where, owner_of(name)].append(name)
+        for name, row in _by_name(await seen.read(listing, {"content": "backup"})).items():
+            if _is_unfinished(row):
+                continue
+            group, goes = (where, owner_of(name)), (where, name) in doomed
+            if goes:
+                losing.add(group)
+            else:
+                kept[group].append(name)
+            if _is_usable(row, inventory.by_id.get(owner_of(name) or 0)):
+                (losing_usable if goes else keeping_usable).add(group)
     owned = [deletion for deletion in deletions if deletion.vmid is not None]
-    emptied: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    left_with: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for deletion in owned:
-        if not kept[place(deletion), deletion.vmid]:
-            guest = inventory.by_id.get(deletion.vmid or 0)
-            emptied[place(deletion)][guest.label if guest else str(deletion.vmid)] = None
-    warnings = [f"Leaves {some(labels, 40)} with no backup on {where}." for where, labels in emptied.items()]
+        group, guest = (place(deletion), deletion.vmid), inventory.by_id.get(deletion.vmid or 0)
+        label = guest.label if guest else str(deletion.vmid)
+        if group in losing and not kept[group]:
+            left_with[f"no backup on {place(deletion)}"][label] = None
+        elif group in losing_usable and group not in keeping_usable:
+            left_with[f"only corrupt backups, or another guest's, on {place(deletion)}"][label] = None
+    warnings = [f"Leaves {', '.join(labels)} with {what}." for what, labels in left_with.items()]
     if warnings and not plan.include_last:
         raise StewardError("last_backup", f"Refused: {' '.join(warnings)}", "Pass include_last=true if that is meant.")
     return {deletion.group: kept[place(deletion), deletion.vmid] for deletion in owned}, warnings
@@ -75,6 +89,17 @@ async def what_changed(deletion: Deletion, survivors: Sequence[str], seen: Obser
     if lost := [name for name in survivors if name not in listed]:
         return f"{some(lost, 2)}, which was to stay, is gone"
     return None
+
+
+def _is_unfinished(row: dict[str, Any]) -> bool:
+    return str(row.get("size")) == str(UNFINISHED_SIZE)
+
+
+def _is_usable(row: dict[str, Any], guest: Guest | None) -> bool:
+    """It did not fail verification, and is not of an earlier guest of the other type."""
+    verification = row.get("verification")
+    is_corrupt = isinstance(verification, dict) and verification.get("state") == "failed"
+    return not is_corrupt and (guest is None or row.get("subtype", "unknown") in (guest.kind, "unknown"))
 
 
 def _by_name(rows: Any) -> dict[str, dict[str, Any]]:

@@ -104,16 +104,17 @@ class ReadScope:
             all(map(self._scoped.allows_id, guests))
             and all(map(self._scope.allows_node, nodes))
             and all(map(self._scope.allows_storage, split_list(subject.get("storage"))))
-            and ("volid" not in subject or self._shows_volume(str(subject["volid"])))
+            and ("volid" not in subject or self._shows_volume(str(subject["volid"]), listed_owners=guests))
             and ("upid" not in subject or self._shows_task(subject["upid"]))
             and all(map(self._shows_acl_path, _each(subject.get("path"))))
         )
 
-    def _shows_volume(self, volume: str) -> bool:
+    def _shows_volume(self, volume: str, listed_owners: set[int]) -> bool:
+        """A storage plugin's names may not tell the owner, but its listing does."""
         storage = storage_of(volume)
         if storage is None or ".." in volume or not self._scope.allows_storage(storage):
             return False
-        return is_image(volume) or self._scoped.allows_id(owner_of(volume))
+        return is_image(volume) or self._scoped.allows_id(owner_of(volume) or min(listed_owners, default=None))
 
     def _shows_task(self, text: object) -> bool:
         """A task without one guest, such as a backup job, may name any guest or storage in its log."""

@@ -26,6 +26,8 @@ STANDARD_NAME = re.compile(
 )
 NAME_LIKE = re.compile(r"[\w.-]+(?:(?:[,;:/|] ?| [-|/] )[\w.-]+){0,3}")
 CLOCK_SKEW_SECONDS = 3600
+UNFINISHED_SIZE = 1
+"""What Proxmox lists for a backup server's snapshot that is still being written, or was cut off."""
 
 
 class Backup(Struct, gc=False):
@@ -42,6 +44,7 @@ class Backup(Struct, gc=False):
     verification: str | None = None
     foreign: bool = False
     """It bears a guest's ID, but is or may be another guest's: an earlier one's, or another cluster's."""
+    unfinished: bool = False
 
     @property
     def renamed(self) -> bool:
@@ -62,6 +65,8 @@ class Backup(Struct, gc=False):
 class Backups:
     found: list[Backup]
     """Newest first, within the scope."""
+    unfinished: list[Backup]
+    """Listed like backups, but they cannot be restored, so they count for nothing."""
     storages: list[Storage]
     """Those that were listed."""
     unseen: list[Storage]
@@ -74,6 +79,10 @@ class Backups:
     def complete(self) -> bool:
         """Only then does "none found" mean "none"."""
         return not self.unseen and not self.hides_storages
+
+    @property
+    def with_unfinished(self) -> list[Backup]:
+        return _newest_first([*self.found, *self.unfinished]) if self.unfinished else self.found
 
     @cached_property
     def by_guest(self) -> dict[int, list[Backup]]:
@@ -158,13 +167,16 @@ async def read_backups(
             f"On {some(previewed, 5)}, Proxmox hides sizes, notes and verification of backups that this token may not "
             f"manage. Showing them takes write rights: {cure}"
         )
+        if any(is_backup_server(each) for each in seen if each.storage in previewed):
+            cluster.warn("Without sizes, an unfinished snapshot on a backup server looks like a backup.")
     blind = not storage and not rights.has_everywhere("/storage", "Datastore.Audit")
     if blind:
         cure = grant_lines(cluster.api.principal, "/storage", "PVEAuditor")
         cluster.warn(f"This token may not see every storage, so there may be more backups. To see all: {cure}")
     fenced = not storage and len(storages_holding(scoped.whole, "backup", None, node)) > len(storages)
-    found = sorted((backup for _, backups in listed for backup in backups), key=lambda each: (-each.ctime, each.volid))
-    return Backups(found, seen, [each for each in storages if each not in seen], blind or fenced, rights)
+    rows = _newest_first(backup for _, backups in listed for backup in backups)
+    found, unfinished = [row for row in rows if not row.unfinished], [row for row in rows if row.unfinished]
+    return Backups(found, unfinished, seen, [each for each in storages if each not in seen], blind or fenced, rights)
 
 
 async def read_backups_on(cluster: Cluster, storage: Storage, guests: Sequence[str] | None = None) -> Backups:
@@ -173,6 +185,10 @@ async def read_backups_on(cluster: Cluster, storage: Storage, guests: Sequence[s
     if backups.unseen:
         raise unreadable(cluster, storage)
     return backups
+
+
+def _newest_first(backups: Iterable[Backup]) -> list[Backup]:
+    return sorted(backups, key=lambda each: (-each.ctime, each.volid))
 
 
 @dataclass
@@ -227,10 +243,11 @@ def _backup(storage: Storage, row: _Row) -> Backup:
         known_time(row.ctime) or 0,
         row.vmid,
         None if kind == "unknown" else kind,
-        None if row.size == 1 else row.size,  # A backup server's way to say that it has no figure.
+        None if row.size == UNFINISHED_SIZE else row.size,
         row.protected or row.mark == "protected",
         row.notes,
         row.verification.state if row.verification else None,
+        unfinished=row.size == UNFINISHED_SIZE,
     )
 
 

@@ -89,23 +89,19 @@ class Holdings:
 
     def holders(self, volid: str, node: str) -> list[Use]:
         """Of a volume as that node sees it."""
-        return [use for use in self.namesakes(volid) if self._is_same(volid, node, use)]
-
-    def namesakes(self, volid: str) -> list[Use]:
-        """Of any volume with this name, on whichever storage or node."""
-        return self._by_name.get(short_name(volid), [])
+        return [use for use in self._by_name.get(short_name(volid), ()) if self._is_same(volid, node, use)]
 
     def volumes(self) -> set[str]:
         return {use.volume for uses in self._by_name.values() for use in uses if storage_of(use.volume)}
 
     def is_seen_from_other_nodes(self, storage: str) -> bool:
-        return any(self._may_be_one(storage, shared) for shared in self._shared)
+        return storage in self._shared or any(self._may_be_one(storage, shared) for shared in self._shared)
 
     def _is_same(self, volid: str, node: str, use: Use) -> bool:
         storage, other = storage_of(volid) or "", storage_of(use.volume)
         if other is not None and not self._may_be_one(storage, other):
             return False
-        return use.guest.node == node or storage in self._shared or other in self._shared
+        return use.guest.node == node or self.is_seen_from_other_nodes(storage)
 
     def _may_be_one(self, storage: str, other: str) -> bool:
         """Two storages can be two names for one pool or folder, and then both list the same volume."""
@@ -140,14 +136,18 @@ async def read_settings(api: Reader, guest: Guest) -> GuestConfigs:
     return GuestConfigs(guest, current, {row.key: row.pending for row in rows if row.pending is not None}, {})
 
 
-async def read_all_configs(api: Reader, guest: Guest, *, is_owner: bool = False) -> GuestConfigs:
-    """Listing snapshots holds a worker of the node, so only an owner, or a guest that descends from one, is asked."""
+async def read_all_configs(api: Reader, guest: Guest) -> GuestConfigs:
+    """Listing snapshots holds a worker of the node, so only a guest whose config names a `parent` is asked."""
     _, current, pending, _ = await read_settings(api, guest)
     if guest.kind == "lxc":
         current = await read_config(api, guest, current=True)
-    names = [each.name for each in await read_snapshots(api, guest)] if is_owner or "parent" in current else []
-    saved = await asyncio.gather(*(api.get(guest.path("config"), Json, {"snapshot": name}) for name in names))
-    return GuestConfigs(guest, current, pending, dict(zip(names, saved, strict=True)))
+    return GuestConfigs(guest, current, pending, await read_snapshot_configs(api, guest) if "parent" in current else {})
+
+
+async def read_snapshot_configs(api: Reader, guest: Guest) -> dict[str, Json]:
+    names = [snapshot.name for snapshot in await read_snapshots(api, guest)]
+    configs = await asyncio.gather(*(api.get(guest.path("config"), Json, {"snapshot": name}) for name in names))
+    return dict(zip(names, configs, strict=True))
 
 
 def _references(config: Json) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,15 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from pve_steward.cluster.guests import disks_of, read_config
+from pve_steward.cluster.holdings import (
+    GuestConfigs,
+    Holdings,
+    Use,
+    read_all_configs,
+    read_definitions,
+    read_settings,
+    short_name,
+)
 from pve_steward.cluster.ids import FIRST_ID, id_is_free, is_image, volume_name
 from pve_steward.cluster.inventory import Guest, Inventory, Storage
 from pve_steward.cluster.rights import Rights, no_guest_is_hidden
@@ -17,7 +25,7 @@ from pve_steward.errors import some
 from pve_steward.proxmox.failures import grant_lines
 from pve_steward.proxmox.numbers import Whole
 from pve_steward.proxmox.properties import storage_of
-from pve_steward.proxmox.reader import Json, recover_utf8
+from pve_steward.proxmox.reader import recover_utf8
 
 DISKS = ("images", "rootdir")
 FILES = ("iso", "vztmpl", "import", "snippets")
@@ -38,10 +46,6 @@ class Volume(Struct, gc=False):
     def is_disk(self) -> bool:
         return self.content in DISKS
 
-    @property
-    def place(self) -> Place:
-        return place_of(self.volid, "" if self.storage.shared else self.storage.node)
-
 
 class Volumes(NamedTuple):
     found: list[Volume]
@@ -50,40 +54,27 @@ class Volumes(NamedTuple):
     rights: Rights
 
 
-class Use(NamedTuple):
-    guest: Guest
-    key: str
-
-    @property
-    def is_detached(self) -> bool:
-        return self.key.startswith("unused")
-
-
 @dataclass
 class Uses:
     """What the guests' configs refer to. These guests may lie outside the caller's scope."""
 
     inventory: Inventory
     sees_all_guests: bool
-    by_place: dict[Place, list[Use]] = field(default_factory=dict)
+    holdings: Holdings
     unread_nodes: set[str] = field(default_factory=set)
 
-    def add(self, guest: Guest, config: Json) -> None:
-        held = {disk.key: disk.volume for disk in disks_of(config)}
-        held |= {key: str(config[key]) for key in ("vmstate", "hookscript") if key in config}
-        held |= {f"cicustom {kind}": volume for kind, _, volume in _pairs(config.get("cicustom", ""))}
-        held |= {f"linked clone {key}": base for key, volume in held.items() if (base := _base_of(volume))}
-        for key, volume in held.items():
-            for node in ("", guest.node) if storage_of(volume) else ():
-                self.by_place.setdefault(place_of(volume, node), []).append(Use(guest, key))
+    def holders(self, volume: Volume) -> list[Use]:
+        return self.holdings.holders(volume.volid, volume.storage.node)
 
     def is_complete_for(self, storage: Storage) -> bool:
         """Every guest that could use this storage was read."""
-        return self.sees_all_guests and not (self.unread_nodes if storage.shared else storage.node in self.unread_nodes)
+        if self.unread_nodes and self.holdings.is_seen_from_other_nodes(storage.storage):
+            return False
+        return self.sees_all_guests and storage.node not in self.unread_nodes
 
     def state_of(self, volume: Volume) -> State | None:
         """None where the view is partial. A disk that is `unreferenced` may be a snapshot's, or a replica."""
-        if uses := self.by_place.get(volume.place):
+        if uses := self.holders(volume):
             return "unused" if all(use.is_detached for use in uses) else "in_use"
         if not self.is_complete_for(volume.storage):
             return None
@@ -102,9 +93,7 @@ class _Row(Struct, gc=False):
 
 
 def place_of(volid: str, node: str) -> Place:
-    """A linked clone's disk is named with or without its base, so only the last part tells disks apart."""
-    name = volume_name(volid)
-    return storage_of(volid) or "", node, name if is_image(volid) else name.rpartition("/")[2]
+    return storage_of(volid) or "", node, volume_name(volid) if is_image(volid) else short_name(volid)
 
 
 async def _list_content(cluster: Cluster, storage: Storage, content: Sequence[str]) -> list[Volume]:
@@ -161,13 +150,22 @@ async def read_uses(
     limit: int | None = MAX_CONFIGS,
     seconds: float = SURVEY_SECONDS,
 ) -> Uses:
-    """Any guest may refer to any volume that its node reaches, so this takes a request for each such guest."""
+    """Any guest may refer to any volume that its node reaches, so this takes a request for each such guest.
+
+    Without a limit it also reads their snapshots and raw `lxc.` lines, as it must before anything is deleted.
+    """
     whole = (await cluster.scoped()).whole
-    owners = {volume.vmid for volume in volumes if volume.is_disk and volume.vmid} - whole.by_id.keys()
-    proofs = sees_all_guests(cluster, rights, owners), cluster.attempt("the ACLs", no_guest_is_hidden(cluster.api))
-    uses = Uses(whole, all(await asyncio.gather(*proofs)))
-    nodes = {"" if volume.storage.shared else volume.storage.node for volume in volumes}
-    guests = [guest for guest in whole.guests if "" in nodes or guest.node in nodes]
+    owners = {volume.vmid for volume in volumes if volume.is_disk and volume.vmid}
+    absent_are_gone, none_is_hidden, definitions = await asyncio.gather(
+        sees_all_guests(cluster, rights, owners - whole.by_id.keys()),
+        cluster.attempt("the ACLs", no_guest_is_hidden(cluster.api)),
+        cluster.attempt("where the storages keep their data", read_definitions(cluster.api)),
+    )
+    uses = Uses(whole, absent_are_gone and bool(none_is_hidden), Holdings(whole, definitions or ()))
+    nodes = {volume.storage.node for volume in volumes}
+    if any(map(uses.holdings.is_seen_from_other_nodes, {volume.storage.storage for volume in volumes})):
+        nodes = {node.node for node in whole.nodes}
+    guests = [guest for guest in whole.guests if guest.node in nodes]
     uses.unread_nodes = {guest.node for guest in guests}
     if volumes and not uses.sees_all_guests:
         cluster.warn("This token may not see every guest, so it cannot be told that none of them uses a volume.")
@@ -175,23 +173,16 @@ async def read_uses(
         cluster.warn(f"Not checked which volumes are in use: list_volumes(unused=true) reads {len(guests)} configs.")
         return uses
 
+    async def read_guest(guest: Guest) -> GuestConfigs:
+        if limit is None:
+            return await read_all_configs(cluster.api, guest)
+        return await read_settings(cluster.api, guest)
+
     async def read(node: str) -> None:
-        there = [guest for guest in guests if guest.node == node]
-        configs = await asyncio.gather(*(read_config(cluster.api, guest) for guest in there))
-        for guest, config in zip(there, configs, strict=True):
-            uses.add(guest, config)
+        for configs in await asyncio.gather(*(read_guest(guest) for guest in guests if guest.node == node)):
+            uses.holdings.add(configs)
         uses.unread_nodes.remove(node)
 
     asked = [node for node in whole.nodes if node.node in uses.unread_nodes]
     await cluster.survey("the guests' configs", asked, lambda node: read(node.node), seconds)
     return uses
-
-
-def _base_of(volid: str) -> str | None:
-    """The template's disk on which a linked clone's rests."""
-    folders = volume_name(volid).split("/")[:-1]
-    return next((f"{storage_of(volid)}:{name}" for name in folders if name.startswith(("base-", "basevol-"))), None)
-
-
-def _pairs(text: object) -> list[tuple[str, str, str]]:
-    return [part.partition("=") for part in str(text).split(",") if part]

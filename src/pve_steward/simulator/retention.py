@@ -78,9 +78,20 @@ def marks(
         else:
             groups[volume.subtype, volume.vmid].append(volume)
     for group in groups.values():
+        if storage.type == "pbs":
+            # An unfinished snapshot takes no slot, and stays only while it is the newest.
+            newest = max(group, key=lambda volume: volume.ctime)
+            for volume in filter(is_unfinished, group):
+                marked[volume.name] = "keep" if volume is newest or keeps_all(policy) else "remove"
+            group = [volume for volume in group if not is_unfinished(volume)]
         names, times = [volume.name for volume in group], [volume.ctime for volume in group]
         marked.update(zip(names, _mark_group(times, policy, zone), strict=True))
     return [(volume, marked[volume.name]) for volume in backups]
+
+
+def is_unfinished(snapshot: Volume) -> bool:
+    """A backup server has no size for it, which Proxmox lists as 1."""
+    return snapshot.size == 1
 
 
 def is_renamed(storage: Storage, backup: Volume) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -150,9 +150,11 @@ async def _steps(
     limit = 0 if "protected" in params else sum(keep_rules(native).values())
     if limit and listed.rights.has(f"/storage/{storage.storage}", "Datastore.Allocate"):
         params, limit = params | {"prune-backups": "keep-all=1"}, 0
+    # Proxmox counts unfinished snapshots towards that limit too.
+    held = Counter(each.vmid for each in listed.with_unfinished if not each.protected and not each.foreign)
     steps, backed_up = [], []
     for guest, _ in members:
-        if limit and sum(not each.protected for each in listed.by_guest.get(guest.vmid, ())) >= limit:
+        if limit and held[guest.vmid] >= limit:
             skipped.blocked(guest, _at_the_limit(cluster, storage, limit))
             continue
         path, summary = api_path("nodes", guest.node, "vzdump"), f"back up {guest.label}"

@@ -46,7 +46,8 @@ async def list_backups(
     max_age_days: Annotated[float, about("Only newer ones", ge=0)] | None = None,
 ) -> Listing[Backup]:
     """Single backups on all storages, newest first. For totals and gaps use analyze_backups."""
-    found, now = (await read_backups(cluster, guests=guests, storage=storage, node=node)).found, time.time()
+    found = (await read_backups(cluster, guests=guests, storage=storage, node=node)).with_unfinished
+    now = time.time()
     if min_age_days is not None:
         found = [backup for backup in found if now - backup.ctime > min_age_days * DAY]
     if max_age_days is not None:
@@ -55,14 +56,15 @@ async def list_backups(
     telling = {
         "node": any(not backup.storage.shared for backup in found),
         "protected": any(backup.protected for backup in found),
-        "verification": any(backup.verification for backup in found),
+        "verification": any(map(columns["verification"], found)),
         "notes": any(map(columns["notes"], found)),
         "size_gib": any(backup.size is not None for backup in found),
         "id": False,
         "time": False,
     }
     shown = [name for name in COLUMNS if telling.get(name, True)]
-    total = Total(gib(total_size(found)) if found else None)
+    finished = [backup for backup in found if not backup.unfinished]
+    total = Total(gib(total_size(finished)) if finished else None)
     return Listing(found, columns, lambda backup: (backup.storage.label, backup.volid), shown, total)
 
 
@@ -78,7 +80,7 @@ def _columns(inventory: Inventory) -> Columns[Backup]:
         "age_days": lambda backup: None if backup.renamed else age_days(backup.ctime or None),
         "size_gib": lambda backup: gib(backup.size),
         "protected": lambda backup: backup.protected,
-        "verification": lambda backup: backup.verification,
+        "verification": lambda backup: "unfinished" if backup.unfinished else backup.verification,
         "notes": lambda backup: "" if backup.notes == name(backup) else shorten(redact_text(backup.notes), 120),
         "id": lambda backup: backup.vmid,
         "time": lambda backup: None if backup.renamed else utc(backup.ctime or None),

@@ -7,25 +7,18 @@ from typing import Annotated
 
 from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.backups import Backups, read_backups
-from pve_steward.cluster.guests import (
-    Disk,
-    GuestStatus,
-    Replication,
-    disks_of,
-    read_config,
-    read_replications,
-    read_status,
-)
+from pve_steward.cluster.guests import GuestStatus, Replication, read_replications, read_snapshots, read_status
 from pve_steward.cluster.ids import owner_of
 from pve_steward.cluster.inventory import Guest
-from pve_steward.cluster.units import size_text, utc
+from pve_steward.cluster.ownership import OwnedDisk, Ownership, total_size_text
+from pve_steward.cluster.units import utc
 from pve_steward.cluster.view import Cluster
-from pve_steward.cluster.volumes import Volume, read_uses
 from pve_steward.errors import StewardError, some
 from pve_steward.proxmox.paths import api_path
-from pve_steward.proxmox.properties import is_on
+from pve_steward.proxmox.properties import is_on, storage_of
 from pve_steward.proxmox.reader import Json
 from pve_steward.tools.arguments import GuestList, about
+from pve_steward.tools.disk_loss import borrowed, find_borrowers, read_own_disks
 from pve_steward.tools.planning import Skipped, inspect_each, locked, subject_of, unprotected
 from pve_steward.tools.power import power_step, state_fact
 from pve_steward.tools.registry import tool
@@ -35,8 +28,9 @@ from pve_steward.tools.registry import tool
 class Doomed:
     guest: Guest
     status: GuestStatus
-    disks: list[Disk]
+    disks: list[OwnedDisk]
     """Those that it owns. Proxmox leaves ISOs, host paths and borrowed volumes."""
+    snapshots: list[str]
     clones: set[int] = field(default_factory=set)
 
 
@@ -49,18 +43,17 @@ async def delete_guests(
     selected = await unprotected(cluster, await cluster.guests(guests), guests, skipped)
     if not selected:
         return Plan(skipped.nothing_left())
+    ownership = Ownership(cluster.api)
     inspected, backups, replications = await asyncio.gather(
-        inspect_each(cluster, selected, lambda guest: _inspect(cluster, guest, stop), skipped),
+        inspect_each(cluster, selected, lambda guest: _inspect(cluster, guest, stop, ownership), skipped),
         read_backups(cluster, guests=[str(guest.vmid) for guest in selected]),
         cluster.attempt("the replication jobs", read_replications(cluster.api)),
     )
     going, scoped, doomed = {guest.vmid for guest, _ in inspected}, await cluster.scoped(), []
-    borrowers = await _borrowers(cluster, [each for _, each in inspected])
+    borrowers = await find_borrowers(cluster, {guest.vmid: each.disks for guest, each in inspected})
     for guest, each in inspected:
         if users := borrowers[guest.vmid] - going - each.clones:
-            names = some(sorted(filter(scoped.allows_id, users))) or "out of scope"
-            reason = f"another guest ({names}) has one of its disks, which Proxmox would destroy"
-            skipped.blocked(guest, StewardError("in_use", reason, "Detach it there, or reassign it with move_disk."))
+            skipped.blocked(guest, borrowed(users, scoped))
         elif staying := each.clones - going:
             names = some(sorted(filter(scoped.allows_id, staying))) or "out of scope"
             skipped.blocked(guest, StewardError("in_use", f"linked clones rest on it ({names})", "Delete those too."))
@@ -71,16 +64,16 @@ async def delete_guests(
     steps = [step for each in doomed for step in _steps(each, backups, replications or [])]
     warnings = skipped.warnings
     if lost := [each.guest.label for each in doomed if not backups.newest(each.guest.vmid)]:
-        warnings.insert(0, f"No backup {'exists' if backups.complete else 'could be seen'} of {some(lost, 20)}.")
-    size = size_text(sum(disk.size or 0 for each in doomed for disk in each.disks))
+        warnings.insert(0, f"No backup {'exists' if backups.complete else 'could be seen'} of {', '.join(lost)}.")
+    size = total_size_text(disk for each in doomed for disk in each.disks)
     verb = "stop and delete" if len(steps) > len(doomed) else "delete"
     summary = f"{verb} {subject_of([each.guest for each in doomed])} with {size} of disks"
     return Plan(summary, sorted(steps, key=lambda step: step.stage), warnings)
 
 
-async def _inspect(cluster: Cluster, guest: Guest, may_stop: bool) -> Doomed:
-    config, status = await asyncio.gather(
-        read_config(cluster.api, guest, current=True), read_status(cluster.api, guest)
+async def _inspect(cluster: Cluster, guest: Guest, may_stop: bool, ownership: Ownership) -> Doomed:
+    (config, disks), status, snapshots = await asyncio.gather(
+        read_own_disks(cluster, guest, ownership), read_status(cluster.api, guest), read_snapshots(cluster.api, guest)
     )
     if is_on(config.get("protection")):
         raise StewardError("protected", "protected in Proxmox", "Lifting that is a change of its own.", "no")
@@ -90,33 +83,13 @@ async def _inspect(cluster: Cluster, guest: Guest, may_stop: bool) -> Doomed:
         raise locked(guest, lock)
     if status.state != "stopped" and not may_stop:
         raise StewardError("wrong_state", status.state, "Shut it down first, or give stop=true.")
-    disks = [disk for disk in disks_of(config) if disk.storage and owner_of(disk.volume) == guest.vmid]
     clones = await _linked_clones(cluster, guest, disks) if is_on(config.get("template")) else set()
-    return Doomed(guest, status, [disk for disk in disks if not disk.is_cloud_init], clones)
+    return Doomed(guest, status, disks, [snapshot.name for snapshot in snapshots], clones)
 
 
-async def _borrowers(cluster: Cluster, doomed: Sequence[Doomed]) -> dict[int, set[int]]:
-    """By guest, all who refer to its disks. Proxmox deletes a disk by the ID in its name, whoever has it attached."""
-    storages = {(each.storage, each.node): each for each in (await cluster.scoped()).whole.storages}
-    volumes = {
-        each.guest.vmid: [
-            Volume(storage, disk.volume, "images", vmid=each.guest.vmid)
-            for disk in each.disks
-            if (storage := storages.get((disk.storage or "", each.guest.node)))
-        ]
-        for each in doomed
-    }
-    every = [volume for own in volumes.values() for volume in own]
-    by_place = (await read_uses(cluster, every, await cluster.rights(), limit=None)).by_place if every else {}
-    return {
-        vmid: {use.guest.vmid for volume in own for use in by_place.get(volume.place, ())}
-        for vmid, own in volumes.items()
-    }
-
-
-async def _linked_clones(cluster: Cluster, guest: Guest, disks: list[Disk]) -> set[int]:
+async def _linked_clones(cluster: Cluster, guest: Guest, disks: list[OwnedDisk]) -> set[int]:
     """A linked clone's volume has that of its template in front."""
-    paths = {api_path("nodes", guest.node, "storage", disk.storage, "content") for disk in disks}
+    paths = {api_path("nodes", guest.node, "storage", storage_of(disk.volume), "content") for disk in disks}
     content = {"content": "images" if guest.kind == "qemu" else "rootdir"}
     listings = await asyncio.gather(*(cluster.api.rows(path, Json, content) for path in paths))
     bases = tuple(f"{disk.volume}/" for disk in disks)
@@ -126,16 +99,17 @@ async def _linked_clones(cluster: Cluster, guest: Guest, disks: list[Disk]) -> s
 
 def _steps(doomed: Doomed, backups: Backups, replications: Sequence[Replication]) -> list[Step]:
     guest, status = doomed.guest, doomed.status
-    disks = (f"{disk.volume} ({size_text(disk.size)})" if disk.size else disk.volume for disk in doomed.disks)
-    parts = [f"delete {guest.label} with {some(disks, 4) or 'no disks'}"]
+    parts = [f"delete {guest.label} with {', '.join(disk.label for disk in doomed.disks) or 'no disks'}"]
+    if doomed.snapshots:
+        parts.append(f"its snapshots {', '.join(doomed.snapshots)}")
     if backup := backups.newest(guest.vmid):
         parts.append(f"last backup {utc(backup.ctime)} on {backup.storage.storage}")
     if status.ha.managed or guest.hastate:
         parts.append("leaves HA")
     if targets := [job.target for job in replications if job.guest == guest.vmid]:
-        parts.append(f"ends replication to {some(targets)}")
+        parts.append(f"ends replication to {', '.join(targets)}")
     if doomed.clones:
-        parts.append(f"after its linked clones {some(sorted(doomed.clones))}")
+        parts.append(f"after its linked clones {', '.join(map(str, sorted(doomed.clones)))}")
     # A token with rights through a pool gets 403 on a deleted guest's config, so the list must show it.
     gone = Fact(
         f"{guest.label} is gone", "/cluster/resources", params={"type": "vm"}, row={"vmid": guest.vmid}, absent=True

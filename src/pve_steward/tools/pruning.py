@@ -70,6 +70,9 @@ async def prune_backups(
     listed, zone = await asyncio.gather(
         read_backups_on(cluster, place, guests), read_zone(cluster.api, place.node, policy)
     )
+    if listed.unfinished:
+        unfinished = count(len(listed.unfinished), "unfinished snapshot")
+        cluster.warn(f"Left alone, and not counted as backups: {unfinished}. delete_volumes removes chosen ones.")
     ours = _ours(cluster, listed.found, inventory, guests)
     marked = removals(ours, policy, zone)
     doomed = marked if include_last else sparing_last(marked, ours)

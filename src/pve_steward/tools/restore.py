@@ -9,17 +9,10 @@ from msgspec.structs import replace
 from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.backups import Backup, Backups, read_backups
 from pve_steward.cluster.edits import NAME_KEY
-from pve_steward.cluster.guests import (
-    Disk,
-    configured_addresses,
-    disks_of,
-    read_config,
-    read_saved_config,
-    read_snapshots,
-    read_status,
-)
+from pve_steward.cluster.guests import configured_addresses, read_saved_config, read_snapshots, read_status
 from pve_steward.cluster.ids import FIRST_ID, LAST_ID, free_id, id_is_free
 from pve_steward.cluster.inventory import Container, Guest, Inventory, Vm
+from pve_steward.cluster.ownership import OwnedDisk, Ownership
 from pve_steward.cluster.storage import storages_holding, unreadable
 from pve_steward.cluster.units import age_days, count, utc
 from pve_steward.cluster.view import Cluster, node_offline
@@ -28,10 +21,22 @@ from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.properties import is_on, storage_of
 from pve_steward.proxmox.reader import Json
 from pve_steward.tools.arguments import about
+from pve_steward.tools.disk_loss import borrowed, find_borrowers, read_own_disks
 from pve_steward.tools.planning import locked
 from pve_steward.tools.power import power_step, state_fact
 from pve_steward.tools.pruning import listed_fact
 from pve_steward.tools.registry import tool
+from pve_steward.tools.restore_disks import (
+    ROOT,
+    PlacedDisk,
+    check_devices,
+    check_room,
+    container_params,
+    host_mounts,
+    only_root,
+    place_disks,
+    saved_disks,
+)
 
 START_SECONDS = 120
 
@@ -65,15 +70,23 @@ async def restore_backup(
     name_key = "name" if is_vm else "hostname"
     new: Guest = (Vm if is_vm else Container)(vmid=vmid, node=on_node, name=saved.get(name_key))
     params: dict[str, Any] = {"archive": chosen.volid} if is_vm else {"ostemplate": chosen.volid, "restore": 1}
-    params |= {"vmid": vmid} | _disk_storage(new, saved, storage, inventory) | ({"start": 1} if start else {})
+    params |= {"vmid": vmid} | ({"start": 1} if start else {})
+    placed = place_disks(new, saved, storage, inventory)
+    if is_vm:
+        check_devices(cluster, saved)
+        params |= {"storage": storages_holding(inventory, "images", storage, on_node)[0].storage} if storage else {}
+    else:
+        params |= _container_volumes(cluster, placed, saved, overwrite=overwrite, replaced=replaced)
+    and_start = ", and start it" if start else ""
     source = f"the backup of {utc(chosen.ctime)}" if not chosen.renamed else chosen.volid
     warnings = _doubts(chosen, saved)
     if replaced:
-        before, losses = await _clear_the_way(cluster, replaced, new, chosen, saved)
+        before, losses = await _clear_the_way(cluster, replaced, new, chosen, placed)
         steps = [*before, _restore_step(new, chosen, params | {"force": 1})]
         afterwards = f"{replaced.label} will be {'started' if start else 'left stopped'}."
         chained = [replace(step, chain="restore") for step in steps]
-        return Plan(f"overwrite {replaced.label} with {source}", chained, [*losses, *warnings, afterwards])
+        return Plan(f"overwrite {replaced.label} with {source}{and_start}", chained, [*losses, *warnings, afterwards])
+    await check_room(cluster, new, placed, None)
     subject = f"{new.name} ({chosen.vmid})" if new.name and chosen.vmid else new.label
     if not overwrite:
         params |= _as_a_copy(saved, name_key, inventory, has_twin=original is not None)
@@ -88,7 +101,7 @@ async def restore_backup(
         params |= {key: value for key, value in marks.items() if value}
     step = replace(_restore_step(new, chosen, params), free_id="" if new_id or overwrite else "vmid")
     facts = {"vmid": vmid, "node": on_node} | ({} if start else {"state": "stopped"})
-    return Plan(f"restore {subject} from {source} as {new.label}", [step], warnings, facts)
+    return Plan(f"restore {subject} from {source} as {new.label}{and_start}", [step], warnings, facts)
 
 
 async def _choose(cluster: Cluster, reference: str | None, volid: str | None, node: str | None) -> Backup:
@@ -105,7 +118,7 @@ async def _choose(cluster: Cluster, reference: str | None, volid: str | None, no
     if not storage:
         raise invalid("`backup` is not a volume ID.", "Give it as list_backups shows it: storage:backup/name.")
     listed = await read_backups(cluster, guests=guests, storage=storage)
-    alike = [each for each in listed.found if each.volid.partition(":")[2] == volid.strip().partition(":")[2]]
+    alike = [each for each in listed.with_unfinished if each.volid.partition(":")[2] == volid.strip().partition(":")[2]]
     if len(alike) > 1:
         wanted = (await cluster.inventory()).node(node).node if node else None
         nodes, alike = some(each.storage.node for each in alike), [b for b in alike if b.storage.node == wanted]
@@ -115,6 +128,9 @@ async def _choose(cluster: Cluster, reference: str | None, volid: str | None, no
         raise unreadable(cluster, listed.unseen[0])
     if not alike:
         raise not_found(f"backup of {reference}" if reference else "backup", volid, [], "list_backups shows them.")
+    if alike[0].unfinished:
+        message = f"{alike[0].volid} is unfinished, so it cannot be restored: it is still running, or was cut off."
+        raise invalid(message, "Give `guest` alone for its newest whole backup.")
     return alike[0]
 
 
@@ -123,13 +139,17 @@ def _newest(cluster: Cluster, listed: Backups, vmid: int) -> Backup:
     if newest is None and listed.unseen:
         raise unreadable(cluster, listed.unseen[0])
     if newest is None:
-        found = "that is sound, dated and clearly its own" if listed.found else "on the storages that this token sees"
+        found = "on the storages that this token sees"
+        if listed.with_unfinished:
+            found = "that is whole, sound, dated and clearly its own"
         message = f"Guest {vmid} has no backup {found}."
         raise StewardError("not_found", message, "list_backups shows what there is; pass one as `backup`.")
     if listed.unseen:
         cluster.warn(f"A newer backup may lie on {some(each.label for each in listed.unseen)}.")
-    if passed := sum(each.ctime > newest.ctime for each in listed.found):
-        cluster.warn(f"Passed over {count(passed, 'newer backup')}: corrupt, of unknown date, or another guest's.")
+    if passed := sum(each.ctime > newest.ctime for each in listed.with_unfinished):
+        cluster.warn(
+            f"Passed over {count(passed, 'newer backup')}: unfinished, corrupt, of unknown date, or another guest's."
+        )
     return newest
 
 
@@ -165,24 +185,18 @@ async def _id_for(cluster: Cluster, wanted: int | None, replaced: Guest | None) 
     return vmid
 
 
-def _data_disks(config: Json) -> list[Disk]:
-    return [disk for disk in disks_of(config) if disk.storage and not disk.is_cdrom]
-
-
-def _disk_storage(new: Guest, saved: Json, name: str | None, inventory: Inventory) -> dict[str, str]:
-    """Unless told, Proxmox puts a VM's disks where they were, but a container's on `local`."""
-    content = "images" if new.kind == "qemu" else "rootdir"
-    if name:
-        return {"storage": storages_holding(inventory, content, name, new.node)[0].storage}
-    usable = [each.storage for each in storages_holding(inventory, content, None, new.node)]
-    before = {disk.key: disk.storage or "" for disk in _data_disks(saved) if disk.is_backed_up}
-    needed = set(before.values()) if new.kind == "qemu" else {before.get("rootfs", "local")}
-    if lacking := sorted(needed - set(usable)):
-        raise invalid(
-            f"The disks were on {some(lacking)}, which cannot take them on {new.node}.",
-            f"Give `storage`: {some(usable) or 'this token sees none there'}.",
-        )
-    return {} if new.kind == "qemu" else {"storage": needed.pop()}
+def _container_volumes(
+    cluster: Cluster, placed: list[PlacedDisk], saved: Json, *, overwrite: bool, replaced: Guest | None
+) -> dict[str, str]:
+    """A copy never gets the host's folders: it would write to its original's data."""
+    mounts = ", ".join(f"{mount.key} ({mount.volume})" for mount in host_mounts(saved))
+    keeps_mounts = overwrite and cluster.api.principal == ROOT
+    if mounts and not keeps_mounts:
+        if replaced:
+            next = "Restore it as a copy, which leaves them out, or overwrite it as root@pam in Proxmox."
+            raise only_root(f"the host mounts {mounts}", next)
+        cluster.warn(f"Restored without the host mounts {mounts}. Only root@pam can add them, with `pct set`.")
+    return container_params(placed, saved, keeps_host_mounts=keeps_mounts)
 
 
 def _as_a_copy(saved: Json, name_key: str, inventory: Inventory, *, has_twin: bool) -> dict[str, Any]:
@@ -198,23 +212,25 @@ def _as_a_copy(saved: Json, name_key: str, inventory: Inventory, *, has_twin: bo
 
 
 def _doubts(backup: Backup, saved: Json) -> list[str]:
-    left_out = [disk.key for disk in _data_disks(saved) if not disk.is_backed_up and not disk.is_unused]
+    left_out = [disk.key for disk in saved_disks(saved) if not disk.is_backed_up]
     doubts = {
         "This backup failed verification, so it may be corrupt.": not backup.is_sound,
         "This backup's type or notes do not fit the guest that has its ID now.": backup.foreign,
-        f"The backup does not hold the data of {some(left_out)}.": left_out,
+        f"The backup does not hold the data of {', '.join(left_out)}.": left_out,
     }
     return [text for text, applies in doubts.items() if applies]
 
 
 async def _clear_the_way(
-    cluster: Cluster, guest: Guest, new: Guest, backup: Backup, saved: Json
+    cluster: Cluster, guest: Guest, new: Guest, backup: Backup, placed: list[PlacedDisk]
 ) -> tuple[list[Step], list[str]]:
     """The shutdown that an overwrite needs, and what the overwrite loses."""
     if new.kind != guest.kind:
         raise invalid(f"{guest.label} is a {guest.guest_type}, and this backup is not.", "Restore it as a copy.")
-    status, config, snapshots = await asyncio.gather(
-        read_status(cluster.api, guest), read_config(cluster.api, guest), read_snapshots(cluster.api, guest)
+    status, (config, disks), snapshots = await asyncio.gather(
+        read_status(cluster.api, guest),
+        read_own_disks(cluster, guest, Ownership(cluster.api)),
+        read_snapshots(cluster.api, guest),
     )
     if is_on(config.get("protection")):
         next = "Restore it as a copy, or lift that first with configure_guest."
@@ -223,26 +239,38 @@ async def _clear_the_way(
         raise locked(guest, status.lock)
     if status.state not in ("running", "stopped"):
         raise StewardError("wrong_state", f"{guest.label} is {status.state}.", "Stop it first with power_guests.")
+    # Of a VM, Proxmox destroys the disks that the backup replaces. Of a container it destroys all.
+    restored = {disk.key for disk, _ in placed if disk.is_backed_up}
+    destroyed = [disk for disk in disks if disk.key in restored or guest.kind == "lxc"]
+    if users := (await find_borrowers(cluster, {guest.vmid: destroyed}))[guest.vmid]:
+        refusal = borrowed(users, await cluster.scoped())
+        raise StewardError(refusal.code, f"{guest.label} cannot be overwritten: {refusal.message}.", refusal.next)
+    await check_room(cluster, new, placed, destroyed)
     age = "" if backup.renamed else f" ({age_days(backup.ctime)} days)"
     losses = [
         f"Lost: all data and settings of {guest.label} since the backup{age}. A failed restore leaves no way back."
     ]
     if snapshots:
-        losses.append(f"Lost: its snapshots {some(snapshot.name for snapshot in snapshots)}.")
-    restored = {disk.key for disk in _data_disks(saved) if disk.is_backed_up}
-    if others := [disk.key for disk in _data_disks(config) if disk.key not in restored]:
-        fate = "Lost, and" if guest.kind == "lxc" else "Detached or lost, and"
-        losses.append(f"{fate} not in the backup: the disks {some(others)}.")
+        losses.append(f"Lost: its snapshots {', '.join(snapshot.name for snapshot in snapshots)}.")
+    losses += _disk_losses(guest, disks, restored)
     if status.state == "stopped":
         return [], losses
     return [power_step(guest, "shutdown", "running", is_ha=status.ha.managed, undoable=False)], losses
 
 
+def _disk_losses(guest: Guest, disks: list[OwnedDisk], restored: set[str]) -> list[str]:
+    replaced = ", ".join(f"{disk.key} {disk.label}" for disk in disks if disk.key in restored)
+    others = ", ".join(f"{disk.key} {disk.label}" for disk in disks if disk.key not in restored)
+    losses = [f"Destroyed, and made anew from the backup: {replaced}."] if replaced else []
+    if others:
+        losses.append(f"{'Destroyed' if guest.kind == 'lxc' else 'Left detached'}, and not in the backup: {others}.")
+    return losses
+
+
 def _restore_step(new: Guest, backup: Backup, params: dict[str, Any]) -> Step:
     only = {"content": "backup"} | ({"vmid": backup.vmid} if backup.vmid else {})
-    step = Step(
-        f"restore {backup.volid} to {new.vmid} on {new.node}", "POST", api_path("nodes", new.node, new.kind), params
-    )
+    summary = f"restore {backup.volid} to {new.vmid} on {new.node}{', and start it' if 'start' in params else ''}"
+    step = Step(summary, "POST", api_path("nodes", new.node, new.kind), params)
     if "force" in params:  # Proxmox may destroy the old disks before it opens the archive.
         step.guards = [listed_fact("the backup exists", backup.storage, backup.volid, only), state_fact(new, "stopped")]
     # Should the answer be lost, the name tells it from another guest that took the ID.

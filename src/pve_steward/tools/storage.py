@@ -92,5 +92,5 @@ async def list_volumes(
 
 
 def _users(uses: Uses, volume: Volume, visible: set[int]) -> str | None:
-    guests = (use.guest for use in uses.by_place.get(volume.place, ()) if use.guest.vmid in visible)
+    guests = (use.guest for use in uses.holders(volume) if use.guest.vmid in visible)
     return some({guest.name or guest.vmid: None for guest in guests}, 3) or None

@@ -7,13 +7,14 @@ from typing import Annotated, TypeVar
 
 from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.backups import Backup, read_backups, size_claimed
-from pve_steward.cluster.guests import disks_of, read_config, read_replications, read_snapshots
+from pve_steward.cluster.guests import read_config, read_replications
+from pve_steward.cluster.holdings import GuestConfigs, Holdings, Use, read_definitions, read_snapshot_configs
 from pve_steward.cluster.ids import is_backup, volume_name
 from pve_steward.cluster.inventory import Guest, Inventory, Storage
 from pve_steward.cluster.storage import unreadable
 from pve_steward.cluster.units import age_days, count, size_text
 from pve_steward.cluster.view import Cluster
-from pve_steward.cluster.volumes import DISKS, FILES, Uses, Volume, place_of, read_uses, read_volumes
+from pve_steward.cluster.volumes import DISKS, FILES, Uses, Volume, read_uses, read_volumes
 from pve_steward.errors import StewardError, invalid, not_found, shorten, some
 from pve_steward.proxmox.properties import storage_of
 from pve_steward.proxmox.reader import Json
@@ -84,12 +85,17 @@ def _pick(cluster: Cluster, volids: Sequence[str], found: Sequence[V], unseen: S
 
 async def _backups(cluster: Cluster, storage: str, node: str | None, ids: list[str]) -> tuple[list[Step], int | None]:
     listed = await read_backups(cluster, storage=storage, node=node)
-    backups, inventory = _pick(cluster, ids, listed.found, listed.unseen), await cluster.inventory()
+    backups, inventory = _pick(cluster, ids, listed.with_unfinished, listed.unseen), await cluster.inventory()
     if protected := [backup.volid for backup in backups if backup.protected]:
         next = "Its owner protected it in Proxmox. Lifting that is a change of its own."
         raise StewardError("protected", f"Protected, so never deleted: {some(protected, 3)}.", next, "no")
-    reasons = ("renamed" if each.renamed else f"{age_days(each.ctime)} days old" for each in backups)
-    return [backup_deletion(*pair, inventory) for pair in zip(backups, reasons, strict=True)], size_claimed(backups)
+    return [backup_deletion(backup, _description(backup), inventory) for backup in backups], size_claimed(backups)
+
+
+def _description(backup: Backup) -> str:
+    if backup.unfinished:
+        return "unfinished"
+    return "renamed" if backup.renamed else f"{age_days(backup.ctime)} days old"
 
 
 async def _others(cluster: Cluster, storage: str, node: str | None, ids: list[str]) -> tuple[list[Step], int | None]:
@@ -104,12 +110,20 @@ def _in_use(volume: Volume, by: str, next: str) -> StewardError:
     return StewardError("in_use", f"{volume.volid} is in use: {by}.", next)
 
 
+def _way_to_free(volume: Volume, uses: Sequence[Use]) -> str:
+    if all(use.snapshot for use in uses):
+        return "Delete those snapshots first."
+    if aliases := sorted({use.volume for use in uses if storage_of(use.volume) != volume.storage.storage}):
+        return f"{some(aliases, 2)} is taken to be the same volume. If it is not, delete this one with `pvesm free`."
+    return "Detach it first, with configure_disk or configure_guest. A pending removal takes a restart."
+
+
 async def _step(cluster: Cluster, volume: Volume, uses: Uses) -> Step:
     inventory = await cluster.inventory()
-    holders = uses.by_place.get(volume.place, [])
+    holders = uses.holders(volume)
     if blocking := [use for use in holders if not use.is_detached or use.guest.vmid != volume.vmid]:
-        labels = (f"{key} of {guest.label if guest.vmid in inventory.by_id else 'a guest'}" for guest, key in blocking)
-        raise _in_use(volume, some(labels, 5), "Detach it first, with configure_disk or configure_guest.")
+        labels = {use.describe(use.guest.label if use.guest.vmid in inventory.by_id else "a guest") for use in blocking}
+        raise _in_use(volume, some(sorted(labels), 5), _way_to_free(volume, blocking))
     if not uses.is_complete_for(volume.storage):
         message = f"It cannot be told whether a guest uses {volume.volid}. {' '.join(cluster.warnings[-1:])}"
         raise StewardError("partial_view", message, "Bring all nodes back, and grant VM.Audit on /vms.", "later")
@@ -132,6 +146,9 @@ async def _step(cluster: Cluster, volume: Volume, uses: Uses) -> Step:
         return step
     config = await _check_owner(cluster, volume, owner, uses.inventory, listed_as_unused=bool(holders))
     digest = str(config.get("digest"))
+    if len({use.key for use in holders}) > 1:
+        entries = some(sorted({use.key for use in holders}))
+        raise _in_use(volume, f"{owner.label} lists it twice, as {entries}", "Remove one line from its config file.")
     if holders:  # Through the config, so that no entry is left that points at nothing.
         step.method, step.path = "PUT", owner.path("config")
         key = holders[0].key
@@ -148,24 +165,20 @@ async def _check_owner(
 ) -> Json:
     """Refuses a disk that its guest holds in any less obvious way. Returns the guest's config."""
     api = cluster.api
-    running, snapshots = await asyncio.gather(read_config(api, owner, current=True), read_snapshots(api, owner))
+    running, snapshots = await asyncio.gather(read_config(api, owner, current=True), read_snapshot_configs(api, owner))
     if "lock" in running:
         raise locked(owner, running["lock"])
-    saved = await asyncio.gather(*(api.get(owner.path("snapshot", each.name, "config"), Json) for each in snapshots))
-    holders = {f"the snapshot {each.name}": config for each, config in zip(snapshots, saved, strict=True)}
-    storage, _, name = volume.place
     same_node = volume.storage.shared or volume.storage.node == owner.node
     replicas = set() if same_node else {(job.guest, job.target) for job in await read_replications(api)}
     if (owner.vmid, volume.storage.node) in replicas:
         raise _in_use(volume, f"it is the replica of {owner.label}", "Delete the replication job instead.")
     # A mount or a SAN that every node reaches need not be marked as shared. These types are each node's own.
-    may_be_its_disk = same_node or volume.storage.plugintype not in ("zfspool", "lvmthin", "btrfs")
-    # Two storages can be two names for one pool or folder, and then both list the same disk.
-    twins = {row.storage for row in inventory.storages if row.plugintype == volume.storage.plugintype}
-    names = {storage} if listed_as_unused else twins
-    for holder, config in {"the present config": running, **holders}.items():
-        held = [*(disk.volume for disk in disks_of(config) if not disk.is_unused), str(config.get("vmstate", ""))]
-        if may_be_its_disk and any(place_of(each, "")[::2] in {(twin, name) for twin in names} for each in held):
-            next = "Delete that snapshot or detach the disk first. If that is elsewhere, check both in a shell."
-            raise _in_use(volume, f"{holder} of {owner.label} names such a disk", next)
+    if not same_node and volume.storage.plugintype in ("zfspool", "lvmthin", "btrfs"):
+        return running
+    # A link can make one folder of two. So unless the guest itself gave the disk up, all storages of a type are alike.
+    holdings = Holdings(inventory, await read_definitions(api) if listed_as_unused else ())
+    holdings.add(GuestConfigs(owner, running, {}, snapshots))
+    if held := [use for use in holdings.holders(volume.volid, owner.node) if not use.is_detached]:
+        next = "Delete that snapshot or detach the disk first. If that is elsewhere, check both in a shell."
+        raise _in_use(volume, f"{held[0].describe(owner.label)} names such a disk", next)
     return running

@@ -8,6 +8,7 @@ from pve_steward.cluster.health.findings import Finding, Findings, Severity
 from pve_steward.cluster.health.node_checks import fullness
 from pve_steward.cluster.health.probe import SILENCE
 from pve_steward.cluster.health.snapshot import Snapshot, StorageDefinition, config_of
+from pve_steward.cluster.holdings import GuestConfigs, Holdings
 from pve_steward.cluster.ids import volume_name
 from pve_steward.cluster.retention import from_proxmox, keep_rules
 from pve_steward.cluster.units import DAY, count, percent, size_text, tidy
@@ -76,10 +77,11 @@ def overcommitted(snapshot: Snapshot) -> Findings:
 def orphans(snapshot: Snapshot) -> Findings:
     """Another guest may use a disk that bears a former guest's ID, which only the deeper pass can see."""
     whole = snapshot.scoped.whole
-    uses = Uses(whole, snapshot.sees_all_guests)
+    uses = Uses(whole, snapshot.sees_all_guests, Holdings(whole))
     ownerless = [volume for volume in snapshot.volumes if volume.vmid and volume.vmid not in whole.by_id]
     for guest, settings in snapshot.settings if ownerless else ():
-        uses.add(guest, config_of(settings))
+        pending = {row.key: row.pending for row in settings if row.pending is not None}
+        uses.holdings.add(GuestConfigs(guest, config_of(settings), pending, {}))
     for volume in ownerless:
         if uses.state_of(volume) == "orphaned":
             evidence = f"{volume_name(volume.volid)}, {size_text(volume.size or 0)}, no guest {volume.vmid}"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ... import retention
 from ...call import Call
 from ...errors import ApiError, NotSimulated, bad_param, denied
 from ...formats import POOL, STORAGE, VMID
@@ -127,6 +128,8 @@ def create_container(call: Call) -> Task:
         raise ApiError("can't overwrite running container")
     if restoring:
         if "rootfs" not in values:
+            if any(family(key) == "mp" for key in values):
+                raise ApiError("mount points configured, but 'rootfs' not set - aborting")
             volumes.check_holds_disks(call.sim, guest, call.get("storage", "local"))
         return _restore(call, guest, replaced, source, values, refusal)
     volumes.check_access(call.sim, call.rights, call.is_root, guest.node, source)
@@ -165,15 +168,24 @@ def _write(call: Call, guest: Guest, values: Config) -> None:
 
 
 def _task(
-    call: Call, type: str, guest: Guest, build: Callable[[Task], None], refusal: str, replaced: Guest | None = None
+    call: Call,
+    type: str,
+    guest: Guest,
+    build: Callable[[Task], None],
+    refusal: str,
+    replaced: Guest | None = None,
+    make_way: Callable[[Guest], list[Disk]] = lambda replaced: [],
 ) -> Task:
+    """`make_way` destroys what an overwrite replaces, and returns the disks that it leaves."""
+
     def work(task: Task) -> Steps:
+        kept = []
         if replaced:
             if replaced.running:
                 raise ApiError(f"{refusal}vm is running")
             replaced.check_unprotected(refusal.removesuffix(" - "))
             replaced.check_unlocked()
-            volumes.free_all(call.sim, replaced)
+            kept = make_way(replaced)
             guest.config = {key: value for key, value in replaced.config.items() if key in ("name", "hostname")}
             call.sim.guests[guest.vmid] = guest
         # A failed overwrite is not cleaned up: the old disks are gone and the ID stays taken.
@@ -183,6 +195,8 @@ def _task(
                 build(task)
             except ApiError as error:
                 raise ApiError(refusal + next(iter((error.errors or {}).values()), error.message)) from None
+        for disk in kept:
+            volumes.keep_as_unused(call.sim, guest, disk)
         if guest.template:
             guest.config |= volumes.as_base_images(call.sim, guest)
         if call.get("ha-managed"):
@@ -199,13 +213,38 @@ def _restore(call: Call, guest: Guest, replaced: Guest | None, volid: str, value
     if backup.content != "backup" or backup.subtype not in (guest.kind, None, "unknown"):
         raise NotSimulated("restoring from what is no backup of this kind of guest")
 
+    saved = _saved_config(backup, guest)
+    # Once a container's volumes are named, its other mount points are dropped.
+    disks = [] if "rootfs" in values else [disk for disk in disks_of(saved) if not disk.is_unused]
+
+    def check_saved() -> None:
+        """What Proxmox notices before it touches anything."""
+        if retention.is_unfinished(backup):
+            raise ApiError("proxmox-backup-client failed: Error: unable to load blob 'index.json.blob'")
+        for disk in disks if guest.kind == "lxc" and not call.is_root else ():
+            if not disk.storage:
+                type = "device" if disk.volid.startswith("/dev/") else "bind"
+                raise ApiError(f"restoring '{disk.key}' to {type} mount is only possible for root")
+
+    def make_way(old: Guest) -> list[Disk]:
+        try:
+            check_saved()
+        except ApiError as error:
+            raise ApiError(refusal + error.message) from None
+        restored = {disk.key for disk in disks if disk.is_image and _is_backed_up(disk)}
+        kept = [disk for disk in old.disks if old.kind == "qemu" and disk.key not in (*restored, "vmstate")]
+        for disk in volumes.all_disks(old):
+            if disk.is_cloudinit or all(disk.volid != each.volid for each in kept):
+                volumes.free(call.sim, old, disk.volid)
+        return [disk for disk in kept if not disk.is_cloudinit]
+
     def build(task: Task) -> None:
-        saved = _saved_config(backup, guest)
+        check_saved()
         guest.config |= {key: value for key, value in saved.items() if not DISK_KEY.fullmatch(key)}
-        for disk in disks_of(saved):
+        for disk in disks:
             if not disk.is_image:
                 guest.config[disk.key] = disk.text()
-            elif _is_backed_up(disk) and disk.key not in values:
+            elif _is_backed_up(disk) or guest.kind == "lxc":
                 storage = call.get("storage") or ("local" if guest.kind == "lxc" else disk.storage)
                 call.rights.require(f"/storage/{storage}", "Datastore.AllocateSpace")
                 guest.config[disk.key] = volumes.copy_disk(call.sim, guest, disk, storage)
@@ -215,7 +254,7 @@ def _restore(call: Call, guest: Guest, replaced: Guest | None, volid: str, value
         _write(call, guest, values)
         task.log.append(f"restoring '{volid}' now..")
 
-    return _task(call, power.task_type(guest, "restore"), guest, build, refusal, replaced)
+    return _task(call, power.task_type(guest, "restore"), guest, build, refusal, replaced, make_way)
 
 
 def _saved_config(backup: Volume, guest: Guest) -> Config:

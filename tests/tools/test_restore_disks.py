@@ -1,0 +1,120 @@
+"""Where a restore puts the disks, what it refuses beforehand, and what it says is lost."""
+
+import pytest
+
+from tests.harness import writes
+
+NAS, GIB = "TrueNas_NVMe", 2**30
+BIND = "/srv/media,mp=/media"
+
+
+def add_disk(sim, vmid, key, storage, gib, options=""):
+    guest = sim.guests[vmid]
+    content = "images" if guest.kind == "qemu" else "rootdir"
+    volid = sim.storages[storage].allocate(guest.node, vmid, int(gib * GIB), content, 0)
+    guest.config[key] = f"{volid}{options},size={int(gib * 1024)}M"
+    return volid
+
+
+def leave_free(sim, storage, gib):
+    sim.storages[storage].total = sim.storages[storage].used("pve1") + gib * GIB
+
+
+def layout(guest):
+    return {disk.key: (disk.storage, disk.size / GIB, disk.options.get("mp")) for disk in guest.disks}
+
+
+@pytest.fixture
+def two_storages(sim):
+    add_disk(sim, 200, "mp0", "tank", 2000, ",mp=/data,backup=1")
+    add_disk(sim, 200, "mp1", "tank", 0.5, ",mp=/cache")
+    sim.add_backup(200, NAS)
+    leave_free(sim, "local-lvm", 200)
+
+
+@pytest.mark.parametrize(("arguments", "vmid"), [({"overwrite": True}, 200), ({"new_id": 500}, 500)])
+async def test_each_volume_of_a_container_returns_to_its_storage(assistant, sim, two_storages, arguments, vmid):
+    before = layout(sim.guests[200])
+    await assistant.change("restore_backup", guest="dns", **arguments)
+    assert layout(sim.guests[vmid]) == before
+
+
+async def test_an_overwrite_without_room_is_refused_and_a_copy_warned(assistant, sim, two_storages):
+    error = await assistant.error("restore_backup", guest="dns", overwrite=True, storage="local-lvm")
+    assert (error["code"], writes(sim)) == ("no_room", [])
+    await assistant.call("restore_backup", guest="dns", storage="local-lvm", dry_run=True)
+    assert "only if they are not full" in assistant.text
+
+
+async def test_on_thick_storage_only_a_vm_gets_the_room_of_its_old_disks(assistant, sim):
+    sim.add_storage("thick", "lvm")
+    add_disk(sim, 102, "scsi1", "thick", 100)
+    add_disk(sim, 200, "mp0", "thick", 100, ",mp=/data,backup=1")
+    sim.add_backup(102, NAS)
+    sim.add_backup(200, NAS)
+    leave_free(sim, "thick", 10)
+    assert (await assistant.error("restore_backup", guest=200, overwrite=True))["code"] == "no_room"
+    assert (await assistant.error("restore_backup", guest=102))["code"] == "no_room"
+    await assistant.change("restore_backup", guest=102, overwrite=True)
+
+
+async def test_a_token_cannot_overwrite_a_container_with_a_bind_mount_but_can_copy_it(assistant, sim):
+    sim.guests[200].config["mp0"] = BIND
+    sim.add_backup(200, NAS)
+    error = await assistant.error("restore_backup", guest="dns", overwrite=True)
+    assert ("mp0 (/srv/media)" in error["message"], writes(sim)) == (True, [])
+    answer = await assistant.change("restore_backup", guest="dns", new_id=500)
+    assert list(layout(sim.guests[500])) == ["rootfs"]
+    assert "without the host mounts mp0" in str(answer["warnings"])
+
+
+async def test_root_overwrites_a_container_with_its_bind_mount(connect, sim):
+    sim.guests[200].config["mp0"] = BIND
+    sim.add_backup(200, NAS)
+    sim.access.users["root@pam"].password = "s3cret"
+    root = await connect(sim, target={"token_id": None, "token_secret": None, "user": "root@pam", "password": "s3cret"})
+    await root.change("restore_backup", guest="dns", overwrite=True)
+    assert sim.guests[200].config["mp0"] == BIND
+
+
+@pytest.mark.parametrize("device", [{"hostpci0": "0000:01:00,pcie=1"}, {"usb0": "host=046d:c52b"}])
+async def test_a_token_cannot_overwrite_a_vm_with_a_host_device(assistant, sim, device):
+    sim.guests[100].config |= device
+    sim.add_backup(100, NAS)
+    error = await assistant.error("restore_backup", guest="web", overwrite=True)
+    assert ("only root@pam" in error["message"], writes(sim)) == (True, [])
+
+
+async def test_a_guest_is_not_overwritten_while_another_has_its_disk(assistant, sim):
+    sim.guests[100].config["scsi1"] = sim.guests[102].config["scsi0"]
+    error = await assistant.error("restore_backup", guest="build", overwrite=True)
+    assert (error["code"], "another guest (100)" in error["message"]) == ("in_use", True)
+
+
+@pytest.mark.parametrize("overwrite", [True, False])
+async def test_a_restore_that_starts_says_so(assistant, overwrite):
+    plan = await assistant.call("restore_backup", guest="build", overwrite=overwrite, start=True, dry_run=True)
+    assert plan["summary"].endswith(", and start it")
+    assert ", and start it" in plan["steps"][-1]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [("restore_backup", {"guest": 200, "overwrite": True}), ("delete_guests", {"guests": [200], "stop": True})],
+)
+async def test_every_disk_and_snapshot_that_is_lost_is_named(assistant, sim, tool, arguments):
+    lost = [f"{add_disk(sim, 200, f'mp{n}', 'tank', n + 1, f',mp=/m{n}')} ({n + 1} GiB)" for n in range(10)]
+    unused = sim.guests[200].config["unused0"] = sim.storages["tank"].allocate("pve1", 200, 500 * GIB, "rootdir", 0)
+    lost += ["local-lvm:vm-200-disk-0 (8 GiB)", f"{unused} (500 GiB)"]
+    for letter in "abcdefghij":
+        sim.add_snapshot(200, f"before-{letter}")
+        lost.append(f"before-{letter}")
+    await assistant.call(tool, **arguments)
+    assert [each for each in lost if each not in assistant.text] == []
+
+
+async def test_a_vms_disk_that_the_backup_lacks_is_left_detached(assistant, sim):
+    volid = add_disk(sim, 102, "scsi1", "tank", 5)
+    answer = await assistant.change("restore_backup", guest="build", overwrite=True)
+    assert f"Left detached, and not in the backup: scsi1 {volid} (5 GiB)." in answer["warnings"]
+    assert sim.guests[102].config["unused0"] == volid
