@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import writes
+from tests.harness import Person, writes
 
 NAS, GIB = "TrueNas_NVMe", 2**30
 BIND = "/srv/media,mp=/media"
@@ -102,15 +102,16 @@ async def test_a_restore_that_starts_says_so(assistant, overwrite):
     ("tool", "arguments"),
     [("restore_backup", {"guest": 200, "overwrite": True}), ("delete_guests", {"guests": [200], "stop": True})],
 )
-async def test_every_disk_and_snapshot_that_is_lost_is_named(assistant, sim, tool, arguments):
+async def test_every_disk_and_snapshot_that_is_lost_is_named(connect, sim, tool, arguments):
     lost = [f"{add_disk(sim, 200, f'mp{n}', 'tank', n + 1, f',mp=/m{n}')} ({n + 1} GiB)" for n in range(10)]
     unused = sim.guests[200].config["unused0"] = sim.storages["tank"].allocate("pve1", 200, 500 * GIB, "rootdir", 0)
     lost += ["local-lvm:vm-200-disk-0 (8 GiB)", f"{unused} (500 GiB)"]
     for letter in "abcdefghij":
         sim.add_snapshot(200, f"before-{letter}")
         lost.append(f"before-{letter}")
-    await assistant.call(tool, **arguments)
-    assert [each for each in lost if each not in assistant.text] == []
+    person = Person(False)
+    await (await connect(sim, person=person, approval="auto")).call(tool, **arguments)
+    assert [each for each in lost if each not in person.prompts[0]] == []
 
 
 async def test_a_vms_disk_that_the_backup_lacks_is_left_detached(assistant, sim):

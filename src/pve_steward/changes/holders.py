@@ -10,7 +10,7 @@ from pve_steward.changes.reach import STORAGE_PATH, Reach
 from pve_steward.changes.risk import is_set, pattern
 from pve_steward.cluster.guests import checked_config, disks_of
 from pve_steward.cluster.holdings import GuestConfigs, Holdings, Use, read_all_configs, read_definitions
-from pve_steward.cluster.ids import is_backup, is_image, owner_of, volume_name
+from pve_steward.cluster.ids import is_backup, owner_of, volume_name
 from pve_steward.cluster.inventory import Guest, Inventory, read_inventory, split_list
 from pve_steward.cluster.ownership import Ownership
 from pve_steward.errors import StewardError
@@ -45,8 +45,12 @@ class Holders:
         node, request = node_of(step.path) or "", f"{step.method} {step.path}"
         for volume in reach.copied:
             reach.sources.add(await self._ownership.owner_of(volume, node))
-        if (found := STORAGE_PATH.fullmatch(step.path)) and found["volume"] and step.method == "DELETE":
-            await self._volume_deleted(reach, f"{found['storage']}:{volume_name(found['volume'])}", node, inventory)
+        for volume in reach.changed:
+            reach.others.add(await self._ownership.owner_of(volume, node))
+        found = STORAGE_PATH.fullmatch(step.path) if step.method == "DELETE" else None
+        if found and found["volume"] and not is_backup(found["volume"]):
+            volume = f"{found['storage']}:{volume_name(found['volume'])}"
+            await self._reach_holders(reach, volume, node, None, inventory)
         guest = inventory.by_id.get(step.vmid or 0)
         if CREATES_GUEST.fullmatch(request) and reach.guests:  # It overwrites that guest.
             guest = inventory.by_id.get(min(reach.guests))
@@ -56,13 +60,6 @@ class Holders:
             await self._disks_given_up(reach, step, keys, guest, inventory, seen)
         for volume in reach.attached:
             await self._volume_attached(reach, volume, node, guest, inventory, seen)
-
-    async def _volume_deleted(self, reach: Reach, volume: str, node: str, inventory: Inventory) -> None:
-        if is_backup(volume):
-            return
-        if not is_image(volume):
-            reach.others.add(await self._ownership.owner_of(volume, node))
-        await self._reach_holders(reach, volume, node, None, inventory)
 
     async def _guest_destroyed(
         self, reach: Reach, step: Step, guest: Guest, inventory: Inventory, seen: Observation

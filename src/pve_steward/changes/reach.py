@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pve_steward.changes.facts import MISSING, Observation
 from pve_steward.changes.plan import GUEST_PATH, Step
 from pve_steward.changes.risk import is_new_volume, is_privileged, is_set, pattern
-from pve_steward.cluster.ids import is_image, owner_of
+from pve_steward.cluster.ids import is_image, owner_of, volume_name
 from pve_steward.cluster.inventory import Container, Guest, Inventory, Vm, split_list
 from pve_steward.errors import invalid, shorten
 from pve_steward.proxmox.failures import not_proxmox
@@ -47,9 +47,11 @@ class Reach:
     sources: set[int | None] = field(default_factory=set)
     """Copied from."""
     owners: dict[str, int | None] = field(default_factory=dict)
-    """Whose each volume is that it attaches, where the cluster tells more than the volume's name."""
+    """Whose each volume is that it attaches. One that another guest holds counts as that guest's."""
     attached: list[str] = field(default_factory=list)
-    """Existing disks that it gives to a guest. `Holders` finds whom that reaches."""
+    """Existing disks that it gives to a guest. For these three lists, `Holders` finds the guests."""
+    changed: list[str] = field(default_factory=list)
+    """Disks and backups that it edits or deletes by their ID."""
     copied: list[str] = field(default_factory=list)
     """Disks and backups that it copies from."""
     nodes: set[str] = field(default_factory=set)
@@ -84,7 +86,7 @@ async def reach_of(step: Step, inventory: Inventory, seen: Observation) -> Reach
         _guest(reach, step.path, params, inventory)
     elif (found := STORAGE_PATH.fullmatch(step.path)) and found["volume"] and step.method != "POST":
         if not is_image(found["volume"]):
-            reach.others.add(owner_of(found["volume"]))
+            reach.changed.append(f"{found['storage']}:{volume_name(found['volume'])}")
     elif pattern(r"POST S/content|DELETE S/prunebackups").fullmatch(request) and "vmid" in params:
         reach.others |= guest_ids(params["vmid"])
     elif pattern(r"GET S/file-restore/list").fullmatch(request):
@@ -169,7 +171,7 @@ def _guest(reach: Reach, path: str, params: Params, inventory: Inventory) -> Non
     elif call == "/migrate":
         _moves(reach, params.get("target"))
     elif call == "/config":
-        _volumes(reach, params, vmid)
+        _volumes(reach, params)
         removed = split_list(params.get("delete"))
         for key, attribute in (("name", "name"), ("hostname", "name"), ("tags", "tags")):
             if key in params or key in removed:
@@ -185,7 +187,7 @@ def _creation(reach: Reach, path: str, params: Params) -> None:
     else:
         reach.created = guest
     reach.opaque |= is_privileged(params)  # Its root is the host's.
-    _volumes(reach, params, guest.vmid)
+    _volumes(reach, params)
 
 
 def _new_guest(kind: str, vmid: object, node: str, params: Params) -> Guest:
@@ -199,7 +201,7 @@ def _new_guest(kind: str, vmid: object, node: str, params: Params) -> Guest:
     return replace((Vm if kind == "qemu" else Container)(vmid=ids.pop()), node=node, name=name, tags=tags, pool=pool)
 
 
-def _volumes(reach: Reach, params: Params, vmid: int) -> None:
+def _volumes(reach: Reach, params: Params) -> None:
     disks = [value for key, value in params.items() if DISK_KEY.fullmatch(key) or key in ("cdrom", "vmstate")]
     attached = [volume_of(disk) for disk in disks]
     imported = [parse_properties(disk).get("import-from") for disk in disks]
@@ -208,12 +210,11 @@ def _volumes(reach: Reach, params: Params, vmid: int) -> None:
         if storage := storage_of(volume):
             reach.storages.add(storage)
         reach.opaque |= volume.startswith("/")
-    reach.sources |= {owner_of(volume) for volume in copied if not is_image(volume)}
-    existing = [
-        volume for volume in attached if volume != "cdrom" and not is_new_volume(volume) and not is_image(volume)
+    reach.attached = [
+        volume
+        for volume in attached
+        if volume not in ("", "cdrom") and not is_new_volume(volume) and not is_image(volume)
     ]
-    reach.others |= {owner_of(volume) for volume in existing} - {vmid}
-    reach.attached = [volume for volume in existing if volume]
     reach.copied = [volume for volume in copied if not is_image(volume)]
 
 

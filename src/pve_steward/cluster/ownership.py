@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from pve_steward.cluster.guests import Disk, disks_of
 from pve_steward.cluster.holdings import GuestConfigs, short_name
-from pve_steward.cluster.ids import is_image, owner_of
+from pve_steward.cluster.ids import is_backup, is_image, owner_of
 from pve_steward.cluster.inventory import Guest
 from pve_steward.cluster.units import size_text
 from pve_steward.errors import StewardError
@@ -42,7 +42,8 @@ class Ownership:
         self._listings: dict[tuple[str, str, str | None], asyncio.Future[dict[str, _Row]]] = {}
 
     async def owner_of(self, volid: str, node: str) -> int | None:
-        if owner := owner_of(volid):
+        owner = owner_of(volid)
+        if owner is not None or is_backup(volid):
             return owner
         row = await self._listed(volid, node, None)
         return (row.vmid or None) if row else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from pve_steward.changes.plan import Fact, Plan, Step
-from pve_steward.cluster.backups import Backups, read_backups
+from pve_steward.cluster.backups import Backup, Backups, read_backups
 from pve_steward.cluster.guests import GuestStatus, Replication, read_replications, read_snapshots, read_status
 from pve_steward.cluster.ids import owner_of
 from pve_steward.cluster.inventory import Guest
@@ -21,6 +21,7 @@ from pve_steward.tools.arguments import GuestList, about
 from pve_steward.tools.disk_loss import borrowed, find_borrowers, read_own_disks
 from pve_steward.tools.planning import Skipped, inspect_each, locked, subject_of, unprotected
 from pve_steward.tools.power import power_step, state_fact
+from pve_steward.tools.pruning import listed_fact
 from pve_steward.tools.registry import tool
 
 
@@ -61,9 +62,10 @@ async def delete_guests(
             doomed.append(each)
     if not doomed:
         return Plan(skipped.nothing_left())
-    steps = [step for each in doomed for step in _steps(each, backups, replications or [])]
+    cited = {each.guest.vmid: _backup_to_cite(cluster, each.guest, backups) for each in doomed}
+    steps = [step for each in doomed for step in _steps(each, cited[each.guest.vmid], replications or [])]
     warnings = skipped.warnings
-    if lost := [each.guest.label for each in doomed if not backups.newest(each.guest.vmid)]:
+    if lost := [each.guest.label for each in doomed if not cited[each.guest.vmid]]:
         warnings.insert(0, f"No backup {'exists' if backups.complete else 'could be seen'} of {', '.join(lost)}.")
     size = total_size_text(disk for each in doomed for disk in each.disks)
     verb = "stop and delete" if len(steps) > len(doomed) else "delete"
@@ -97,12 +99,26 @@ async def _linked_clones(cluster: Cluster, guest: Guest, disks: list[OwnedDisk])
     return {owner for volume in volumes if volume.startswith(bases) and (owner := owner_of(volume))}
 
 
-def _steps(doomed: Doomed, backups: Backups, replications: Sequence[Replication]) -> list[Step]:
+def _backup_to_cite(cluster: Cluster, guest: Guest, backups: Backups) -> Backup | None:
+    """Its newest. A plan that is made again says what it said before while that holds: a newer backup is no danger."""
+    key = f"backup of {guest.vmid}"
+    if key in cluster.picks:
+        if cluster.picks[key] is None:
+            return None
+        for backup in backups.by_guest.get(guest.vmid, ()):
+            if backup.volid == cluster.picks[key] and backup.is_sound:
+                return backup
+    newest = backups.newest(guest.vmid)
+    cluster.picks[key] = newest.volid if newest else None
+    return newest
+
+
+def _steps(doomed: Doomed, backup: Backup | None, replications: Sequence[Replication]) -> list[Step]:
     guest, status = doomed.guest, doomed.status
     parts = [f"delete {guest.label} with {', '.join(disk.label for disk in doomed.disks) or 'no disks'}"]
     if doomed.snapshots:
         parts.append(f"its snapshots {', '.join(doomed.snapshots)}")
-    if backup := backups.newest(guest.vmid):
+    if backup:
         parts.append(f"last backup {utc(backup.ctime)} on {backup.storage.storage}")
     if status.ha.managed or guest.hastate:
         parts.append("leaves HA")
@@ -124,6 +140,9 @@ def _steps(doomed: Doomed, backups: Backups, replications: Sequence[Replication]
         verify_last=True,
         stage=1 if doomed.clones else 0,
     )
+    if backup and backup.size is not None:  # One without a size came from the prune preview, and is in no listing.
+        only = {"content": "backup", "vmid": guest.vmid}
+        deletion.guards.append(listed_fact(f"{backup.volid} exists", backup.storage, backup.volid, only))
     if status.state == "stopped":
         return [deletion]
     return [power_step(guest, "stop", status.state, is_ha=status.ha.managed), deletion]

@@ -72,12 +72,12 @@ async def prune_backups(
     )
     if listed.unfinished:
         unfinished = count(len(listed.unfinished), "unfinished snapshot")
-        cluster.warn(f"Left alone, and not counted as backups: {unfinished}. delete_volumes removes chosen ones.")
+        cluster.warn(f"Skipped {unfinished}, not counted among the backups. delete_volumes removes chosen ones.")
     ours = _ours(cluster, listed.found, inventory, guests)
     marked = removals(ours, policy, zone)
     doomed = marked if include_last else sparing_last(marked, ours)
     if spared := len(marked) - len(doomed):
-        cluster.warn(f"Keeps {count(spared, 'backup')} as a guest's newest, or newest sound one; see include_last.")
+        cluster.warn(f"Skipped {count(spared, 'backup')}: a guest's newest, or newest sound one; see include_last.")
     doomed = await removable(cluster, doomed, listed.rights, standing=standing)
     if purpose := configured(cluster.target.purpose, place):
         cluster.warn(f"The purpose of {place.storage}: {purpose}")
@@ -156,12 +156,10 @@ def _ours(cluster: Cluster, backups: list[Backup], inventory: Inventory, guests:
     named = set(split_terms(guests or ()))
     if strangers := {each.vmid for each in backups if each.vmid not in inventory.by_id and str(each.vmid) not in named}:
         ids = some(sorted(vmid or 0 for vmid in strangers))
-        cluster.warn(
-            f"Left alone, as they may be another cluster's: the IDs {ids}. Name them in `guests` to prune them."
-        )
+        cluster.warn(f"Skipped the IDs {ids}: they may be another cluster's. Name them in `guests` to prune them.")
     if unclear := sorted({each.vmid or 0 for each in backups if each.foreign}):
         cluster.warn(
-            f"Left alone: backups under the IDs {some(unclear)} whose type or notes do not fit the guest here. "
+            f"Skipped the backups under the IDs {some(unclear)} whose type or notes do not fit the guest here. "
             "They may be another cluster's; delete_volumes removes chosen ones."
         )
     return [each for each in backups if each.vmid not in strangers and not each.foreign]

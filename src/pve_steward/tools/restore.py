@@ -10,7 +10,7 @@ from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.backups import Backup, Backups, read_backups
 from pve_steward.cluster.edits import NAME_KEY
 from pve_steward.cluster.guests import configured_addresses, read_saved_config, read_snapshots, read_status
-from pve_steward.cluster.ids import FIRST_ID, LAST_ID, free_id, id_is_free
+from pve_steward.cluster.ids import FIRST_ID, LAST_ID
 from pve_steward.cluster.inventory import Container, Guest, Inventory, Vm
 from pve_steward.cluster.ownership import OwnedDisk, Ownership
 from pve_steward.cluster.storage import storages_holding, unreadable
@@ -22,6 +22,7 @@ from pve_steward.proxmox.properties import is_on, storage_of
 from pve_steward.proxmox.reader import Json
 from pve_steward.tools.arguments import about
 from pve_steward.tools.disk_loss import borrowed, find_borrowers, read_own_disks
+from pve_steward.tools.new_guests import reserve_id
 from pve_steward.tools.planning import locked
 from pve_steward.tools.power import power_step, state_fact
 from pve_steward.tools.pruning import listed_fact
@@ -112,8 +113,12 @@ async def _choose(cluster: Cluster, reference: str | None, volid: str | None, no
         is_id = re.fullmatch(r"[0-9]{1,9}", reference.strip())
         owner = int(reference) if is_id else (await cluster.guest(reference)).vmid
     guests = None if owner is None else [str(owner)]
+    if volid is None and "backup" in cluster.picks:  # The one that was shown, even if a newer one has come.
+        volid, node = cluster.picks["backup"]
     if volid is None:
-        return _newest(cluster, await read_backups(cluster, guests=guests), owner or 0)
+        newest = _newest(cluster, await read_backups(cluster, guests=guests), owner or 0)
+        cluster.picks["backup"] = [newest.volid, newest.storage.node]
+        return newest
     storage = storage_of(volid.strip())
     if not storage:
         raise invalid("`backup` is not a volume ID.", "Give it as list_backups shows it: storage:backup/name.")
@@ -147,9 +152,8 @@ def _newest(cluster: Cluster, listed: Backups, vmid: int) -> Backup:
     if listed.unseen:
         cluster.warn(f"A newer backup may lie on {some(each.label for each in listed.unseen)}.")
     if passed := sum(each.ctime > newest.ctime for each in listed.with_unfinished):
-        cluster.warn(
-            f"Passed over {count(passed, 'newer backup')}: unfinished, corrupt, of unknown date, or another guest's."
-        )
+        why = "unfinished, corrupt, of unknown date, or another guest's"
+        cluster.warn(f"Passed over {count(passed, 'newer backup')}: {why}.")
     return newest
 
 
@@ -178,11 +182,12 @@ def _node_for(
 async def _id_for(cluster: Cluster, wanted: int | None, replaced: Guest | None) -> int:
     if replaced:
         return replaced.vmid
-    if wanted and (wanted in cluster.reserved_ids or not await id_is_free(cluster.api, wanted)):
-        raise StewardError("id_taken", f"The ID {wanted} is taken.", "Leave out `new_id` and `overwrite` for a copy.")
-    vmid = wanted or await free_id(cluster.api, await cluster.scoped(), cluster.reserved_ids)
-    cluster.reserved_ids.add(vmid)
-    return vmid
+    try:
+        return await reserve_id(cluster, wanted)
+    except StewardError as error:
+        if wanted and error.code == "id_taken":
+            error.next = "Leave out `new_id` and `overwrite` for a copy."
+        raise
 
 
 def _container_volumes(

@@ -44,13 +44,14 @@ async def delete_volumes(
         *((_backups if backups else _others)(cluster, name, node, list(ids)) for (name, backups), ids in wanted.items())
     )
     steps = [step for found, _ in planned for step in found]
+    if not steps:
+        return Plan("These volumes are gone.")
     sizes = [size for _, size in planned]
     size = "" if None in sizes else f" ({size_text(sum(each or 0 for each in sizes))})"
     [first, *_] = next(iter(wanted.values()))
+    is_one = sum(map(len, wanted.values())) == 1
     places = some({name: None for name, _ in wanted}, 3)
-    summary = (
-        f"delete {first}{size}" if len(steps) == 1 else f"delete {count(len(steps), 'volume')}{size} from {places}"
-    )
+    summary = f"delete {first}{size}" if is_one else f"delete {count(len(steps), 'volume')}{size} from {places}"
     return Plan(summary, steps, include_last=include_last)
 
 
@@ -73,6 +74,8 @@ def _pick(cluster: Cluster, volids: Sequence[str], found: Sequence[V], unseen: S
     by_id: defaultdict[str, list[V]] = defaultdict(list)
     for each in found:
         by_id[each.volid].append(each)
+    if cluster.guests_left is not None:  # A retry, whose first attempt deleted some of them.
+        volids = [volid for volid in volids if volid in by_id]
     for volid in volids:
         if volid not in by_id:
             next = "list_volumes and list_backups show those that this token and scope may see."
