@@ -113,7 +113,7 @@ async def test_a_token_without_rights_gets_no_verdict_and_the_cure(connect, sim)
     assistant = await connect(sim, target={"token_id": "steward@pve!new", "token_secret": "secret-of-new"})
     report = await assistant.call("check_health")
     assert (report["verdict"], "findings" in report) == ("unknown", False)
-    assert "pveum acl modify / --roles PVEAuditor" in report["warnings"][0]
+    assert "PVEAuditor /*" in report["warnings"][0]
 
 
 async def test_requests_and_size_do_not_grow_with_guests(connect):

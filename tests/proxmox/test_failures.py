@@ -89,11 +89,8 @@ def test_only_what_passes_by_itself_says_later(records):
     assert later == {"bad_answer", "busy", "locked", "node_unreachable", "storage_unavailable"}
 
 
-def test_a_missing_privilege_comes_with_lines_for_user_and_token(records):
-    assert classified(records["perm/power"]).next == (
-        "pveum acl modify /vms/100 --roles PVEVMUser --users mcp@pve; "
-        "pveum acl modify /vms/100 --roles PVEVMUser --tokens 'mcp@pve!t'"
-    )
+def test_a_missing_privilege_comes_with_the_way_to_grant_it(records):
+    assert 'describe_cluster(grant="VM.PowerMgmt /vms/100")' in classified(records["perm/power"]).next
 
 
 def test_a_bad_parameter_is_named(records):

@@ -44,8 +44,7 @@ async def test_a_token_without_rights_is_told_so_with_the_cure(connect, sim):
     sim.add_token("new@pve!mcp", presets.TOKEN_SECRET, {})
     answer = await (await connect(sim, target={"token_id": "new@pve!mcp"})).call("list_guests")
     assert answer["rows"] == []
-    assert "--users new@pve;" in answer["warnings"][0]
-    assert "--tokens 'new@pve!mcp'" in answer["warnings"][0]
+    assert 'grant="PVEAuditor /*"' in answer["warnings"][0]
 
 
 async def test_an_auditor_token_is_told_what_it_may_not_do(connect, sim):
@@ -55,7 +54,7 @@ async def test_an_auditor_token_is_told_what_it_may_not_do(connect, sim):
     assert (await assistant.call("describe_cluster"))["token_may"].startswith("read; not: power (VM.PowerMgmt)")
     error = await assistant.error("power_guests", guests=["build"], action="start")
     assert error["code"] == "permission_denied"
-    assert error["next"].startswith("pveum ")
+    assert error["next"].startswith("describe_cluster(grant=")
 
 
 async def test_a_dead_nodes_guests_are_unknown_although_proxmox_says_running(assistant, sim):

@@ -44,7 +44,7 @@ async def test_a_new_guest_is_found_by_name_before_its_first_sample(connect):
 async def test_a_missing_guest_is_told_from_a_hidden_one(with_rights):
     assistant = await with_rights({"/": "Administrator", "/vms/100": "NoAccess"})
     assert "hides it" in (await assistant.error("get_guest", guest="100"))["message"]
-    assert "pveum acl modify /vms/100" in (await assistant.error("power_guests", guests=[100], action="stop"))["next"]
+    assert "PVEAuditor /vms/100" in (await assistant.error("power_guests", guests=[100], action="stop"))["next"]
     assert "hides it" not in (await assistant.error("get_guest", guest="777"))["message"]
 
 

@@ -16,7 +16,7 @@ from pve_steward.cluster.units import DAY, one_line, utc
 from pve_steward.cluster.view import Cluster
 from pve_steward.cluster.windows import Window, read_zone
 from pve_steward.errors import shorten
-from pve_steward.proxmox.failures import grant_lines
+from pve_steward.proxmox.failures import grant_of
 from pve_steward.proxmox.numbers import Timestamp
 from pve_steward.proxmox.reader import recover_utf8
 from pve_steward.proxmox.secrets import redact_text
@@ -182,7 +182,7 @@ async def read_cluster_log(cluster: Cluster, query: Query) -> list[Entry]:
         cluster.attempt("the token's rights", cluster.rights()),
     )
     if rights and not rights.has("/", "Sys.Syslog"):
-        cure = "pveum role add LogReader --privs Sys.Syslog; " + grant_lines(cluster.api.principal, "/", "LogReader")
+        cure = grant_of("Sys.Syslog", "/", cluster.api.principal)
         cluster.warn(f"Without Sys.Syslog on / this token sees only its own entries. To see all: {cure}")
     elif query.window.start and events and (oldest := min(event.time for event in events)) > query.window.start:
         cluster.warn(f"The cluster log only reaches back to {utc(oldest)}. The journal goes further.")

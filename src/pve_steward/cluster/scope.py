@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pve_steward.cluster.inventory import Guest, Inventory, Vm
-from pve_steward.cluster.selectors import Selector, id_range
+from pve_steward.cluster.selectors import Selector, id_range, names_one_guest, split_terms
 from pve_steward.config.settings import Action, Allow, Protect
 
 
@@ -73,6 +73,24 @@ class ScopedInventory:
             and all(allow.types is None or guest.guest_type in allow.types for allow in self.scope.allows)
             and all(selector.matches(guest) for selector in self._allowed)
         )
+
+    def terms_to_show(self, selectors: Sequence[str]) -> list[str]:
+        """The terms of a rule that a caller may read. The others would name what the scope hides."""
+        terms = split_terms(selectors)
+        if not self.scope.hides_guests:
+            return terms
+        names = {text for guest in self.visible.guests for text in (str(guest.vmid), (guest.name or "").lower())}
+
+        def may_show(term: str) -> bool:
+            if names_one_guest(term):
+                return term in names
+            if term.startswith("node:"):
+                return self.scope.allows_node(term.removeprefix("node:"))
+            matches = Selector([term], self.whole.pools).matches
+            # One that matches no guest yet tells how to name a new one.
+            return any(map(matches, self.visible.guests)) or not any(map(matches, self.whole.guests))
+
+        return [term for term in terms if not term.startswith("-") and may_show(term)]
 
     def protects(self, guest: Guest) -> bool:
         return self.protection(guest) is not False

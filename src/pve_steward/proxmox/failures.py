@@ -185,37 +185,27 @@ def not_proxmox(what: str) -> ProxmoxError:
     )
 
 
+def grant_of(privilege: str, path: str, principal: str) -> str:
+    """The way to a privilege on one path.
+
+    A new ACL entry replaces the roles that its holder inherits, so the lines cannot be written without reading those.
+    """
+    return f'describe_cluster(grant="{privilege} {path}") gives the pveum lines for {principal}.'
+
+
 def grant_lines(principal: str, path: str, role: str) -> str:
-    """A privilege-separated token has only the rights that both it and its user hold."""
-    user, is_token, _ = principal.partition("!")
-    holders = [f"--users {user}"] + ([f"--tokens '{principal}'"] if is_token else [])
-    return "; ".join(f"pveum acl modify {path} --roles {role} {holder}" for holder in holders)
-
-
-ROLES = {
-    r"\.Audit$": "PVEAuditor",
-    r"^VM\.(PowerMgmt|Backup|Console)": "PVEVMUser",
-    r"^VM\.": "PVEVMAdmin",
-    r"^Datastore\.AllocateSpace": "PVEDatastoreUser",
-    r"^Datastore\.": "PVEDatastoreAdmin",
-    r"^SDN\.Use": "PVESDNUser",
-    r"^Pool\.": "PVEPoolAdmin",
-}
+    """The way to a role or a privilege on a path and on everything below it."""
+    return grant_of(role, f"{path.rstrip('/')}/*", principal)
 
 
 def _grant_for(text: str, principal: str) -> str:
-    missing = re.search(r"\((/[\w./@-]*), ([\w.]+)", text)
+    missing = re.search(r"\((/[\w./@-]*), ([\w.|]+)", text)
     if not missing:
         return "describe_cluster shows what this token may do."
-    return grant_of(missing[2], missing[1], principal)
-
-
-def grant_of(privilege: str, path: str, principal: str) -> str:
-    for pattern, role in ROLES.items():
-        if re.search(pattern, privilege):
-            return grant_lines(principal, path, role)
-    role = "Steward" + privilege.replace(".", "")
-    return f"pveum role add {role} --privs {privilege}; {grant_lines(principal, path, role)}"
+    # Where any of several will do, one that only reads is the least to give.
+    privileges = missing[2].split("|")
+    least = next((name for name in privileges if name.endswith(".Audit")), privileges[0])
+    return grant_of(least, missing[1], principal)
 
 
 class _ErrorBody(msgspec.Struct):

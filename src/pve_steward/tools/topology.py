@@ -2,15 +2,20 @@
 
 import asyncio
 from collections import Counter
+from typing import Annotated
 
+from pve_steward.cluster.grants import lines_to_grant, parse_need
 from pve_steward.cluster.ha import HaRule, read_ha_rules, read_version
 from pve_steward.cluster.ids import read_next_id
 from pve_steward.cluster.inventory import Node, Storage
 from pve_steward.cluster.nodes import read_members
 from pve_steward.cluster.rights import Rights
+from pve_steward.cluster.scope import ScopedInventory
+from pve_steward.cluster.selectors import split_terms
 from pve_steward.cluster.units import days, gib, percent, tidy
 from pve_steward.cluster.view import Cluster
 from pve_steward.errors import some
+from pve_steward.tools.arguments import about
 from pve_steward.tools.dashboard import ON_DASHBOARD
 from pve_steward.tools.guests import state_of
 from pve_steward.tools.registry import tool
@@ -55,10 +60,13 @@ class Topology(Result):
     name: str | None = None
     pools: dict[str, int] = {}
     ha_rules: Table | None = None
+    grant: list[str] = []
 
 
 @tool("cluster", "Describe the cluster", spans=True, meta=ON_DASHBOARD)
-async def describe_cluster(cluster: Cluster) -> Topology:
+async def describe_cluster(
+    cluster: Cluster, *, grant: Annotated[str, about("As a 403 names it", max_length=200)] | None = None
+) -> Topology:
     """Version, quorum, nodes, storage, pools, guest counts, next free ID, HA guests (only those survive a node) and
     rules, and what this token may do (why a 403)."""
     api = cluster.api
@@ -100,7 +108,8 @@ async def describe_cluster(cluster: Cluster) -> Topology:
         next_id=next_id,
         token=api.principal,
         token_may=_abilities(rights) if rights else None,
-        server_may=_server_limits(cluster),
+        server_may=_server_limits(cluster, await cluster.scoped()),
+        grant=await lines_to_grant(api, parse_need(grant)) if grant else [],
     )
 
 
@@ -146,12 +155,24 @@ def _abilities(rights: Rights) -> str:
     return "; ".join(str(part) for part in parts if part)
 
 
-def _server_limits(cluster: Cluster) -> str:
-    settings, parts = cluster.settings, [f"access {cluster.access}"]
+def _server_limits(cluster: Cluster, scoped: ScopedInventory) -> str:
+    """The rules as far as they name nothing that one of them hides."""
+    scope, settings, parts = cluster.scope, cluster.settings, [f"access {cluster.access}"]
     if cluster.access != "read":
         parts.append(f"changes from {settings.confirm} up need approval (mode {settings.approval})")
-    for allow in cluster.scope.allows:
-        rules = {name: getattr(allow, name) for name in allow.__struct_fields__}
+    for allow in scope.allows:
+        if allow.guests is not None:
+            terms = scoped.terms_to_show(allow.guests)
+            has_exceptions = any(term.startswith("-") for term in split_terms(allow.guests))
+            parts.append(f"only guests {some(terms) or 'none'}{', with exceptions' if has_exceptions else ''}")
+        rules = {
+            "nodes": allow.nodes and list(filter(scope.allows_node, allow.nodes)),
+            "storages": allow.storages and list(filter(scope.allows_storage, allow.storages)),
+            "types": allow.types,
+            "actions": allow.actions,
+        }
         parts += [f"only {name} {some(values) or 'none'}" for name, values in rules.items() if values is not None]
-    parts += [f"protects {some(protect.guests)}" for protect in cluster.scope.protects if protect.guests]
-    return "; ".join(parts)
+    parts += [
+        f"protects {some(terms)}" for protect in scope.protects if (terms := scoped.terms_to_show(protect.guests))
+    ]
+    return "; ".join(dict.fromkeys(parts))

@@ -18,6 +18,7 @@ from pve_steward.changes.store import Store
 from pve_steward.cli.onboarding import recipes
 from pve_steward.cli.onboarding.findings import Finding, failure, has_failed, print_findings
 from pve_steward.cli.onboarding.reaching import check_address
+from pve_steward.cluster.grants import holders_of, read_acl
 from pve_steward.cluster.ha import major_of, read_version
 from pve_steward.cluster.inventory import Inventory
 from pve_steward.cluster.rights import Rights
@@ -98,15 +99,34 @@ async def _check_target(toolbox: Toolbox, name: str, over_network: bool) -> list
     except StewardError as error:
         return [*findings, failure("privileges", error)]
     tools = offer_for(toolbox.catalogue, cluster.settings, Grant(access="full", targets=[name])).usable
-    findings += _check_privileges(cluster, rights, tools, major_of(version))
+    cure = await _grants_for(cluster, major_of(version))
+    findings += _check_privileges(cluster, rights, tools, major_of(version), cure)
     if not has_failed(findings[-1:]):
         findings += _check_names(cluster, scoped.whole)
     return findings
 
 
-def _check_privileges(cluster: Cluster, rights: Rights, tools: Iterable[str], version: int) -> Iterator[Finding]:
+async def _grants_for(cluster: Cluster, version: int) -> list[str]:
+    """The recipe's lines, after those that keep what its entries would replace."""
+    principal, lines = cluster.api.principal, ["Run as root on a node:"]
+    try:
+        acl = await read_acl(cluster.api)
+    except StewardError:
+        acl = None
+    if acl is None:
+        lines.insert(0, "A user's own entry replaces its groups' roles. If it has any, add them to --roles below.")
+    else:
+        for path in recipes.granted_paths(cluster.access):
+            lines += [
+                line for holder in holders_of(principal) for line in acl.lines_to_keep(holder, path, propagate=True)
+            ]
+    return [*lines, *recipes.grants(cluster.access, version, principal)]
+
+
+def _check_privileges(
+    cluster: Cluster, rights: Rights, tools: Iterable[str], version: int, cure: list[str]
+) -> Iterator[Finding]:
     principal, access = cluster.api.principal, cluster.access
-    cure = ["Run as root on a node:", *recipes.grants(access, version, principal)]
     held = {privilege for privileges in rights.by_path.values() for privilege in privileges}
     if not held:
         text = f"{principal} has no rights, so Proxmox hides everything. A token needs them, and so does its user."

@@ -88,6 +88,10 @@ def grants(access: Access, version: int, principal: str) -> list[str]:
     return lines
 
 
+def granted_paths(access: Access) -> list[str]:
+    return ["/", "/nodes"] if access == "full" else ["/"]
+
+
 def withheld(held: Iterable[str], version: int, on_nodes: Iterable[str]) -> list[str]:
     """What Proxmox shows only to those who may also write, and so hides from the holder of these privileges."""
     held = set(held)
