@@ -4,6 +4,8 @@ import asyncio
 import re
 from typing import Annotated
 
+from msgspec.structs import replace
+
 from pve_steward.changes.plan import Plan
 from pve_steward.cluster.edits import Edit, allocation, disk_size, memory_of, public_keys
 from pve_steward.cluster.placement import Needs, overcommit_warnings, place_new_guest
@@ -17,7 +19,7 @@ from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.properties import BARE
 from pve_steward.proxmox.reader import Json
 from pve_steward.tools.arguments import about
-from pve_steward.tools.config_steps import resize_step, shown
+from pve_steward.tools.config_steps import config_step, resize_step, shown
 from pve_steward.tools.guest_arguments import (
     Gateway,
     Ip,
@@ -104,9 +106,13 @@ async def create_guest(
     what = f"{'VM' if kind == 'qemu' else 'container'} {name} on {guest.node}"
     figures = f"{count(config.get('cores', 1), 'core')}, {size_text(memory_of(config))} memory, {size_text(size)} disk"
     params, path = {"vmid": new_id, "pool": pool, **config}, api_path("nodes", guest.node, kind)
+    # Proxmox would store a VM's password as it is given here. Only a later change of the config hashes it.
+    vm_password = params.pop("cipassword", None)
     extras = "".join(f"; {key}: {shown(key, config.get(key))}" for key in options or ())
     summary = f"create {guest.label} from {source.volume}: {figures}{extras}"
     steps = [birth_step(summary, path, params, guest, "" if vmid else "vmid")]
+    if vm_password:
+        steps.append(replace(config_step(guest, {}, {"cipassword": vm_password}), report=""))
     if source.content == "import":
         steps.append(resize_step(guest, "scsi0", None, size))
     if start:
@@ -151,6 +157,10 @@ def _warnings(image: Image, config: Json, is_static: bool, gateway: str | None) 
         warnings.append("Nobody can log in to it until configure_guest gives it a password or ssh_keys.")
     if image.content == "vztmpl" and not config.keys() & {"password", "ssh-public-keys"}:
         warnings.append("It has no password or key: get in with `pct enter` on its node.")
+    if config.get("cipassword") and str(config.get("ostype")).startswith("w"):
+        warnings.append(
+            "Proxmox keeps a Windows guest's password in clear, in its config and backups. Change it inside."
+        )
     if is_static and not gateway:
         warnings.append("Without `gateway` it reaches only its own network.")
     if image.content == "iso" and re.match("win", image.file, re.IGNORECASE) and config.get("ostype") == "l26":

@@ -19,6 +19,8 @@ Params = Annotated[dict[str, Any], about("Its parameters")]
 NODE_PARAMETERS = ("node", "check-node", "node-list", "target_node")
 TARGET_IS_A_NODE = pattern(r"G/(migrate|clone)|N/(migrateall|storage)|/cluster/(replication|bulk-action/.*)")
 RAW_BYTES = pattern(r"N/(syslog|journal)|.*/log|G/agent/.*")
+CREATES_VM = pattern(r"POST N/qemu")
+PASSWORD_HASH = re.compile(r"\$([156y]|2[aby])\$[^$]+\$.")
 # The fields that tell one row from another, the most telling first.
 IDENTITY = tuple(
     "upid volid id sid userid groupid roleid tokenid poolid realm vmid storage iface vnet zone rule plugin name key "
@@ -37,6 +39,15 @@ class Answer(NamedTuple):
 def check_supported(method: str, path: str) -> None:
     if reason := refusal(method, path):
         raise StewardError("unsupported", f"Refused: {reason}.", "Use Proxmox's web interface for this.", "no")
+
+
+def check_password_is_hashed(method: str, path: str, params: Mapping[str, Any]) -> None:
+    password = params.get("cipassword")
+    if password and CREATES_VM.fullmatch(f"{method} {path}") and not PASSWORD_HASH.match(str(password)):
+        raise invalid(
+            "Proxmox would keep this `cipassword` in clear, in the VM's config and its backups.",
+            "Leave it out, and set it afterwards with configure_guest, or use create_guest.",
+        )
 
 
 async def with_real_nodes(cluster: Cluster, path: str, params: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -87,9 +87,15 @@ def stored(call: Call, guest: Guest, key: str, value: Any) -> Any:
         return sim.new_uuid()
     if key == "description":
         return (value.rstrip("\n") + ("\n" if guest.kind == "lxc" else "")) if value else None
-    if key == "cipassword" and not str(guest.config.get("ostype")).startswith("w"):
-        return f"$5${sim.random.randbytes(4).hex()}${sim.random.randbytes(21).hex()}"
     return f"{value:g}" if isinstance(value, float) else value
+
+
+def updated(call: Call, guest: Guest, key: str, value: Any) -> Any:
+    """The same for a guest that exists. Only then is a password hashed, unless it is a hash or is for Windows."""
+    is_windows = str(guest.config.get("ostype")).startswith("w")
+    if key == "cipassword" and not is_windows and not re.match(r"\$([156]|2[ay])\$.+\$.", value):
+        return f"$5${call.sim.random.randbytes(4).hex()}${call.sim.random.randbytes(21).hex()}"
+    return stored(call, guest, key, value)
 
 
 def _vm_privileges(guest: Guest, key: str, value: Any, changes: Config) -> list[str]:

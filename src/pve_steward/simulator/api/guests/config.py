@@ -160,7 +160,7 @@ def _prepare(call: Call, delete: str | None) -> Callable[[], None]:
                 volumes.keep_as_unused(call.sim, guest, disk)
         doomed = list(filter(None, [_delete(call, guest, key) for key in deleted]))
         for key, value in values.items():
-            pending.stage(guest, key, settings.stored(call, guest, key, value))
+            pending.stage(guest, key, settings.updated(call, guest, key, value))
         pending.apply(call.sim, guest)
         for disk in guest.disks:
             if disk.is_unused and disk.volid in doomed:
