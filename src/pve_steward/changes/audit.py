@@ -8,7 +8,7 @@ import msgspec
 
 from pve_steward.changes.store import Store
 from pve_steward.errors import StewardError
-from pve_steward.proxmox.secrets import scrub
+from pve_steward.proxmox.secrets import redact_text, scrub
 
 
 def _link(previous: str, number: int, entry: str) -> str:
@@ -22,6 +22,8 @@ class AuditTrail:
 
     def record(self, event: str, caller: str, **details: Any) -> None:
         given = {name: value for name, value in details.items() if value not in (None, "", {}, [])}
+        if "detail" in given:
+            given["detail"] = redact_text(given["detail"])  # A refusal may quote the caller's arguments.
         entry = {"time": round(time.time(), 3), "event": event, "caller": caller, **given}
         text = scrub(msgspec.json.encode(entry).decode(), self._secrets)
         with self._store.transaction() as db:

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pve_steward.proxmox.failures import not_proxmox
+from pve_steward.proxmox.secret_text import MASK as MASK
+from pve_steward.proxmox.secret_text import Span, masked, secret_spans
+from pve_steward.proxmox.secret_text import redact_text as redact_text
 
-MASK = "**********"
 MAX_DEPTH = 64
 
 SECRET_NAMES = frozenset(
@@ -42,80 +44,88 @@ SECRET_NAMES_BY_PATH = [
         r"/cluster/notifications/endpoints/webhook": "url body",
     }.items()
 ]
-SECRET_SETTING = re.compile(r"(password|secret|token|_key)$", re.IGNORECASE)
+SECRET_SETTING = re.compile(r"(password|passwd|secret|token|(?<![a-z])keys?)$", re.IGNORECASE)
 AGENT_INPUT = frozenset({"command", "input-data", "content"})
-IN_TEXT = re.compile(
-    r"""(?P<before>
-        ^[ \t]*(?:cipassword|password|env|lxc\.environment[\w.]*|encryption-key|client-key|otel-headers|token|key)
-            [ \t]*[:=][ \t]*(?=\S)
-      | ^\t(?:password|token|key|client-key|otel-headers)[ ]
-      | ^[ \t]*\w+_(?:password|secret|token|secret_key)[ \t]*[:=][ \t]*(?=\S)
-      | (?<![\w-])--?(?:cipassword|password|env)[ =]
-    )[^\r\n]+
-  | (?P<scheme>://)[^\s/@:]{1,200}:[^\s/]{1,200}(?=@)
-  | (?P<token>PVEAPIToken[= ][^\s=]{1,200}=)\S+""",
-    re.MULTILINE | re.VERBOSE,
-)
+# Fields whose form is known, so that more of a secret can be found in them than in free text.
+SECRET_PARTS = {
+    "http_proxy": re.compile(r"\A(?:\w+://)?+(.+)@", re.DOTALL),
+    "options": re.compile(r"(?:^|,)(?:pass|password2?)=((?:,,|[^,])++)", re.IGNORECASE),
+    # Any value in a query may be what grants access.
+    "url": re.compile(r"[?&#](?:[\w.-]{1,100}=)?+([^&]+)"),
+}
+# The mask right after other text, as it stands for a part of a value.
+MASKED_PART = re.compile(rf"[^\s*]{re.escape(MASK)}(?!\*)")
 
 
 def _names_for(path: str) -> frozenset[str]:
     return SECRET_NAMES.union(*(names for pattern, names in SECRET_NAMES_BY_PATH if pattern.search(path)))
 
 
-def redact_text(text: str) -> str:
-    """Masks the secrets in config dumps, log lines and URLs."""
-    return IN_TEXT.sub(lambda found: (found["before"] or found["scheme"] or found["token"]) + MASK, text)
-
-
 def redact(value: Any, path: str = "") -> Any:
     """An answer from `path`, with its secrets masked at any depth."""
-    return _redact(value, _names_for(path))
+    names = _names_for(path)
+    if path.endswith("/ceph/cfg/value") and isinstance(value, dict):
+        sections = (section for section in value.values() if isinstance(section, dict))
+        names |= {name for section in sections for name in section if SECRET_SETTING.search(name)}
+    return _redact(value, names)
 
 
 def redact_params(params: Mapping[str, Any], path: str) -> dict[str, Any]:
-    masked: dict[str, Any] = _redact(dict(params), _names_for(path) | (AGENT_INPUT if "/agent/" in path else set()))
-    return masked
+    shown: dict[str, Any] = _redact(dict(params), _names_for(path) | (AGENT_INPUT if "/agent/" in path else set()))
+    return shown
 
 
 def secret_values(params: Mapping[str, Any], path: str) -> Iterator[str]:
     """What Proxmox must not be allowed to echo in an error about this request."""
-    for name in _names_for(path) & params.keys():
-        yield from map(str, params[name] if isinstance(params[name], list) else [params[name]])
+    names = _names_for(path)
+    for name, value in params.items():
+        for text in map(str, value if isinstance(value, list) else [value]):
+            if name in names:
+                yield text
+            else:
+                yield from (text[start:end] for start, end in _spans_in(name, text))
 
 
 def holds_mask(value: Any) -> bool:
-    """Whether it is, or contains, a secret as we showed it."""
+    """Whether it is, or contains, a secret as we showed it. A rule of stars in the notes is none."""
+    if isinstance(value, list):
+        return any(map(holds_mask, value))
     text = str(value)
-    return MASK in text and (value in (MASK, [MASK]) or MASK in redact_text(text.replace(MASK, "x")))
+    if MASK not in text:
+        return False
+    return text == MASK or MASKED_PART.search(text) is not None or MASK in redact_text(text.replace(MASK, "x" * 40))
 
 
 def scrub(text: str, secrets: list[str]) -> str:
-    for secret in secrets:
+    # The longest comes first, since one may be part of another.
+    for secret in sorted(secrets, key=len, reverse=True):
         # A shorter one cannot be told from ordinary words, and Proxmox takes no such password.
         if len(secret) >= 5:
             text = text.replace(secret, MASK)
     return text
 
 
-def _redact(value: Any, names: frozenset[str], depth: int = 0) -> Any:
+def _spans_in(name: str, text: str) -> list[Span]:
+    parts = SECRET_PARTS[name].finditer(text) if name in SECRET_PARTS else ()
+    return [*secret_spans(text), *(found.span(1) for found in parts)]
+
+
+def _redact(value: Any, names: frozenset[str], field: str = "", depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise not_proxmox(f"it is nested more than {MAX_DEPTH} deep")
     if isinstance(value, str):
-        return redact_text(value)
+        return masked(value, _spans_in(field, value))
     if isinstance(value, list):
         # A container's raw options come as [name, value] pairs.
         if len(value) == 2 and str(value[0]).startswith("lxc.environment"):
             return [value[0], MASK]
-        return [_redact(item, names, depth + 1) for item in value]
+        return [_redact(item, names, field, depth + 1) for item in value]
     if not isinstance(value, dict):
         return value
     # In a row of pending changes, `key` names the option whose secret sits beside it.
     # So does `name` in a row of Ceph's settings.
     is_about_secret = str(value.get("key")) in SECRET_NAMES or SECRET_SETTING.search(str(value.get("name")))
     hidden = names | {"value", "pending", "old", "new"} if is_about_secret else names
-    masked = {
-        name: MASK if name in hidden and item else _redact(item, names, depth + 1) for name, item in value.items()
+    return {
+        name: MASK if name in hidden and item else _redact(item, names, name, depth + 1) for name, item in value.items()
     }
-    if isinstance(masked.get("tfa"), str):
-        masked["tfa"] = re.sub(r"(?<![\w-])key=[^,]+", f"key={MASK}", masked["tfa"])
-    return masked

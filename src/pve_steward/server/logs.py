@@ -1,11 +1,11 @@
-"""Logs on standard error, one line for each event, without our secrets."""
+"""Logs on standard error, one line for each event, without secrets."""
 
 import json
 import logging
 from datetime import UTC, datetime
 
 from pve_steward.cluster.units import one_line
-from pve_steward.proxmox.secrets import scrub
+from pve_steward.proxmox.secrets import redact_text, scrub
 from pve_steward.tools.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
@@ -21,17 +21,20 @@ class Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        level, message = record.levelname.lower(), scrub(record.getMessage(), self._secrets)
+        level, message = record.levelname.lower(), self._masked(record.getMessage())
         fields = {
-            name: scrub(value, self._secrets) if isinstance(value, str) else value
+            name: self._masked(value) if isinstance(value, str) else value
             for name, value in getattr(record, "fields", {}).items()
         }
-        trace = scrub(self.formatException(record.exc_info), self._secrets) if record.exc_info else ""
+        trace = self._masked(self.formatException(record.exc_info)) if record.exc_info else ""
         if self._as_json:
             event = {"time": time, "level": level, "message": message, **fields}
             return json.dumps(event | {"exception": trace} if trace else event)
         line = " ".join([time, level, message, *(f"{name}={json.dumps(value)}" for name, value in fields.items())])
         return "\n  ".join(map(one_line, [line, *trace.splitlines()]))
+
+    def _masked(self, text: str) -> str:
+        return redact_text(scrub(text, self._secrets))
 
 
 def start_logging(toolbox: Toolbox, level: str, *, as_json: bool) -> None:

@@ -81,10 +81,12 @@ def _file_at(url: str, filename: str | None) -> tuple[str, str, str]:
     """The host, the name as Proxmox will store it, and the kind of content that its ending makes it."""
     try:
         parts = urlsplit(url)
+        _ = parts.port  # It fails if a `/` in a password makes the login look like a host.
     except ValueError:
         parts = None
     if not parts or parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"\s", url):
-        raise invalid("`source` is not an http or https address.", "Give the file's whole URL, without spaces.")
+        cure = "Give the file's whole URL, without spaces. Write a / in its password as %2F."
+        raise invalid("`source` is not an http or https address.", cure)
     name = re.sub(
         r"[^A-Za-z0-9_.-]", "_", re.split(r"[/\\]", filename.strip() if filename else unquote(parts.path))[-1]
     )
