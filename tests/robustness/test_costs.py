@@ -118,3 +118,11 @@ async def test_a_script_ends_when_its_answers_pass_their_limit_in_all(assistant,
     error = await assistant.error("run_script", code=code)
     assert (error["code"], "more than 1 MiB" in error["message"]) == ("script_limit", True)
     assert [request.path for request in sim.requests].count(CONFIG) == 4
+
+
+@pytest.mark.parametrize("size", [200_000, 300_000], ids=["accepted", "refused"])
+async def test_a_script_ends_when_its_arguments_pass_their_limit_in_all(assistant, monkeypatch, size):
+    monkeypatch.setattr(sandbox, "ARGUMENTS_MIB", 1)
+    call = f"await list_guests('*' + ' ' * {size})"
+    code = f"for _ in range(20):\n    try:\n        {call}\n    except BaseException:\n        pass"
+    assert "arguments of the script's calls" in (await assistant.error("run_script", code=code))["message"]

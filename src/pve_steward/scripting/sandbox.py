@@ -16,6 +16,8 @@ MEMORY_MIB = 128
 CALLS = 500
 OUTPUT_CHARACTERS = 30_000
 ARGUMENT_CHARACTERS = 256 * 1024
+ARGUMENTS_MIB = 8
+"""Of all calls together. One list in the sandbox becomes a copy in the server for each call that is given it."""
 ANSWER_MIB = 16
 """Of one call, as JSON. As objects it takes several times that, and would not fit into the sandbox."""
 ANSWERS_MIB = 64
@@ -58,6 +60,7 @@ class Sandbox:
         self._slots = asyncio.Semaphore(CALLS_AT_ONCE)
         self._deadline = asyncio.timeout(WALL_SECONDS)
         self._is_over = False
+        self._argument_bytes = 0
         self._answer_bytes = 0
         self._broken_limit: StewardError | None = None
 
@@ -122,20 +125,36 @@ class Sandbox:
             self._running.add(task)
             try:
                 # Checked before the call waits for a slot, so that no oversize argument waits with it.
-                arguments = as_json([positional, named], ARGUMENT_CHARACTERS, "A call")
+                arguments = self._take_arguments([positional, named])
+                self._cancel_if_over()
                 async with self._slots:
                     answer = await self._host(name, *arguments)
-                self._count(answer)
+                self._count_answer(answer)
                 self._cancel_if_over()
                 return answer
             except StewardError as error:
+                error.__traceback__ = None  # Its frames hold the arguments or the answer that was too large.
                 raise ValueError(f"{name}: {error.code}: {error.message} {error.next}") from None
             finally:
                 self._running.discard(task)
+                # The sandbox keeps each failed call's error, and with it this frame.
+                positional, named, answer = (), {}, None
 
         return call
 
-    def _count(self, answer: Any) -> None:
+    def _take_arguments(self, given: list[Any]) -> Any:
+        size = ARGUMENT_CHARACTERS  # What a refused call counts for.
+        try:
+            arguments = as_json(given, ARGUMENT_CHARACTERS, "A call")
+            size = encoded_size(arguments)
+            return arguments
+        finally:
+            self._argument_bytes += size
+            if self._argument_bytes > ARGUMENTS_MIB << 20:
+                message = f"The arguments of the script's calls came to more than {ARGUMENTS_MIB} MiB."
+                self._end(too_much(message, "Pass less, or split the work."))
+
+    def _count_answer(self, answer: Any) -> None:
         size = encoded_size(answer)
         self._answer_bytes += size
         if self._answer_bytes > ANSWERS_MIB << 20:
