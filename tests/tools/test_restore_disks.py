@@ -91,6 +91,12 @@ async def test_a_guest_is_not_overwritten_while_another_has_its_disk(assistant, 
     assert (error["code"], "another guest (100)" in error["message"]) == ("in_use", True)
 
 
+async def test_starting_a_copy_on_its_originals_address_needs_approval(assistant, sim):
+    plan = await assistant.call("restore_backup", guest="wiki", start=True)
+    assert (plan["status"], writes(sim)) == ("needs_confirmation", [])
+    assert "10.20.0.201 from wiki (201)" in str(plan["warnings"])
+
+
 @pytest.mark.parametrize("overwrite", [True, False])
 async def test_a_restore_that_starts_says_so(assistant, overwrite):
     plan = await assistant.call("restore_backup", guest="build", overwrite=overwrite, start=True, dry_run=True)

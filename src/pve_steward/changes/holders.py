@@ -50,7 +50,7 @@ class Holders:
         found = STORAGE_PATH.fullmatch(step.path) if step.method == "DELETE" else None
         if found and found["volume"] and not is_backup(found["volume"]):
             volume = f"{found['storage']}:{volume_name(found['volume'])}"
-            await self._reach_holders(reach, volume, node, None, inventory)
+            await self._volume_goes(reach, volume, node, None, inventory)
         guest = inventory.by_id.get(step.vmid or 0)
         if CREATES_GUEST.fullmatch(request) and reach.guests:  # It overwrites that guest.
             guest = inventory.by_id.get(min(reach.guests))
@@ -69,7 +69,7 @@ class Holders:
             scan = await self._scanned({node.node for node in inventory.nodes}, inventory)
             volumes |= {volume for volume in scan.holdings.volumes() if owner_of(volume) == guest.vmid}
         for volume in sorted(volumes):
-            await self._reach_holders(reach, volume, guest.node, guest, inventory)
+            await self._volume_goes(reach, volume, guest.node, guest, inventory)
 
     async def _disks_given_up(
         self, reach: Reach, step: Step, keys: set[str], guest: Guest, inventory: Inventory, seen: Observation
@@ -77,7 +77,7 @@ class Holders:
         configs = await _configs(guest, seen)
         going = {key: value for key, value in configs.current.items() if key in keys}
         for disk in await self._ownership.disks_of(GuestConfigs(guest, going, {}, {})):
-            uses = await self._reach_holders(reach, disk.volume, guest.node, guest, inventory)
+            uses = await self._volume_goes(reach, disk.volume, guest.node, guest, inventory)
             # Proxmox checks that the guest no longer uses the disk, but compares only the names.
             for use in uses:
                 is_still_attached = use.guest.vmid == guest.vmid and use.key not in keys and not use.is_detached
@@ -109,6 +109,13 @@ class Holders:
         uses = await self._reach_holders(reach, volume, node, guest, inventory)
         if borrowers := [use.guest.vmid for use in uses if use.guest.vmid != vmid]:
             reach.owners[volume] = min(borrowers)
+
+    async def _volume_goes(
+        self, reach: Reach, volume: str, node: str, owner: Guest | None, inventory: Inventory
+    ) -> list[Use]:
+        uses = await self._reach_holders(reach, volume, node, owner, inventory)
+        reach.losses += [use for use in uses if owner is None or use.guest.vmid != owner.vmid]
+        return uses
 
     async def _reach_holders(
         self, reach: Reach, volume: str, node: str, besides: Guest | None, inventory: Inventory

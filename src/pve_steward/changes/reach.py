@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from pve_steward.changes.facts import MISSING, Observation
 from pve_steward.changes.plan import GUEST_PATH, Step
-from pve_steward.changes.risk import is_new_volume, is_privileged, is_set, pattern
+from pve_steward.changes.risk import hands_over_the_host, is_new_volume, is_privileged, is_set, pattern
+from pve_steward.cluster.backup_jobs import edited_job
+from pve_steward.cluster.holdings import Use
 from pve_steward.cluster.ids import is_image, owner_of, volume_name
 from pve_steward.cluster.inventory import Container, Guest, Inventory, Vm, split_list
 from pve_steward.errors import invalid, shorten
@@ -33,9 +35,6 @@ REACHES_NO_GUEST = pattern(
     r"\w+ (N/(apt/update|aplinfo|wakeonlan|subscription|certificates/.*|scan/.*|query-[\w-]+)"
     r"|S/(download-url|oci-registry-pull)|/cluster/(acme|notifications)/.*)|POST /pools"
 )
-ESCAPES_THE_GUEST = re.compile(
-    r"args|hookscript|script|dumpdir|tmpdir|target-endpoint|(dev|hostpci|virtiofs|usb|parallel)\d+"
-)
 
 
 @dataclass
@@ -54,6 +53,8 @@ class Reach:
     """Disks and backups that it edits or deletes by their ID."""
     copied: list[str] = field(default_factory=list)
     """Disks and backups that it copies from."""
+    losses: list[Use] = field(default_factory=list)
+    """Where a guest other than the one in the request holds a volume that it deletes."""
     nodes: set[str] = field(default_factory=set)
     storages: set[str] = field(default_factory=set)
     changes: dict[str, Any] = field(default_factory=dict)
@@ -130,7 +131,8 @@ async def reach_of(step: Step, inventory: Inventory, seen: Observation) -> Reach
 
 
 def _named_places(path: str, params: Params) -> Reach:
-    reach = Reach(opaque=any(_escapes(key, value) for key, value in params.items()) or path.endswith("/monitor"))
+    reaches_host = any(hands_over_the_host(key, value) for key, value in params.items()) or path.endswith("/monitor")
+    reach = Reach(opaque=reaches_host or "target-endpoint" in params)
     if node := node_of(path):
         reach.nodes.add(node)
     if found := STORAGE_PATH.match(path):
@@ -142,13 +144,6 @@ def _named_places(path: str, params: Params) -> Reach:
     for key in params.keys() & {"fleecing", "cicustom"}:
         reach.storages.update(re.findall(r"storage=([^,]+)" if key == "fleecing" else r"=([^,:]+):", str(params[key])))
     return reach
-
-
-def _escapes(key: str, value: object) -> bool:
-    """Whether a parameter hands a guest the host, or takes it to another cluster."""
-    if key == "features":
-        return bool(parse_properties(value).keys() - {"nesting", "keyctl"})
-    return bool(ESCAPES_THE_GUEST.fullmatch(key) or (re.fullmatch(r"serial\d+", key) and value != "socket"))
 
 
 def _moves(reach: Reach, node: object) -> None:
@@ -227,20 +222,12 @@ def _backup_members(job: Params, inventory: Inventory) -> set[int]:
     return guest_ids(job.get("vmid")) or {guest.vmid for guest in guests} - guest_ids(job.get("exclude"))
 
 
-def _edited_job(before: Params, params: Params) -> Params:
-    """One way of selecting displaces the others, and `exclude` alone turns any job into one for all guests."""
-    job = {key: value for key, value in before.items() if key not in split_list(params.get("delete"))} | dict(params)
-    is_for_all = is_set(params.get("all")) or ("exclude" in params and not params.get("pool"))
-    displaced = ("exclude", "pool") if "vmid" in params else ("vmid", "pool") if is_for_all else ()
-    return {key: value for key, value in job.items() if key not in displaced}
-
-
 async def _backup_job(reach: Reach, step: Step, params: Params, inventory: Inventory, seen: Observation) -> None:
     before = {} if step.method == "POST" else await seen.read(step.path, {})
     if before is MISSING or not isinstance(before, dict):
         reach.opaque = True
         return
-    after = _edited_job(before, params)
+    after = edited_job(before, params)
     was, will_be = (_backup_members(before, inventory) if before else set()), _backup_members(after, inventory)
     edited = {*params, *split_list(params.get("delete"))} - {"delete"}
     only_members = step.method == "PUT" and edited <= {"vmid", "exclude", "all", "pool"}

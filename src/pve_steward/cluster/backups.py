@@ -162,7 +162,7 @@ async def read_backups(
     )
     seen = [each for each, _ in listed]
     if previewed := sorted({each.storage for each in seen if not _lists_all(rights, each, only_id)}):
-        cure = grant_lines(cluster.api.principal, "/storage", "PVEDatastoreAdmin")
+        cure = grant_lines(cluster.api.principal, "/storage", "Datastore.Allocate")
         cluster.warn(
             f"On {some(previewed, 5)}, Proxmox hides sizes, notes and verification of backups that this token may not "
             f"manage. Showing them takes write rights: {cure}"
@@ -171,7 +171,7 @@ async def read_backups(
             cluster.warn("Without sizes, an unfinished snapshot on a backup server looks like a backup.")
     blind = not storage and not rights.has_everywhere("/storage", "Datastore.Audit")
     if blind:
-        cure = grant_lines(cluster.api.principal, "/storage", "PVEAuditor")
+        cure = grant_lines(cluster.api.principal, "/storage", "Datastore.Audit")
         cluster.warn(f"This token may not see every storage, so there may be more backups. To see all: {cure}")
     fenced = not storage and len(storages_holding(scoped.whole, "backup", None, node)) > len(storages)
     rows = _newest_first(backup for _, backups in listed for backup in backups)

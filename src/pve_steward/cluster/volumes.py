@@ -122,7 +122,7 @@ async def read_volumes(
     with_disks = {each.storage for each in storages if any(each.holds(kind) for kind in content if kind in DISKS)}
     hidden = sorted(name for name in with_disks if not rights.has(f"/storage/{name}", "Datastore.Allocate"))
     if hidden and not rights.has_everywhere("/vms", "VM.Config.Disk"):
-        cure = grant_lines(cluster.api.principal, "/storage", "PVEDatastoreAdmin")
+        cure = grant_lines(cluster.api.principal, "/storage", "Datastore.Allocate")
         cluster.warn(
             f"On {some(hidden, 5)}, Proxmox hides the disks that this token may not change. To see all: {cure}"
         )

@@ -28,7 +28,7 @@ from pve_steward.cluster.storage import configured, storages_holding
 from pve_steward.cluster.units import count, size_text
 from pve_steward.cluster.view import Cluster, node_offline
 from pve_steward.errors import StewardError, invalid, some
-from pve_steward.proxmox.failures import grant_lines
+from pve_steward.proxmox.failures import grant_of
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.tasks import read_log
 from pve_steward.tools.arguments import GuestList, about
@@ -186,7 +186,7 @@ async def _pruning_steps(cluster: Cluster, doomed: Sequence[Removal], listed: Ba
 
 
 def _at_the_limit(cluster: Cluster, storage: Storage, limit: int) -> StewardError:
-    cure = grant_lines(cluster.api.principal, f"/storage/{storage.storage}", "PVEDatastoreAdmin")
+    cure = grant_of("Datastore.Allocate", f"/storage/{storage.storage}", cluster.api.principal)
     return StewardError(
         "backup_limit",
         f"the retention of {storage.storage} allows {count(limit, 'backup')}, and Proxmox refuses one more",

@@ -19,7 +19,7 @@ from pve_steward.cluster.units import count, gib, percent, size_text
 from pve_steward.cluster.view import Cluster
 from pve_steward.config.settings import Retention
 from pve_steward.errors import StewardError, invalid, some
-from pve_steward.proxmox.failures import grant_lines
+from pve_steward.proxmox.failures import grant_lines, grant_of
 from pve_steward.tools.arguments import GuestFilter, StorageName, about
 from pve_steward.tools.registry import tool
 
@@ -126,7 +126,7 @@ async def removable(cluster: Cluster, doomed: Sequence[Removal], rights: Rights,
     refused = [backup for backup, _ in doomed if not _may_delete(rights, backup)]
     if refused:
         principal, path = cluster.api.principal, f"/storage/{refused[0].storage.storage}"
-        cure = f"{grant_lines(principal, path, 'PVEDatastoreUser')}; {grant_lines(principal, '/vms', 'PVEVMUser')}"
+        cure = f"{grant_of('Datastore.AllocateSpace', path, principal)} {grant_lines(principal, '/vms', 'VM.Backup')}"
         problem = f"{amount(refused)} would go, but deleting takes Datastore.AllocateSpace and VM.Backup."
         if len(refused) == len(doomed):
             raise StewardError("permission_denied", problem, cure)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.cluster.backups import Backup, Backups, read_backups
 from pve_steward.cluster.edits import NAME_KEY
-from pve_steward.cluster.guests import configured_addresses, read_saved_config, read_snapshots, read_status
+from pve_steward.cluster.guests import read_saved_config, read_snapshots, read_status
 from pve_steward.cluster.ids import FIRST_ID, LAST_ID
 from pve_steward.cluster.inventory import Container, Guest, Inventory, Vm
 from pve_steward.cluster.ownership import OwnedDisk, Ownership
@@ -91,11 +91,6 @@ async def restore_backup(
     subject = f"{new.name} ({chosen.vmid})" if new.name and chosen.vmid else new.label
     if not overwrite:
         params |= _as_a_copy(saved, name_key, inventory, has_twin=original is not None)
-        if original and (addresses := configured_addresses(saved)):
-            if start and original.status != "stopped":
-                message = f"Started, the copy would take {some(addresses)} from {original.label}."
-                raise invalid(message, "Leave `start` out, and give it another `ip` with configure_guest first.")
-            warnings.append(f"The copy keeps the address {some(addresses)}, which {original.label} may still use.")
     new = replace(new, name=params.get(name_key, new.name))
     if cluster.scope.hides_guests:  # The scope can only judge what the request says.
         marks = {name_key: new.name, "tags": saved.get("tags"), "pool": original and original.pool}

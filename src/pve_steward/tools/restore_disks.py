@@ -16,7 +16,7 @@ from pve_steward.cluster.storage import storages_holding
 from pve_steward.cluster.units import size_text
 from pve_steward.cluster.view import Cluster
 from pve_steward.errors import StewardError, invalid, some
-from pve_steward.proxmox.failures import grant_lines
+from pve_steward.proxmox.failures import grant_of
 from pve_steward.proxmox.numbers import Amount
 from pve_steward.proxmox.properties import BARE, UNITS, parse_properties, print_properties, storage_of
 from pve_steward.proxmox.reader import Json
@@ -110,7 +110,7 @@ async def check_room(
     rights = await cluster.rights()
     for name in storages:
         if not rights.has(f"/storage/{name}", "Datastore.AllocateSpace"):
-            cure = grant_lines(cluster.api.principal, f"/storage/{name}", "PVEDatastoreUser")
+            cure = grant_of("Datastore.AllocateSpace", f"/storage/{name}", cluster.api.principal)
             raise StewardError("permission_denied", f"Restoring to {name} takes Datastore.AllocateSpace.", cure)
     statuses = await asyncio.gather(*(cluster.api.get(each.path("status"), _Status) for each in storages.values()))
     for (name, storage), status in zip(storages.items(), statuses, strict=True):

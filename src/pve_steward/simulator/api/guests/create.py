@@ -161,8 +161,7 @@ def _admit(call: Call, values: Config, restoring: bool, refusal: str) -> tuple[G
 
 
 def _write(call: Call, guest: Guest, values: Config) -> None:
-    # The system comes first, because it decides how a password is stored.
-    for key in sorted(values, key=lambda key: (key != "ostype", key != "rootfs", key)):
+    for key in sorted(values, key=lambda key: (key != "rootfs", key)):
         if (value := settings.stored(call, guest, key, values[key])) is not None:
             guest.config[key] = value
 
