@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pve_steward.changes.plan import Plan
 from pve_steward.cluster.edits import Edit, allocation, disk_size, memory_of, public_keys
+from pve_steward.cluster.inventory import Inventory, Node
 from pve_steward.cluster.placement import Needs, overcommit_warnings, place_new_guest
 from pve_steward.cluster.supplies import Image, find_image, read_bridges
 from pve_steward.cluster.units import count, size_text
@@ -16,7 +17,7 @@ from pve_steward.config.settings import GuestType
 from pve_steward.errors import StewardError, invalid
 from pve_steward.proxmox.options import merge_option
 from pve_steward.proxmox.paths import api_path
-from pve_steward.proxmox.properties import BARE
+from pve_steward.proxmox.properties import BARE, is_on
 from pve_steward.proxmox.reader import Json
 from pve_steward.tools.arguments import about
 from pve_steward.tools.config_steps import config_step, resize_step, shown
@@ -74,9 +75,10 @@ async def create_guest(
     """Create a VM or unprivileged container where there is room. From a guest or VM template use clone_guest."""
     inventory = await cluster.named_inventory()
     name, pool = unused_name(inventory, name), known_pool(inventory, pool)
-    if node and inventory.node(node).is_down:
-        raise node_offline(inventory.node(node).node)
-    nodes = [inventory.node(node)] if node else [each for each in inventory.nodes if not each.is_down]
+    # A plan that is made again keeps its choices, whatever the load is by then.
+    picks = cluster.picks
+    image, storage, bridge = picks.get("image", image), picks.get("storage", storage), picks.get("bridge", bridge)
+    nodes = _nodes_to_try(inventory, picks.get("node", node))
     source, bridges, new_id = await asyncio.gather(
         find_image(cluster, image, CONTENTS[type], nodes), read_bridges(cluster, nodes), reserve_id(cluster, vmid)
     )
@@ -88,6 +90,7 @@ async def create_guest(
     edit.memory(memory)
     needs = Needs(kind, memory_of(edit.result), size, node, storage, bridge)
     place = place_new_guest(inventory, [each for each in nodes if each.node in source.nodes], bridges, needs)
+    picks.update(image=source.volume, node=place.node.node, storage=place.storage.storage, bridge=place.bridge)
 
     edit.nic("net0", place.bridge, vlan)
     edit.set(**_drives(source, place.storage.storage, size))
@@ -108,10 +111,13 @@ async def create_guest(
     params, path = {"vmid": new_id, "pool": pool, **config}, api_path("nodes", guest.node, kind)
     # Proxmox would store a VM's password as it is given here. Only a later change of the config hashes it.
     vm_password = params.pop("cipassword", None)
+    # Given as an option, it would boot the guest before it has its password and its disk's size.
+    start = is_on(params.pop("start", None)) or start
     extras = "".join(f"; {key}: {shown(key, config.get(key))}" for key in options or ())
     summary = f"create {guest.label} from {source.volume}: {figures}{extras}"
     steps = [birth_step(summary, path, params, guest, "" if vmid else "vmid")]
     if vm_password:
+        steps[0].leaves += " A retry cannot set its password; configure_guest can."
         steps.append(replace(config_step(guest, {}, {"cipassword": vm_password}), report=""))
     if source.content == "import":
         steps.append(resize_step(guest, "scsi0", None, size))
@@ -120,6 +126,15 @@ async def create_guest(
     warnings = overcommit_warnings(place.storage, size) + _warnings(source, config, bool(ip and "/" in ip), gateway)
     facts = {"vmid": new_id, "node": guest.node, "storage": place.storage.storage, "bridge": place.bridge}
     return Plan(f"create {what}", chained(steps, new_id), warnings, facts)
+
+
+def _nodes_to_try(inventory: Inventory, chosen: str | None) -> list[Node]:
+    if not chosen:
+        return [node for node in inventory.nodes if not node.is_down]
+    node = inventory.node(chosen)
+    if node.is_down:
+        raise node_offline(node.node)
+    return [node]
 
 
 def _size_for(image: Image, typed: str) -> int:
