@@ -48,6 +48,7 @@ CALLS = {
         ("configure_disk", {"guest": "build", "storage": "tank"}),
         ("create_backup", {"guests": ["web", "dns"], "notes": "by hand"}),
         ("create_backup", {"guests": ["build"], "storage": NAS, "protected": True}),
+        ("schedule_backup", {"job": "nightly", "guests": ["scratch"]}),
         ("restore_backup", {"guest": "web", "new_id": 700}),
         ("restore_backup", {"guest": "dns", "new_id": 701}),
         ("download_image", {"source": "debian-12", "node": "pve1"}),

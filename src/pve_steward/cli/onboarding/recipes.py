@@ -21,10 +21,8 @@ _ADDED_BY_VERSION: dict[int, dict[Access, str]] = {
     9: {"read": "VM.GuestAgent.Audit", "operate": "VM.Replicate", "full": "VM.GuestAgent.Unrestricted"},
 }
 # HA and backup jobs need these on `/` itself. Passed down, Sys.Modify would let the token edit its own role.
-_ON_ROOT_ALONE: dict[Access, tuple[str, str]] = {
-    "operate": ("StewardHA", "Sys.Console"),
-    "full": ("StewardSystem", "Sys.Console,Sys.Modify"),
-}
+_SYSTEM_ROLE = "StewardSystem"
+_SYSTEM_PRIVILEGES = "Sys.Console,Sys.Modify"
 
 _NEEDED_BY = {
     "VM.Audit": "describe_cluster check_health list_guests get_guest get_metrics list_snapshots analyze_backups",
@@ -76,15 +74,14 @@ def grants(access: Access, version: int, principal: str) -> list[str]:
         f"pveum role add {role} --privs {','.join(privileges(access, version))}",
         f"pveum acl modify / --roles {role} {holders}",
     ]
-    if access in _ON_ROOT_ALONE:
-        extra, names = _ON_ROOT_ALONE[access]
+    if access != "read":
         lines += [
-            f"pveum role add {extra} --privs {names}",
-            f"pveum acl modify / --roles {extra} --propagate 0 {holders}",
+            f"pveum role add {_SYSTEM_ROLE} --privs {_SYSTEM_PRIVILEGES}",
+            f"pveum acl modify / --roles {_SYSTEM_ROLE} --propagate 0 {holders}",
         ]
-        if access == "full":
-            # An entry on a deeper path replaces those above it, so it repeats the main role.
-            lines.append(f"pveum acl modify /nodes --roles {role},{extra} {holders}")
+    if access == "full":
+        # An entry on a deeper path replaces those above it, so it repeats the main role.
+        lines.append(f"pveum acl modify /nodes --roles {role},{_SYSTEM_ROLE} {holders}")
     return lines
 
 
