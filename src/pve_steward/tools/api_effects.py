@@ -1,5 +1,6 @@
 """What a raw write rests on, must leave behind and can take back, as far as reading its path can tell."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +16,7 @@ from pve_steward.changes.risk import is_read, pattern
 from pve_steward.cluster.ids import volume_name
 from pve_steward.cluster.inventory import split_list
 from pve_steward.cluster.view import Cluster
-from pve_steward.errors import StewardError, not_found, shorten
+from pve_steward.errors import StewardError, not_found
 from pve_steward.proxmox.catalogue import Catalogue, Operation
 from pve_steward.proxmox.properties import DISK_KEY, parse_properties
 from pve_steward.proxmox.secrets import MASK, redact_params
@@ -29,6 +30,13 @@ UNRELIABLE_LIST = pattern(r"/cluster/(replication|sdn).*|N/(tasks|ceph|disks|net
 NOT_A_VALUE = frozenset({"digest", "delete"})
 NOT_A_SIMPLE_UPDATE = frozenset({"append", "moveto", "revert", "force", "regenerate"})
 NOTES = ("comment", "description", "notes")
+# Lists that Proxmox sends in another order each time.
+UNORDERED = frozenset({"content", "nodes", "groups", "privs", "users", "members", "resources"})
+# Fields of a row that change by themselves. Shown in a plan, they would make it stale.
+DRIFTING = re.compile(
+    r"digest|(next|last)-run|uptime|pid|cpu|used|disk|mem|memhost|freemem|swap|balloon|ballooninfo|verification"
+    r"|net(in|out)|disk(read|write)|pressure\w+|tfa-locked-until"
+)
 
 
 async def with_effects(cluster: Cluster, catalogue: Catalogue | None, step: Step) -> Step:
@@ -71,8 +79,10 @@ def _update(step: Step, operation: Operation, present: Json) -> Step:
     removed = split_list(step.params.get("delete")) if rule is None or rule.type != "boolean" else []
     wanted: Json = {key: value for key, value in step.params.items() if key not in NOT_A_VALUE}
     wanted |= dict.fromkeys(removed)
-    earlier = {key: present[key] for key in wanted if key in present}
-    guarded = {key: value for key, value in earlier.items() if _is_plain(value)}
+    earlier = {key: _in_order(key, present[key]) for key in wanted if key in present}
+    guarded = {
+        key: split_list(value) if key in UNORDERED else value for key, value in earlier.items() if _is_plain(value)
+    }
     guards = [Fact(f"{step.path} has the values that the plan showed", step.path, guarded)] if guarded else []
     step = replace(
         step, earlier=earlier, guards=[_same_rule(step, present)] if BY_POSITION.fullmatch(step.path) else guards
@@ -167,7 +177,12 @@ def _same_rule(step: Step, present: Json) -> Fact:
 
 
 def _removal(step: Step, row: Json, **facts: list[Fact]) -> Step:
-    return replace(step, earlier={key: value for key, value in row.items() if key != "digest"}, **facts)
+    earlier = {key: _in_order(key, value) for key, value in row.items() if not DRIFTING.fullmatch(key)}
+    return replace(step, earlier=earlier, **facts)
+
+
+def _in_order(key: str, value: Any) -> Any:
+    return ",".join(sorted(split_list(value))) if key in UNORDERED and _is_plain(value) else value
 
 
 def _deletion(step: Step, listing: str, name: str, rows: Any) -> Step:
@@ -194,11 +209,11 @@ def _creation(step: Step, rows: Any) -> Step:
 
 
 def describe(values: Mapping[str, Any], earlier: Mapping[str, Any] | None = None) -> str:
-    """Short values first, so that a long one cannot push another out of a prompt."""
+    """Every value whole. Short ones come first, so that a long one cannot bury them."""
 
     def shown(value: Any) -> str:
-        text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-        return text if re.fullmatch(r"\S{1,300}", text) else f'"{shorten(text, 300)}"'
+        text = ",".join(map(_text, value)) if isinstance(value, list) else _text(value)
+        return text if re.fullmatch(r'[^\s"]+', text) else json.dumps(text, ensure_ascii=False)
 
     parts = (
         f"{key}={shown(value)}" + (f" (was {shown(earlier[key])})" if earlier and key in earlier else "")
@@ -206,3 +221,10 @@ def describe(values: Mapping[str, Any], earlier: Mapping[str, Any] | None = None
         if key != "digest"
     )
     return " ".join(sorted(parts, key=lambda part: len(part) > 60))
+
+
+def _text(value: Any) -> str:
+    """Proxmox sends the keys of an object in another order each time."""
+    if isinstance(value, dict):
+        return ",".join(f"{key}={_text(item)}" for key, item in sorted(value.items()))
+    return str(value)

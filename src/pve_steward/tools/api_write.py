@@ -3,15 +3,19 @@
 import os
 import re
 import tempfile
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
+from pve_steward.changes.facts import Observation
 from pve_steward.changes.plan import GUEST_PATH, Plan, Step
 from pve_steward.changes.reports import Finished, Report, not_as_planned, reporter
 from pve_steward.changes.risk import effect_of, is_read, pattern
 from pve_steward.changes.store import Store
 from pve_steward.cluster.catalogues import read_catalogue
+from pve_steward.cluster.units import count
 from pve_steward.cluster.view import Cluster
 from pve_steward.config.loading import state_path
 from pve_steward.errors import StewardError, invalid, shorten
@@ -21,6 +25,8 @@ from pve_steward.proxmox.secrets import redact_params
 from pve_steward.tools.api_caveats import caveats
 from pve_steward.tools.api_effects import describe, with_effects
 from pve_steward.tools.api_end_states import with_end_state
+from pve_steward.tools.api_losses import find_losses
+from pve_steward.tools.api_losses.loss import Harm, Loss, Request
 from pve_steward.tools.arguments import about
 from pve_steward.tools.raw_requests import Params, check_supported, presentable, with_real_nodes
 from pve_steward.tools.registry import tool
@@ -28,12 +34,20 @@ from pve_steward.tools.results import within_limit
 
 TOKEN_PATH = re.compile(r"/access/users/([^/]+)/token/([^/]+)")
 BATCH = pattern(r"POST N/execute")
+PHRASE_PARAMETERS = 120
+"""How many characters of the parameters the phrase repeats. The step shows them whole."""
 
 
 class _Batched(msgspec.Struct):
     method: str
     path: str
     args: dict[str, Any] = {}
+
+
+class _Wording(NamedTuple):
+    step: str
+    short: str
+    losses: list[Loss]
 
 
 @tool("api", "Change anything through the API", risks=("safe", "destructive"))
@@ -53,18 +67,35 @@ async def write_api(
     if catalogue:
         values = conform(catalogue.require(method, path), path, values)
     path, values = await with_real_nodes(cluster, path, values)
-    if BATCH.fullmatch(f"{method} {path}"):
-        _check_batch(path, values.get("commands"))
+    request = Request(cluster, await cluster.inventory(), Observation(cluster.api), method, path, values)
+    batch = _batched(request) if BATCH.fullmatch(f"{method} {path}") else None
     step = await with_effects(cluster, catalogue, Step("", method, path, values, report="api_answer"))
     step = await with_end_state(cluster, step)
-    request, shown = f"{method} {path}", redact_params(values, path)
-    if path.endswith("/agent/exec") and "command" in values:
-        shown["command"] = values["command"]  # Nobody can approve a command that they cannot read.
-    lost = {key: value for key, value in step.earlier.items() if key not in shown}
-    step.summary = f"{request} {describe(shown, step.earlier)}".strip()
-    step.summary += f" (at present {shorten(describe(lost), 500)})" if lost else ""
-    warnings = [*caveats(method, path, values), *await _misplaced(cluster, path)]
-    return Plan(f"{request} {shorten(describe(shown), 120)}".strip(), [step], warnings)
+    wording = await _of_request(request, step.earlier) if batch is None else await _of_batch(request, batch)
+    step.summary = wording.step
+    worst = min(wording.losses, key=lambda loss: loss.harm, default=None)
+    phrase = f"{wording.short}, which {worst.what}" if worst and worst.harm < Harm.NOTE else wording.short
+    notes = [text for each in batch or [request] for text in caveats(each.method, each.path, each.params)]
+    return Plan(phrase, [step], [*dict.fromkeys(notes), *await _misplaced(cluster, path)])
+
+
+async def _of_request(request: Request, earlier: Mapping[str, Any]) -> _Wording:
+    call, shown = f"{request.method} {request.path}", redact_params(request.params, request.path)
+    if request.path.endswith("/agent/exec") and "command" in request.params:
+        shown["command"] = request.params["command"]  # Nobody can approve a command that they cannot read.
+    text = f"{call} {describe(shown, earlier)}".strip()
+    if replaced := {key: earlier[key] for key in sorted(earlier) if key not in shown}:
+        text += f" (at present {describe(replaced)})"
+    if losses := await find_losses(request):
+        text += f", which {'; '.join(loss.text for loss in losses)}"
+    return _Wording(text, f"{call} {shorten(describe(shown), PHRASE_PARAMETERS)}".strip(), losses)
+
+
+async def _of_batch(request: Request, batch: Sequence[Request]) -> _Wording:
+    parts = [await _of_request(each, {}) for each in batch]
+    short = f"{request.method} {request.path} with {count(len(batch), 'request')}"
+    listed = " ".join(f"[{number}] {part.step}" for number, part in enumerate(parts, 1))
+    return _Wording(f"{short}: {listed}", short, [loss for part in parts for loss in part.losses])
 
 
 async def _misplaced(cluster: Cluster, path: str) -> list[str]:
@@ -74,18 +105,21 @@ async def _misplaced(cluster: Cluster, path: str) -> list[str]:
     return [f"{guest.label} is now at {guest.path()}."] if found and guest and guest.path() != found[0] else []
 
 
-def _check_batch(path: str, commands: object) -> None:
+def _batched(request: Request) -> list[Request]:
     """The gate sees only the batch, so it may hold nothing that has rules beyond being destructive."""
     try:
-        batch = msgspec.json.decode(str(commands), type=list[_Batched])
+        commands = msgspec.json.decode(str(request.params.get("commands")), type=list[_Batched])
     except msgspec.DecodeError:
         raise invalid("`commands` is no JSON list of {method, path, args}.", "Give it as JSON text.") from None
-    for each in batch:
-        method, inner = each.method.upper(), normalise(f"{path.removesuffix('execute')}{each.path}")
+    batch = []
+    for each in commands:
+        method, inner = each.method.upper(), normalise(f"{request.path.removesuffix('execute')}{each.path}")
         check_supported(method, inner)
         has_secret = redact_params(each.args, inner) != each.args
         if has_secret or effect_of(method, inner, {}).action != "other" or BATCH.fullmatch(f"{method} {inner}"):
             raise invalid(f"{method} {shorten(inner)} cannot be judged inside a batch.", "Send it on its own.")
+        batch.append(replace(request, method=method, path=inner, params=flatten(each.args)))
+    return batch
 
 
 @reporter

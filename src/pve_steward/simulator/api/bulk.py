@@ -25,7 +25,10 @@ _MIGRATE: Params = {"target": required(NODE), "with-local-disks": boolean("Copy 
 
 
 def _each(call: Call, type: str, privilege: str, act: Callable[[Guest], Task | None]) -> Task:
-    """A task that starts one for each chosen guest. Their failures are logged, and are not its own."""
+    """A task that starts one for each chosen guest. Their failures are logged, and are not its own.
+
+    Power calls pass over guests under HA unless `vms` names them.
+    """
     on_node, listed = "node" in call.params, call.get("vms")
     vmids = set(map(int, split_list(listed) if on_node else listed or ()))
     for path in [f"/vms/{vmid}" for vmid in vmids] or ["/"]:
@@ -70,7 +73,7 @@ def start_all(call: Call) -> Task:
         if guest.running or guest.template or not due:
             return None
         if resource := call.sim.ha.managing(guest.sid):
-            if "node" not in call.params:
+            if call.get("vms"):
                 resource.state = "started"
             return None
         return power.start_task(call.sim, guest, call.user)
@@ -93,7 +96,7 @@ def stop_all(call: Call) -> Task:
 
     def act(guest: Guest) -> Task | None:
         if resource := call.sim.ha.managing(guest.sid):
-            if "node" not in call.params:
+            if call.get("vms"):
                 resource.state = "stopped"
         elif guest.running:
             return _child(call, guest, "shutdown", lambda task: power.shut_down(call.sim, task, guest, timeout, force))

@@ -1,0 +1,113 @@
+"""What each check for losses is given, and what it returns."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from pve_steward.changes.facts import Observation
+from pve_steward.changes.plan import GUEST_PATH
+from pve_steward.cluster.guests import checked_config
+from pve_steward.cluster.inventory import Guest, Inventory
+from pve_steward.cluster.rights import no_guest_is_hidden
+from pve_steward.cluster.units import count
+from pve_steward.cluster.view import Cluster, node_offline
+from pve_steward.errors import StewardError
+from pve_steward.proxmox.paths import node_of
+from pve_steward.proxmox.reader import Json
+
+
+class Harm(IntEnum):
+    """Worst first."""
+
+    DATA = 0
+    SERVICE = 1
+    NOTE = 2
+
+
+class Loss(NamedTuple):
+    harm: Harm
+    what: str
+    """A short clause, such as "deletes 3 backups". That of the worst loss ends the confirmation phrase."""
+    names: Sequence[str] = ()
+    """All that it concerns, in a fixed order."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.what}: {', '.join(self.names)}" if self.names else self.what
+
+
+@dataclass
+class Request:
+    """One raw write, and the cluster as the caller may see it."""
+
+    cluster: Cluster
+    inventory: Inventory
+    seen: Observation
+    method: str
+    path: str
+    params: Mapping[str, Any]
+
+    @property
+    def node(self) -> str | None:
+        return node_of(self.path)
+
+    @property
+    def last_segment(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def guest(self) -> Guest | None:
+        """The one in the path. None if it is hidden, or is yet to be created by an earlier step of a script."""
+        found = GUEST_PATH.match(self.path)
+        return self.inventory.by_id.get(int(found["vmid"])) if found else None
+
+    @property
+    def guests_here(self) -> list[Guest]:
+        """Those of the node in the path, or all where it has none."""
+        return [guest for guest in self.inventory.guests if self.node in (None, guest.node)]
+
+    def label(self, vmid: int) -> str:
+        guest = self.inventory.by_id.get(vmid)
+        return guest.label if guest else f"guest {vmid}"
+
+    async def config(self, guest: Guest) -> Json:
+        """As it is in effect, without pending changes."""
+        if guest.node in self.inventory.down_nodes:
+            raise node_offline(guest.node)
+        return checked_config(await self.seen.read(guest.path("config"), {"current": 1}), guest.path("config"))
+
+
+def of_guests(harm: Harm, what: str, guests: Iterable[Guest]) -> list[Loss]:
+    """`what` has {} where the guests go. Without guests there is no loss."""
+    labels = [guest.label for guest in sorted(guests, key=lambda guest: guest.vmid)]
+    if len(labels) == 1:
+        return [Loss(harm, what.replace("{}", labels[0]))]
+    return [Loss(harm, what.replace("{}", count(len(labels), "guest")), labels)] if labels else []
+
+
+async def of_matching_guests(
+    request: Request, harm: Harm, what: str, guests: Sequence[Guest], matches: Callable[[Json], bool]
+) -> list[Loss]:
+    """The same for those whose config matches, with a word on those that could not be checked."""
+
+    async def check(guest: Guest) -> bool | None:
+        try:
+            return matches(await request.config(guest))
+        except StewardError:
+            return None
+
+    answers = list(zip(guests, await asyncio.gather(*map(check, guests)), strict=True))
+    unread = [guest for guest, answer in answers if answer is None]
+    return [
+        *of_guests(harm, what, (guest for guest, answer in answers if answer)),
+        *of_guests(harm, "may also affect {}, whose config could not be read", unread),
+        *await of_hidden_guests(request, harm),
+    ]
+
+
+async def of_hidden_guests(request: Request, harm: Harm) -> list[Loss]:
+    if await request.cluster.attempt("the ACLs", no_guest_is_hidden(request.cluster.api)):
+        return []
+    return [Loss(harm, "may also affect guests that this token cannot see, which could not be named")]
