@@ -217,6 +217,12 @@ async def test_a_write_that_loses_nothing_claims_nothing(assistant, request_line
     assert ", which " not in await shown(assistant, request_line, **params)
 
 
+async def test_a_guest_that_leaves_a_backup_job_loses_no_backup_by_it(assistant, sim):
+    sim.backup_jobs["nightly"].options |= {"prune-backups": "keep-last=1", "exclude": "102"}
+    text = await shown(assistant, "PUT /cluster/backup/nightly", exclude="100")
+    assert "of build (102)" in text and "vzdump-qemu-100" not in text
+
+
 async def test_removing_an_unused_disk_names_the_volume(connect, sim):
     sim.guests[102].config["unused0"] = volid = sim.storages["tank"].allocate("pve1", 102, 2**30, "images", 0)
     prompt = await approved(connect, sim, f"PUT {BUILD}/unlink", idlist="unused0")
@@ -226,7 +232,7 @@ async def test_removing_an_unused_disk_names_the_volume(connect, sim):
 async def test_removing_a_replication_job_names_the_replica(assistant, sim):
     sim.replication["103-0"] = ReplicationJob("103-0", "pve2")
     assert "replica of nextcloud (103) on pve2" in await shown(assistant, "DELETE /cluster/replication/103-0")
-    assert "replica" not in await shown(assistant, "DELETE /cluster/replication/103-0", keep=1)
+    assert "destroys" not in await shown(assistant, "DELETE /cluster/replication/103-0", keep=1)
 
 
 async def test_applying_network_edits_shows_them_and_who_is_on_the_bridge(assistant, sim):

@@ -25,7 +25,11 @@ _TABLE: list[tuple[str, Check, Loss]] = [
     (r"DELETE G", guests.guest_deletion, Loss(Harm.DATA, "destroys the guest with its disks and snapshots")),
     (r"POST N/(qemu|lxc)", guests.overwrite, DISKS),
     (r"POST G/remote_migrate", guests.remote_migration, DISKS),
-    (r"POST G/snapshot/[^/]+/rollback", guests.rollback, Loss(Harm.DATA, "stops the guest and discards its newer data")),
+    (
+        r"POST G/snapshot/[^/]+/rollback",
+        guests.rollback,
+        Loss(Harm.DATA, "stops the guest and discards its newer data"),
+    ),
     (r"DELETE G/snapshot/[^/]+", guests.snapshot_deletion, DISKS),
     (r"(PUT|POST) G/config|PUT G/unlink", guests.disk_removal, DISKS),
     (r"POST G/move_(disk|volume)", guests.disk_move, DISKS),

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from pve_steward.changes.plan import Step
+from pve_steward.changes.plan import Method, Step
 from pve_steward.changes.reach import reach_of
 from pve_steward.changes.risk import is_set
 from pve_steward.cluster.backups import Backup, read_backups_on
@@ -63,7 +63,7 @@ async def _previewed(request: Request, storage: Storage, params: Mapping[str, An
 
 
 async def backup_run(request: Request) -> list[Loss]:
-    guests = [guest for guest in await _members(request) if guest.node == request.node]
+    guests = [guest for guest in await _members(request, "POST", request.path) if guest.node == request.node]
     losses = await _of_a_run(request, request.params, guests)
     if is_set(request.params.get("stop")):
         losses.append(Loss(Harm.SERVICE, f"aborts any backup that is running on {request.node}"))
@@ -78,12 +78,16 @@ async def backup_job(request: Request) -> list[Loss]:
     job = {key: value for key, value in before.items() if key not in removed} | dict(request.params)
     if not is_set(job.get("enabled", 1)):
         return []
-    losses = await _of_a_run(request, job, await _members(request))
+    # An edit also reaches the guests that it takes out of the job, which a new job like it would not select.
+    reached = await _members(request, "PUT" if before else "POST", request.path)
+    selected = {guest.vmid for guest in await _members(request, "POST", "/cluster/backup")}
+    losses = await _of_a_run(request, job, [guest for guest in reached if guest.vmid in selected])
     return [loss._replace(what=f"at the job's next run {loss.what}") for loss in losses]
 
 
-async def _members(request: Request) -> list[Guest]:
-    step = Step("", "PUT" if request.method == "PUT" else "POST", request.path, dict(request.params))
+async def _members(request: Request, method: Method, path: str) -> list[Guest]:
+    """Whom the request's parameters reach, if they are sent there."""
+    step = Step("", method, path, dict(request.params))
     reach = await reach_of(step, (await request.cluster.scoped()).whole, request.seen)
     return [guest for guest in request.inventory.guests if guest.vmid in reach.others]
 
