@@ -26,7 +26,7 @@ async def plan(assistant, request, **params):
 
 async def shown(assistant, request, **params):
     planned = await plan(assistant, request, **params)
-    return " ".join([planned["summary"], *planned["steps"]])
+    return " ".join([planned["summary"], *planned["steps"], *planned.get("warnings", [])])
 
 
 async def approved(connect, sim, request, **params):
@@ -52,8 +52,8 @@ def volumes(sim):
 
 
 def named_after(words, text):
-    """The guests in the clause that starts with these words."""
-    clause = re.split(r"[;\n]", text[text.rindex(words) :])[0]
+    """The guests in the sentence that starts with these words."""
+    clause = text[text.index(words) :].partition(".")[0]
     return set(re.findall(r"[\w-]+ \(\d+\)", clause))
 
 
@@ -71,7 +71,7 @@ async def test_a_bulk_shutdown_names_those_that_it_stops(connect, sim, request_l
     prompt = await approved(connect, sim, request_line, **params)
     stopped = before - running(sim)
     assert len(stopped) > 1 and "db (101)" not in stopped
-    assert stopped <= named_after("with a hard stop at the timeout: ", prompt)
+    assert stopped == named_after("Shuts down ", prompt)
     assert f"shuts down {len(stopped)} guests" in prompt
 
 
@@ -104,7 +104,7 @@ async def test_pruning_says_who_is_left_without_a_sound_backup(assistant, sim):
     sim.add_backup(100, "pbs", 5, verification="ok")
     sim.add_backup(100, "pbs", 1, verification="failed")
     text = await shown(assistant, f"DELETE {NODE}/storage/pbs/prunebackups", **{"prune-backups": "keep-last=1"})
-    assert "leaves no sound backup on pbs of: web (100)" in text
+    assert "Leaves web (100) with no sound backup on pbs" in text
 
 
 async def test_deleting_an_attached_volume_names_its_guest(assistant):
@@ -119,7 +119,9 @@ async def test_deleting_a_guest_names_its_disks_snapshots_and_last_backup(connec
     prompt = await approved(connect, sim, f"DELETE {BUILD}", **{"destroy-unreferenced-disks": 1})
     gone = before - volumes(sim)
     assert len(gone) == 2 and all(volid in prompt for volid in gone)
-    assert "destroys build (102)" in prompt and "before-upgrade" in prompt and f"last backup is {NAS}:" in prompt
+    assert (
+        "destroys build (102)" in prompt and "before-upgrade" in prompt and f"backup of build (102) is {NAS}:" in prompt
+    )
 
 
 async def test_a_wipe_late_in_a_batch_is_in_the_phrase_and_the_step(assistant):
@@ -129,7 +131,8 @@ async def test_a_wipe_late_in_a_batch_is_in_the_phrase_and_the_step(assistant):
     assert planned["confirm"] == f"POST {NODE}/execute with 21 requests, which wipes /dev/sda on pve1"
     [step] = planned["steps"]
     assert f"[21] PUT {NODE}/disks/wipedisk disk=/dev/sda" in step
-    assert "ZFS pool tank" in step and "nextcloud (103)" in step and "tank:vm-103-disk-0" in step
+    warnings = " ".join(planned["warnings"])
+    assert "ZFS pool tank" in warnings and "of nextcloud (103) tank:vm-103-disk-0" in warnings
 
 
 async def test_no_value_is_cut_and_none_can_pose_as_our_words(assistant):
@@ -155,25 +158,23 @@ async def test_no_value_is_cut_and_none_can_pose_as_our_words(assistant):
         (
             f"POST {NODE}/vzdump",
             {"vmid": 100, "storage": NAS, "prune-backups": "keep-last=1"},
-            ["but the new one of: web (100)"],
+            ["Leaves web (100) with only the new backup"],
         ),
-        ("PUT /cluster/backup/daily-local", {"enabled": 1, "prune-backups": "keep-last=5"}, ["next run deletes"]),
-        (f"PUT /storage/{NAS}", {"prune-backups": "keep-last=5"}, ["lets later backups delete", "of web (100)"]),
-        ("DELETE /nodes/pve3/lxc/202", {"force": 1}, ["stops scratch (202) hard", "no backup of it exists"]),
         (
-            f"POST {NODE}/qemu",
-            {"vmid": 102, "archive": f"{NAS}:backup/vzdump-qemu-102-2020_01_01-00_00_00.vma", "force": 1, "start": 1},
-            ["overwrites build (102)", "local-lvm:vm-102-disk-0 (scsi0, 32G)", "starts build (102)"],
+            "POST /cluster/backup",
+            {"vmid": 100, "storage": NAS, "schedule": "daily", "prune-backups": "keep-last=1"},
+            ["first run deletes 6 backups"],
         ),
+        (f"PUT /storage/{NAS}", {"prune-backups": "keep-last=5"}, ["lets later backups delete", "of web (100)"]),
+        ("DELETE /nodes/pve3/lxc/202", {"force": 1}, ["Stops scratch (202) hard", "No backup of scratch (202) exists"]),
         (
             "POST /nodes/pve2/qemu/107/snapshot/pre-migration/rollback",
             {},
-            ["discards all that gitlab (107) wrote since", "stops gitlab (107) hard", "leaves it stopped"],
+            ["discards all that gitlab (107) wrote since", "Stops gitlab (107) hard", "Leaves gitlab (107) stopped"],
         ),
         ("DELETE /nodes/pve2/qemu/107/snapshot/pre-migration", {}, ["snapshot pre-migration of gitlab (107)"]),
         (f"PUT {WEB}/unlink", {"idlist": "scsi0", "force": 1}, ["destroys local-lvm:vm-100-disk-0"]),
         (f"PUT {WEB}/unlink", {"idlist": "scsi0"}, ["detaches local-lvm:vm-100-disk-0"]),
-        (f"PUT {WEB}/config", {"scsi0": "tank:8"}, ["detaches local-lvm:vm-100-disk-0"]),
         (f"POST {WEB}/move_disk", {"disk": "scsi0", "storage": "tank", "delete": 1}, ["destroys local-lvm:vm-100"]),
         (f"POST {BUILD}/move_disk", {"disk": "scsi0", "target-vmid": 100}, ["from build (102)", "to web (100)"]),
         (
@@ -181,8 +182,7 @@ async def test_no_value_is_cut_and_none_can_pose_as_our_words(assistant):
             {"target-endpoint": "host=far.invalid", "target-bridge": "1", "target-storage": "1", "delete": 1},
             ["web (100) to another cluster, and destroys it here", "local-lvm:vm-100-disk-0"],
         ),
-        (f"PUT {WEB}/config", {"delete": "net0"}, ["takes web (100) off vmbr0 by removing net0"]),
-        (f"PUT {WEB}/config", {"net0": "virtio,bridge=vmbr0,link_down=1"}, ["by disconnecting net0"]),
+        (f"PUT {WEB}/config", {"delete": "net0"}, ["takes net0 of web (100) off the network"]),
         (f"PUT {WEB}/config", {"net0": "virtio,bridge=vmbr0,tag=7"}, ["off its present bridge or VLAN"]),
         (f"DELETE {NODE}/network/vmbr0", {}, ["off the network", "web (100)", "mqtt (210)"]),
         (f"DELETE {NODE}/network/eno1", {}, ["off the network", "web (100)"]),
@@ -217,10 +217,28 @@ async def test_a_write_that_loses_nothing_claims_nothing(assistant, request_line
     assert ", which " not in await shown(assistant, request_line, **params)
 
 
-async def test_a_guest_that_leaves_a_backup_job_loses_no_backup_by_it(assistant, sim):
-    sim.backup_jobs["nightly"].options |= {"prune-backups": "keep-last=1", "exclude": "102"}
-    text = await shown(assistant, "PUT /cluster/backup/nightly", exclude="100")
-    assert "of build (102)" in text and "vzdump-qemu-100" not in text
+async def test_a_forced_restore_names_what_it_overwrites(assistant, sim):
+    archive = min(volid for volid in volumes(sim) if volid.startswith(f"{NAS}:backup/vzdump-qemu-102"))
+    text = await shown(assistant, f"POST {NODE}/qemu", vmid=102, archive=archive, force=1, start=1)
+    assert "Overwrites build (102) with local-lvm:vm-102-disk-0 (32 GiB)" in text and "Starts build (102)" in text
+
+
+async def test_a_plan_is_stale_once_it_would_take_more(assistant, sim):
+    stop = await plan(assistant, f"POST {NODE}/stopall")
+    prune = await plan(assistant, f"DELETE {NODE}/storage/{NAS}/prunebackups", **{"prune-backups": "keep-last=5"})
+    sim.guests[102].status = "running"
+    sim.add_backup(100, NAS)
+    for planned in (stop, prune):
+        error = await assistant.error("apply_plan", plan_id=planned["plan_id"], confirm=planned["confirm"])
+        assert error["code"] == "plan_stale"
+    assert not writes(sim)
+
+
+async def test_a_plan_that_takes_less_still_runs(assistant, sim):
+    planned = await plan(assistant, f"POST {NODE}/stopall", vms="100,200")
+    sim.guests[200].status = "stopped"
+    await assistant.change("apply_plan", plan_id=planned["plan_id"], confirm=planned["confirm"])
+    assert not sim.guests[100].running
 
 
 async def test_removing_an_unused_disk_names_the_volume(connect, sim):
@@ -239,7 +257,7 @@ async def test_applying_network_edits_shows_them_and_who_is_on_the_bridge(assist
     await assistant.change("write_api", method="DELETE", path=f"{NODE}/network/vmbr0")
     text = await shown(assistant, f"PUT {NODE}/network")
     there = {label(guest) for guest in sim.guests.values() if guest.node == "pve1"}
-    assert named_after("by removing vmbr0: ", text) == there and "-iface vmbr0" in text
+    assert named_after("Takes ", text) == there and "-iface vmbr0" in text
 
 
 @pytest.mark.invalid_requests
@@ -263,7 +281,7 @@ async def test_applying_sdn_edits_names_the_guests_on_an_edited_vnet(assistant, 
 )
 async def test_what_cannot_be_read_is_said(assistant, sim, request_line, failing, words):
     sim.faults.append(Fault(method="GET", path=failing, status=500, message="broken", times=None))
-    assert words in await shown(assistant, request_line)
+    assert words in (await shown(assistant, request_line)).lower()
 
 
 @pytest.mark.parametrize("access", ["operate", "full"])
@@ -286,7 +304,7 @@ async def test_a_hidden_guest_is_never_named(connect, sim, access):
 
 @pytest.mark.parametrize("path", [WEB, f"{NODE}/lxc/200", "/cluster/backup/nightly", "/storage/tank"])
 async def test_a_plan_reads_the_same_a_day_later(assistant, sim, path):
-    first = await plan(assistant, f"DELETE {path}")
+    first = await shown(assistant, f"DELETE {path}")
     sim.clock.skip(86400 + 600)
     sim.storages["tank"].content.reverse()
-    assert (await plan(assistant, f"DELETE {path}"))["steps"] == first["steps"]
+    assert await shown(assistant, f"DELETE {path}") == first

@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -18,7 +18,7 @@ from pve_steward.cluster.catalogues import read_catalogue
 from pve_steward.cluster.units import count
 from pve_steward.cluster.view import Cluster
 from pve_steward.config.loading import state_path
-from pve_steward.errors import StewardError, invalid, shorten
+from pve_steward.errors import StewardError, invalid, shorten, some
 from pve_steward.proxmox.parameters import conform, flatten
 from pve_steward.proxmox.paths import normalise
 from pve_steward.proxmox.secrets import redact_params
@@ -44,12 +44,6 @@ class _Batched(msgspec.Struct):
     args: dict[str, Any] = {}
 
 
-class _Wording(NamedTuple):
-    step: str
-    short: str
-    losses: list[Loss]
-
-
 @tool("api", "Change anything through the API", risks=("safe", "destructive"))
 async def write_api(
     cluster: Cluster,
@@ -71,31 +65,37 @@ async def write_api(
     batch = _batched(request) if BATCH.fullmatch(f"{method} {path}") else None
     step = await with_effects(cluster, catalogue, Step("", method, path, values, report="api_answer"))
     step = await with_end_state(cluster, step)
-    wording = await _of_request(request, step.earlier) if batch is None else await _of_batch(request, batch)
-    step.summary = wording.step
-    worst = min(wording.losses, key=lambda loss: loss.harm, default=None)
-    phrase = f"{wording.short}, which {worst.what}" if worst and worst.harm < Harm.NOTE else wording.short
-    notes = [text for each in batch or [request] for text in caveats(each.method, each.path, each.params)]
-    return Plan(phrase, [step], [*dict.fromkeys(notes), *await _misplaced(cluster, path)])
+    if batch is None:
+        step.summary = _summary(request, step.earlier)
+        phrase = f"{method} {path} {shorten(describe(_shown(request)), PHRASE_PARAMETERS)}".strip()
+    else:
+        phrase = f"{method} {path} with {count(len(batch), 'request')}"
+        step.summary = f"{phrase}: {' '.join(f'[{n}] {_summary(each, {})}' for n, each in enumerate(batch, 1))}"
+    requests = batch or [request]
+    losses = [await find_losses(each) for each in requests]
+    warnings = [loss.warning for own in losses for loss in own]
+    warnings += [text for each in requests for text in caveats(each.method, each.path, each.params)]
+    return Plan(phrase + _worst_of(losses), [step], [*dict.fromkeys(warnings), *await _misplaced(cluster, path)])
 
 
-async def _of_request(request: Request, earlier: Mapping[str, Any]) -> _Wording:
-    call, shown = f"{request.method} {request.path}", redact_params(request.params, request.path)
+def _shown(request: Request) -> dict[str, Any]:
+    shown = redact_params(request.params, request.path)
     if request.path.endswith("/agent/exec") and "command" in request.params:
         shown["command"] = request.params["command"]  # Nobody can approve a command that they cannot read.
-    text = f"{call} {describe(shown, earlier)}".strip()
-    if replaced := {key: earlier[key] for key in sorted(earlier) if key not in shown}:
-        text += f" (at present {describe(replaced)})"
-    if losses := await find_losses(request):
-        text += f", which {'; '.join(loss.text for loss in losses)}"
-    return _Wording(text, f"{call} {shorten(describe(shown), PHRASE_PARAMETERS)}".strip(), losses)
+    return shown
 
 
-async def _of_batch(request: Request, batch: Sequence[Request]) -> _Wording:
-    parts = [await _of_request(each, {}) for each in batch]
-    short = f"{request.method} {request.path} with {count(len(batch), 'request')}"
-    listed = " ".join(f"[{number}] {part.step}" for number, part in enumerate(parts, 1))
-    return _Wording(f"{short}: {listed}", short, [loss for part in parts for loss in part.losses])
+def _summary(request: Request, earlier: Mapping[str, Any]) -> str:
+    shown = _shown(request)
+    text = f"{request.method} {request.path} {describe(shown, earlier)}".strip()
+    replaced = {key: earlier[key] for key in sorted(earlier) if key not in shown}
+    return f"{text} (at present {describe(replaced)})" if replaced else text
+
+
+def _worst_of(losses: Sequence[Sequence[Loss]]) -> str:
+    """The end of the phrase, from each request's losses."""
+    firsts = sorted((own[0] for own in losses if own and own[0].harm < Harm.NOTE), key=lambda loss: loss.harm)
+    return f", which {some(dict.fromkeys(loss.short or loss.what for loss in firsts), 3)}" if firsts else ""
 
 
 async def _misplaced(cluster: Cluster, path: str) -> list[str]:

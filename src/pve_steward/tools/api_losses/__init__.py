@@ -1,6 +1,7 @@
 """What a raw write would destroy, stop or take off the network, in plain words.
 
-A plan is stale once these words change. So every list is whole and sorted, and holds no figure that drifts.
+These become warnings, and a plan is stale once a warning gains a word. So each list is whole and sorted, and no
+warning holds a count or a figure that drifts. What `changes/hazards` says of a request is not repeated here.
 """
 
 from collections.abc import Awaitable, Callable
@@ -43,7 +44,7 @@ _TABLE: list[tuple[str, Check, Loss]] = [
     (r"DELETE S/prunebackups", backups.pruning, BACKUPS),
     (r"PUT /storage/[^/]+", backups.storage_retention, BACKUPS),
     (r"POST N/vzdump", backups.backup_run, BACKUPS),
-    (r"POST /cluster/backup|PUT /cluster/backup/[^/]+", backups.backup_job, BACKUPS),
+    (r"POST /cluster/backup", backups.new_job, BACKUPS),
     (r"POST G/(status/\w+|agent(/[\w-]+)?)", power.guest_power, STOPS),
     (rf"POST (N/stopall|{BULK}/shutdown)", power.bulk_shutdown, STOPS),
     (rf"POST (N/suspendall|{BULK}/suspend)", power.bulk_suspension, STOPS),
@@ -75,4 +76,4 @@ async def find_losses(request: Request) -> list[Loss]:
             except StewardError as error:
                 losses.append(Loss(unnamed.harm, f"{unnamed.what}, which could not be named ({error.code})"))
                 request.cluster.unseen("what this would affect", error)
-    return sorted({loss.text: loss for loss in losses}.values(), key=lambda loss: loss.harm)
+    return sorted({loss.what: loss for loss in losses}.values(), key=lambda loss: loss.harm)

@@ -8,22 +8,20 @@ from typing import Any
 
 from msgspec import Struct
 
-from pve_steward.changes.plan import Method, Step
+from pve_steward.changes.plan import Step
 from pve_steward.changes.reach import reach_of
 from pve_steward.changes.risk import is_set
 from pve_steward.cluster.backups import Backup, read_backups_on
-from pve_steward.cluster.inventory import Guest, Storage, split_list
+from pve_steward.cluster.inventory import Guest, Storage
 from pve_steward.cluster.retention import coming_backup, from_proxmox, keep_rules, read_zone, removals
 from pve_steward.cluster.units import count
 from pve_steward.config.settings import Retention
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.reader import Json, recover_utf8
-from pve_steward.tools.api_losses.loss import Harm, Loss, Request, of_guests, of_hidden_guests
+from pve_steward.tools.api_losses.loss import Harm, Loss, Request, by_owner, of_guests, of_hidden_guests
 from pve_steward.tools.api_losses.power import running
 
 BY_MODE = {"stop": "shuts down {} for the backup", "suspend": "suspends {} for the backup"}
-# The options of a job that decide whom it interrupts and what it prunes.
-DECISIVE = frozenset("vmid all pool exclude node enabled storage mode remove prune-backups maxfiles protected".split())
 
 
 class _Marked(Struct):
@@ -56,38 +54,28 @@ async def _previewed(request: Request, storage: Storage, params: Mapping[str, An
     losses = _deleted(request, storage, doomed, verb)
     if len(doomed) < len(marked) and not request.cluster.scope.hides_guests:
         others = sorted(marked - {backup.volid for backup in doomed})
-        losses.append(Loss(Harm.DATA, f"{verb} {count(len(others), 'other backup')}", others))
+        losses.append(Loss(Harm.DATA, f"{verb} {', '.join(others)}", f"{verb} {count(len(others), 'backup')}"))
     if bare := _left_without(request, doomed, listed):
-        losses.append(Loss(Harm.DATA, f"leaves no sound backup on {storage.label} of", bare))
+        losses.append(Loss(Harm.DATA, f"leaves {', '.join(bare)} with no sound backup on {storage.label}"))
     return losses
 
 
 async def backup_run(request: Request) -> list[Loss]:
-    guests = [guest for guest in await _members(request, "POST", request.path) if guest.node == request.node]
+    guests = [guest for guest in await _members(request) if guest.node == request.node]
     losses = await _of_a_run(request, request.params, guests)
     if is_set(request.params.get("stop")):
         losses.append(Loss(Harm.SERVICE, f"aborts any backup that is running on {request.node}"))
     return losses
 
 
-async def backup_job(request: Request) -> list[Loss]:
-    removed = split_list(request.params.get("delete"))
-    if not DECISIVE & {*request.params, *removed}:
-        return []
-    before = await request.cluster.api.get(request.path, Json) if request.method == "PUT" else {}
-    job = {key: value for key, value in before.items() if key not in removed} | dict(request.params)
-    if not is_set(job.get("enabled", 1)):
-        return []
-    # An edit also reaches the guests that it takes out of the job, which a new job like it would not select.
-    reached = await _members(request, "PUT" if before else "POST", request.path)
-    selected = {guest.vmid for guest in await _members(request, "POST", "/cluster/backup")}
-    losses = await _of_a_run(request, job, [guest for guest in reached if guest.vmid in selected])
-    return [loss._replace(what=f"at the job's next run {loss.what}") for loss in losses]
+async def new_job(request: Request) -> list[Loss]:
+    losses = await _of_a_run(request, request.params, await _members(request))
+    when = "at the job's first run"
+    return [Loss(loss.harm, f"{when} {loss.what}", f"{when} {loss.short or loss.what}") for loss in losses]
 
 
-async def _members(request: Request, method: Method, path: str) -> list[Guest]:
-    """Whom the request's parameters reach, if they are sent there."""
-    step = Step("", method, path, dict(request.params))
+async def _members(request: Request) -> list[Guest]:
+    step = Step("", "POST", request.path, dict(request.params))
     reach = await reach_of(step, (await request.cluster.scoped()).whole, request.seen)
     return [guest for guest in request.inventory.guests if guest.vmid in reach.others]
 
@@ -140,16 +128,14 @@ async def _pruned_after_backup(
     doomed = [backup for backup in present if backup.volid in volids]
     losses = _deleted(request, storage, doomed, "deletes")
     if bare := _left_without(request, doomed, present):
-        losses.append(Loss(Harm.DATA, f"leaves no sound backup on {storage.label} but the new one of", bare))
+        losses.append(Loss(Harm.DATA, f"leaves {', '.join(bare)} with only the new backup on {storage.label}"))
     return losses
 
 
 def _deleted(request: Request, storage: Storage, doomed: Sequence[Backup], verb: str) -> list[Loss]:
-    by_owner: defaultdict[int, list[str]] = defaultdict(list)
-    for backup in doomed:
-        by_owner[backup.vmid or 0].append(backup.volid)
-    names = [f"of {request.label(vmid)} {' '.join(sorted(volids))}" for vmid, volids in sorted(by_owner.items())]
-    return [Loss(Harm.DATA, f"{verb} {count(len(doomed), 'backup')} on {storage.label}", names)] if doomed else []
+    names = by_owner(request, ((backup.vmid, backup.volid) for backup in doomed))
+    short = f"{verb} {count(len(doomed), 'backup')} on {storage.label}"
+    return [Loss(Harm.DATA, f"{verb} these backups on {storage.label}: {names}", short)] if doomed else []
 
 
 def _left_without(request: Request, doomed: Sequence[Backup], listed: Iterable[Backup]) -> list[str]:

@@ -4,12 +4,11 @@ from pve_steward.changes.reach import guest_ids
 from pve_steward.changes.risk import is_set
 from pve_steward.cluster.backups import read_backups
 from pve_steward.cluster.guests import Disk, disks_of, read_config, read_snapshots
-from pve_steward.cluster.ids import owner_of
+from pve_steward.cluster.holdings import GuestConfigs
 from pve_steward.cluster.inventory import Guest, split_list
-from pve_steward.cluster.units import count, utc
+from pve_steward.cluster.ownership import OwnedDisk, Ownership
+from pve_steward.cluster.units import utc
 from pve_steward.cluster.volumes import DISKS, read_volumes
-from pve_steward.proxmox.properties import volume_of
-from pve_steward.proxmox.reader import Json
 from pve_steward.tools.api_losses.loss import Harm, Loss, Request, of_guests
 from pve_steward.tools.api_losses.power import HARD_STOP, running
 
@@ -18,7 +17,7 @@ async def guest_deletion(request: Request) -> list[Loss]:
     guest = request.guest
     if guest is None:
         return []
-    losses = [Loss(Harm.DATA, f"destroys {guest.label}"), *await _contents(request, guest)]
+    losses = [await _with_contents(request, guest, f"destroys {guest.label}")]
     if is_set(request.params.get("destroy-unreferenced-disks")):
         losses += await _unreferenced_disks(request, guest)
     if is_set(request.params.get("force")):
@@ -31,9 +30,9 @@ async def overwrite(request: Request) -> list[Loss]:
     guest = request.inventory.by_id.get(min(ids, default=0))
     if guest is None:
         return []
-    losses = [Loss(Harm.DATA, f"overwrites {guest.label}"), *await _contents(request, guest)]
+    losses = [await _with_contents(request, guest, f"overwrites {guest.label}")]
     if guest.kind == "qemu":
-        losses.append(Loss(Harm.NOTE, "of those disks, one that the backup does not replace is kept as unused"))
+        losses.append(Loss(Harm.NOTE, f"keeps as unused any disk of {guest.label} that the backup does not replace"))
     if is_set(request.params.get("start")) or is_set(request.params.get("live-restore")):
         losses.append(Loss(Harm.NOTE, f"starts {guest.label} afterwards"))
     return [*losses, await _last_backup(request, guest)]
@@ -45,8 +44,7 @@ async def remote_migration(request: Request) -> list[Loss]:
         return []
     if not is_set(request.params.get("delete")):
         return [Loss(Harm.SERVICE, f"moves {guest.label} to another cluster, and leaves it stopped here")]
-    moved = Loss(Harm.DATA, f"moves {guest.label} to another cluster, and destroys it here")
-    return [moved, *await _contents(request, guest)]
+    return [await _with_contents(request, guest, f"moves {guest.label} to another cluster, and destroys it here")]
 
 
 async def rollback(request: Request) -> list[Loss]:
@@ -59,8 +57,8 @@ async def rollback(request: Request) -> list[Loss]:
     stop = await _hard_stop(request, guest)
     runs_afterwards = is_set(request.params.get("start")) or (snapshot is not None and snapshot.vmstate)
     if runs_afterwards:
-        return [lost, *stop, Loss(Harm.NOTE, "starts it afterwards")]
-    return [lost, *stop, Loss(Harm.NOTE, "leaves it stopped")]
+        return [lost, *stop, Loss(Harm.NOTE, f"starts {guest.label} afterwards")]
+    return [lost, *stop, Loss(Harm.NOTE, f"leaves {guest.label} stopped")]
 
 
 async def snapshot_deletion(request: Request) -> list[Loss]:
@@ -69,18 +67,16 @@ async def snapshot_deletion(request: Request) -> list[Loss]:
 
 
 async def disk_removal(request: Request) -> list[Loss]:
-    """By `unlink`, or by an edit that deletes a disk's key or puts another volume under it."""
     guest, params = request.guest, request.params
-    if guest is None:
+    removed = split_list(params.get("idlist", params.get("delete")))
+    if guest is None or not removed:
         return []
-    config, removed = await request.config(guest), split_list(params.get("idlist", params.get("delete")))
-    losses = []
+    config, losses = await request.config(guest), []
+    own = {disk.volume for disk in await _own_disks(request, guest)}
     for disk in disks_of(config):
-        is_replaced = disk.key in params and volume_of(params[disk.key]) != disk.volume
-        if (disk.key not in removed and not is_replaced) or (disk.is_cdrom and not disk.is_cloud_init):
+        if disk.key not in removed or disk.is_cdrom:
             continue
-        is_freed = disk.is_cloud_init or (disk.key in removed and (disk.is_unused or is_set(params.get("force"))))
-        if is_freed and _is_own(disk, guest):
+        if disk.volume in own and (disk.is_unused or is_set(params.get("force"))):
             losses.append(Loss(Harm.DATA, f"destroys {_named(disk)} of {guest.label}"))
         else:
             losses.append(Loss(Harm.SERVICE, f"detaches {_named(disk)} from {guest.label}, and keeps its data"))
@@ -102,36 +98,30 @@ async def disk_move(request: Request) -> list[Loss]:
     return []
 
 
-def _is_own(disk: Disk, guest: Guest) -> bool:
-    """Proxmox leaves ISOs, host paths and borrowed volumes. A name that tells no owner may be the guest's."""
-    is_iso = disk.is_cdrom and not disk.is_cloud_init
-    return bool(disk.storage) and not is_iso and owner_of(disk.volume) in (guest.vmid, None)
-
-
 def _named(disk: Disk) -> str:
-    size = disk.properties.get("size")
-    return f"{disk.volume} ({disk.key}, {size})" if size else f"{disk.volume} ({disk.key})"
+    return f"{disk.volume} ({disk.key})"
 
 
-async def _own_disks(request: Request, guest: Guest) -> dict[str, str]:
-    """By volume. A disk that is pending, or whose removal is, goes too."""
-    configs: list[Json] = [await read_config(request.cluster.api, guest), await request.config(guest)]
-    return {disk.volume: _named(disk) for config in configs for disk in disks_of(config) if _is_own(disk, guest)}
+async def _own_disks(request: Request, guest: Guest) -> list[OwnedDisk]:
+    current, pending = await request.config(guest), await read_config(request.cluster.api, guest)
+    return await Ownership(request.cluster.api).disks_of(GuestConfigs(guest, current, pending, {}))
 
 
-async def _contents(request: Request, guest: Guest) -> list[Loss]:
-    disks = sorted((await _own_disks(request, guest)).values())
-    snapshots = sorted(snapshot.name for snapshot in await read_snapshots(request.cluster.api, guest))
-    parts = {"disk": disks, "snapshot": snapshots}
-    return [Loss(Harm.DATA, f"destroys its {count(len(names), noun)}", names) for noun, names in parts.items() if names]
+async def _with_contents(request: Request, guest: Guest, what: str) -> Loss:
+    disks = sorted(disk.label for disk in await _own_disks(request, guest))
+    snapshots = sorted(f"snapshot {each.name}" for each in await read_snapshots(request.cluster.api, guest))
+    contents = ", ".join([*disks, *snapshots])
+    return Loss(Harm.DATA, f"{what} with {contents}" if contents else what, what)
 
 
 async def _unreferenced_disks(request: Request, guest: Guest) -> list[Loss]:
-    volumes, own = await read_volumes(request.cluster, DISKS, node=guest.node), await _own_disks(request, guest)
-    stray = sorted(each.volid for each in volumes.found if each.vmid == guest.vmid and each.volid not in own)
-    losses = [Loss(Harm.DATA, f"destroys {count(len(stray), 'more disk')} with its ID", stray)] if stray else []
+    volumes = await read_volumes(request.cluster, DISKS, node=guest.node)
+    named = {disk.volume for disk in await _own_disks(request, guest)}
+    what, losses = f"destroys the other disks with the ID of {guest.label}", []
+    if stray := sorted({each.volid for each in volumes.found if each.vmid == guest.vmid} - named):
+        losses.append(Loss(Harm.DATA, f"{what}: {', '.join(stray)}"))
     if unseen := sorted(storage.label for storage in volumes.unseen):
-        losses.append(Loss(Harm.DATA, "destroys any other disk with its ID, which could not be named on", unseen))
+        losses.append(Loss(Harm.DATA, f"{what} on {', '.join(unseen)}, which could not be named"))
     return losses
 
 
@@ -142,5 +132,5 @@ async def _hard_stop(request: Request, guest: Guest) -> list[Loss]:
 async def _last_backup(request: Request, guest: Guest) -> Loss:
     backups = await read_backups(request.cluster, guests=[str(guest.vmid)])
     if backup := backups.newest(guest.vmid):
-        return Loss(Harm.NOTE, f"its last backup is {backup.volid}")
-    return Loss(Harm.DATA, f"no backup of it {'exists' if backups.complete else 'could be seen'}")
+        return Loss(Harm.NOTE, f"the last backup of {guest.label} is {backup.volid}")
+    return Loss(Harm.DATA, f"no backup of {guest.label} {'exists' if backups.complete else 'could be seen'}")

@@ -1,6 +1,7 @@
 """What each check for losses is given, and what it returns."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -29,13 +30,13 @@ class Harm(IntEnum):
 class Loss(NamedTuple):
     harm: Harm
     what: str
-    """A short clause, such as "deletes 3 backups". That of the worst loss ends the confirmation phrase."""
-    names: Sequence[str] = ()
-    """All that it concerns, in a fixed order."""
+    """A clause that names all that it concerns, such as "shuts down web (100), db (101)"."""
+    short: str = ""
+    """For the confirmation phrase, where `what` can be long: "shuts down 2 guests"."""
 
     @property
-    def text(self) -> str:
-        return f"{self.what}: {', '.join(self.names)}" if self.names else self.what
+    def warning(self) -> str:
+        return f"{self.what[0].upper()}{self.what[1:]}."
 
 
 @dataclass
@@ -82,9 +83,21 @@ class Request:
 def of_guests(harm: Harm, what: str, guests: Iterable[Guest]) -> list[Loss]:
     """`what` has {} where the guests go. Without guests there is no loss."""
     labels = [guest.label for guest in sorted(guests, key=lambda guest: guest.vmid)]
-    if len(labels) == 1:
-        return [Loss(harm, what.replace("{}", labels[0]))]
-    return [Loss(harm, what.replace("{}", count(len(labels), "guest")), labels)] if labels else []
+    if not labels:
+        return []
+    short = labels[0] if len(labels) == 1 else count(len(labels), "guest")
+    return [Loss(harm, what.replace("{}", ", ".join(labels)), what.replace("{}", short))]
+
+
+def by_owner(request: Request, volumes: Iterable[tuple[int | None, str]]) -> str:
+    """Volume IDs, each with its owner's ID, as one list."""
+    owned: defaultdict[int, list[str]] = defaultdict(list)
+    for vmid, volid in volumes:
+        owned[vmid or 0].append(volid)
+    return "; ".join(
+        f"of {request.label(vmid) if vmid else 'no guest'} {', '.join(sorted(volids))}"
+        for vmid, volids in sorted(owned.items())
+    )
 
 
 async def of_matching_guests(

@@ -8,13 +8,12 @@ from msgspec import Struct, field
 
 from pve_steward.cluster.guests import nics_of
 from pve_steward.cluster.inventory import Guest, split_list
-from pve_steward.cluster.units import count
 from pve_steward.proxmox.paths import api_path
-from pve_steward.proxmox.properties import MAC, is_on, parse_properties
+from pve_steward.proxmox.properties import MAC, parse_properties
 from pve_steward.proxmox.reader import Json
 from pve_steward.tools.api_losses.loss import Harm, Loss, Request, of_matching_guests
 
-# Other lines of the interfaces file are only counted, because they can hold keys.
+# Other lines of the interfaces file are left out, because they can hold keys.
 STAGED_LINE = re.compile(r"[+-]\s*(iface|auto|address|netmask|gateway|mtu|bridge[-_]|bond[-_]|vlan[-_]|ovs_).*")
 HARMLESS_EDIT = frozenset({"type", "comments", "comments6", "alias", "digest", "lock-token"})
 
@@ -47,11 +46,8 @@ async def nic_edit(request: Request) -> list[Loss]:
     losses = []
     for key, present in nics_of(await request.config(guest)):
         old, new = parse_properties(present), parse_properties(params.get(key, present))
-        off = f"takes {guest.label} off {old.get('bridge', 'its network')}"
         if key in split_list(params.get("delete")):
-            losses.append(Loss(Harm.SERVICE, f"{off} by removing {key}"))
-        elif is_on(new.get("link_down")) and not is_on(old.get("link_down")):
-            losses.append(Loss(Harm.SERVICE, f"{off} by disconnecting {key}"))
+            losses.append(Loss(Harm.SERVICE, f"takes {key} of {guest.label} off the network by removing it"))
         elif any(new.get(option) != old.get(option) for option in ("bridge", "tag", "trunks")):
             losses.append(Loss(Harm.SERVICE, f"moves {key} of {guest.label} off its present bridge or VLAN"))
         elif _addresses(params.get(key, present)) != _addresses(present):
@@ -86,7 +82,8 @@ async def _staged_on(request: Request, node: str) -> list[Loss]:
     if not changed:
         return []
     shown = [" ".join(line.split()) for line in changed if STAGED_LINE.fullmatch(line)]
-    edits = Loss(Harm.NOTE, f"applies {count(len(changed), 'staged line')} on {node}", shown)
+    others = ["other lines"] if len(shown) < len(changed) else []
+    edits = Loss(Harm.NOTE, f"applies these staged lines on {node}: {', '.join([*shown, *others])}")
     removed = {line.split()[1] for line in shown if line.startswith("-iface ")} - {each.iface for each in answer.data}
     guests = [guest for guest in request.inventory.guests if guest.node == node]
 

@@ -1,6 +1,5 @@
 """What lies on a volume, storage, pool or physical disk that a raw write destroys or takes away."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from msgspec import Struct
@@ -9,14 +8,16 @@ from pve_steward.changes.reach import STORAGE_PATH, guest_ids
 from pve_steward.changes.risk import is_set
 from pve_steward.cluster.backups import read_backups
 from pve_steward.cluster.guests import Replication, disks_of
-from pve_steward.cluster.ids import is_backup, is_image, owner_of, volume_name
+from pve_steward.cluster.holdings import short_name
+from pve_steward.cluster.ids import is_backup, is_image, volume_name
 from pve_steward.cluster.inventory import Guest, Storage, split_list
-from pve_steward.cluster.units import count, size_text
-from pve_steward.cluster.volumes import DISKS, FILES, place_of, read_volumes
+from pve_steward.cluster.ownership import Ownership
+from pve_steward.cluster.units import size_text
+from pve_steward.cluster.volumes import DISKS, FILES, read_volumes
 from pve_steward.proxmox.numbers import Whole
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.reader import Json
-from pve_steward.tools.api_losses.loss import Harm, Loss, Request, of_matching_guests
+from pve_steward.tools.api_losses.loss import Harm, Loss, Request, by_owner, of_matching_guests
 
 CEPH_TYPES = ("rbd", "cephfs")
 
@@ -58,16 +59,19 @@ async def volume_deletion(request: Request) -> list[Loss]:
     found = STORAGE_PATH.fullmatch(request.path)
     assert found
     volid = f"{found['storage']}:{volume_name(found['volume'])}"
-    vmid = owner_of(volid)
-    if vmid is None or is_image(volid):
+    vmid = None if is_image(volid) else await Ownership(request.cluster.api).owner_of(volid, str(request.node))
+    if vmid is None or not (await request.cluster.scoped()).allows_id(vmid):
         return [Loss(Harm.DATA, f"destroys {volid}")]
+    owner = request.label(vmid)
     if is_backup(volid):
-        return [Loss(Harm.DATA, f"destroys a backup of {request.label(vmid)}")]
+        return [Loss(Harm.DATA, f"destroys {volid} of {owner}", f"destroys a backup of {owner}")]
     guest = request.inventory.by_id.get(vmid)
     disks = disks_of(await request.config(guest)) if guest else []
-    keys = [disk.key for disk in disks if place_of(disk.volume, "") == place_of(volid, "")]
+    keys = [
+        disk.key for disk in disks if disk.storage == found["storage"] and short_name(disk.volume) == short_name(volid)
+    ]
     held = f", which has it as {' and '.join(keys)}" if keys else ""
-    return [Loss(Harm.DATA, f"destroys a disk of {request.label(vmid)}{held}")]
+    return [Loss(Harm.DATA, f"destroys {volid} of {owner}{held}", f"destroys a disk of {owner}{held}")]
 
 
 async def replica_removal(request: Request) -> list[Loss]:
@@ -109,9 +113,12 @@ async def storage_withdrawal(request: Request) -> list[Loss]:
 async def _backups_out_of_reach(request: Request, name: str) -> list[Loss]:
     backups = await read_backups(request.cluster, storage=name)
     owners = [request.label(vmid) for vmid in sorted({backup.vmid for backup in backups.found if backup.vmid})]
-    losses = [Loss(Harm.SERVICE, f"puts the backups on {name} out of reach, which are those of", owners)]
-    unseen = [Loss(Harm.SERVICE, f"puts backups on {name} out of reach, which could not be named")]
-    return (losses if owners else []) + (unseen if backups.unseen else [])
+    what, losses = f"puts the backups on {name} out of reach", []
+    if owners:
+        losses.append(Loss(Harm.SERVICE, f"{what}: those of {', '.join(owners)}", what))
+    if backups.unseen:
+        losses.append(Loss(Harm.SERVICE, f"{what}, which could not be named"))
+    return losses
 
 
 async def pool_destruction(request: Request) -> list[Loss]:
@@ -153,22 +160,15 @@ async def _storages_on(request: Request, kind: str, name: str) -> set[str]:
 
 async def _contents(request: Request, verb: str, storages: Collection[str], guests: Sequence[Guest]) -> list[Loss]:
     if not storages:
-        return [Loss(Harm.NOTE, "no enabled storage is known to rest on it, so what it holds could not be named")]
+        return [Loss(Harm.NOTE, "no enabled storage is known to rest on the pool, so its data could not be named")]
     losses = await _users(request, Harm.DATA, f"{verb} volumes that are in use by {{}}", storages, guests)
     scoped = await request.cluster.scoped()
     for name in sorted(storages):
         node = None if request.inventory.storages_named(name)[0].shared else request.node
         volumes = await read_volumes(request.cluster, [*DISKS, *FILES, "backup"], storage=name, node=node)
-        by_owner: defaultdict[int, list[str]] = defaultdict(list)
-        shown = [volume for volume in volumes.found if volume.vmid is None or scoped.allows_id(volume.vmid)]
-        for volume in shown:
-            by_owner[volume.vmid or 0].append(volume.volid)
-        names = [
-            f"of {request.label(vmid) if vmid else 'no guest'} {' '.join(sorted(volids))}"
-            for vmid, volids in sorted(by_owner.items())
-        ]
-        if names:
-            losses.append(Loss(Harm.DATA, f"{verb} {count(len(shown), 'volume')} on {name}", names))
+        shown = [(each.vmid, each.volid) for each in volumes.found if each.vmid is None or scoped.allows_id(each.vmid)]
+        if shown:
+            losses.append(Loss(Harm.DATA, f"{verb} these volumes on {name}: {by_owner(request, shown)}"))
         if volumes.unseen:
             losses.append(Loss(Harm.DATA, f"{verb} the volumes on {name}, which could not be named"))
     return losses
@@ -200,12 +200,12 @@ async def disk_wipe(request: Request) -> list[Loss]:
     rows = await request.cluster.api.rows(listing, _PhysicalDisk, {"include-partitions": 1, "skipsmart": 1})
     by_path = {row.devpath: row for row in rows}
     if device not in by_path:
-        return [Loss(Harm.DATA, wiped), Loss(Harm.NOTE, "the node lists no such disk, so its data could not be named")]
+        return [Loss(Harm.DATA, wiped), Loss(Harm.NOTE, f"the node lists no {device}, so its data could not be named")]
     disk = by_path[device]
     whole = by_path.get(disk.parent or device, disk)
     uses = sorted({row.used for row in rows if device in (row.devpath, row.parent) and row.used})
-    about = f"{whole.model} with serial {whole.serial}, {size_text(disk.size or 0)}, used for {' and '.join(uses)}"
-    losses = [Loss(Harm.DATA, wiped, [about if uses else f"{about}nothing known"])]
+    about = f"{whole.model} with serial {whole.serial}, {size_text(disk.size or 0)}"
+    losses = [Loss(Harm.DATA, f"{wiped}: {about}, used for {' and '.join(uses) or 'nothing known'}", wiped)]
 
     def is_this_disk(path: str) -> bool:
         """Under its own name, a partition's, or one in /dev/disk/by-id."""
