@@ -119,6 +119,13 @@ async def test_a_secret_parameter_reaches_proxmox_alone(assistant, sim, tmp_path
     assert SECRET not in assistant.text and SECRET.encode() not in stored(tmp_path)
 
 
+async def test_a_new_vm_takes_its_password_only_as_a_hash(assistant, sim):
+    refused = await plan(assistant, "POST", "/nodes/pve1/qemu", vmid=700, cipassword=SECRET)
+    assert refused["error"]["code"] == "invalid_argument" and not writes(sim)
+    await write(assistant, "POST", "/nodes/pve1/qemu", vmid=700, cipassword="$5$salt$hash")
+    assert sim.guests[700].config["cipassword"] == "$5$salt$hash"
+
+
 @pytest.mark.invalid_requests
 @pytest.mark.parametrize("sim", [9], indirect=True)
 async def test_answers_are_redacted_and_bounded(assistant, sim, tmp_path):

@@ -28,7 +28,13 @@ from pve_steward.tools.api_end_states import with_end_state
 from pve_steward.tools.api_losses import find_losses
 from pve_steward.tools.api_losses.loss import Harm, Loss, Request
 from pve_steward.tools.arguments import about
-from pve_steward.tools.raw_requests import Params, check_supported, presentable, with_real_nodes
+from pve_steward.tools.raw_requests import (
+    Params,
+    check_password_is_hashed,
+    check_supported,
+    presentable,
+    with_real_nodes,
+)
 from pve_steward.tools.registry import tool
 from pve_steward.tools.results import within_limit
 
@@ -60,6 +66,7 @@ async def write_api(
     catalogue, values = await read_catalogue(cluster), flatten(params or {})
     if catalogue:
         values = conform(catalogue.require(method, path), path, values)
+    check_password_is_hashed(method, path, values)
     path, values = await with_real_nodes(cluster, path, values)
     request = Request(cluster, await cluster.inventory(), Observation(cluster.api), method, path, values)
     batch = _batched(request) if BATCH.fullmatch(f"{method} {path}") else None
