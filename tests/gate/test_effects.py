@@ -195,3 +195,27 @@ async def test_a_protected_guest_does_not_join_a_job_that_would_harm_it(connect,
     job.options |= {"vmid": "102", **options}
     error = await (await connect(sim, target=PROTECTED)).error("schedule_backup", job="lab", guests=["dns"])
     assert (error["code"], words in error["message"], writes(sim)) == ("protected", True, [])
+
+
+async def test_a_container_that_ignores_the_shutdown_is_not_killed_for_a_migration(assistant, sim):
+    dns = sim.guests[200]
+    dns.ignores_shutdown, started = True, dns.started
+    assert (await assistant.attempt("migrate_guests", guests=["dns"], node="pve3"))["status"] == "failed"
+    assert (dns.node, dns.running, dns.started) == ("pve1", True, started)
+
+
+async def test_a_new_disk_goes_where_the_approver_was_told(assistant, sim):
+    home = sim.storages["local-lvm"]
+    total, home.total = home.total, home.used("pve1") + (1 << 30)
+    sim.clock.skip(60)
+    plan = await assistant.call("configure_disk", guest="web", disk="new", size="20G")
+    home.total = total
+    sim.clock.skip(60)
+    await assistant.call("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"])
+    assert sim.guests[100].config["scsi1"].partition(":")[0] == plan["expected"]["storage"] != "local-lvm"
+
+
+async def test_a_refused_creation_names_no_guest_that_allow_hides(connect, sim):
+    assistant = await connect(sim, target={"allow": {"guests": ["tag:prod", "-mail"]}})
+    error = await assistant.error("write_api", **raw("POST", "/nodes/pve1/qemu", vmid=500, name="new"))
+    assert (error["code"], "mail" in assistant.text) == ("out_of_scope", False)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pve_steward.changes.hazards.proposal import Hazard
 from pve_steward.changes.plan import Step
 from pve_steward.changes.reach import Reach
-from pve_steward.changes.risk import JOB_EDIT, JOB_KEY, Effect, at_least, refusal
+from pve_steward.changes.risk import JOB_EDIT, JOB_KEY, Effect, refusal
 from pve_steward.cluster.inventory import Guest, split_list
 from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.cluster.selectors import Selector
@@ -146,7 +146,9 @@ class Policy:
     def _note_created(self, guest: Guest, scoped: ScopedInventory) -> None:
         if not scoped.allows(guest):
             rules = some(
-                term for allow in scoped.scope.allows for term in [*(allow.guests or []), *(allow.types or [])]
+                term
+                for allow in scoped.scope.allows
+                for term in [*scoped.terms_to_show(allow.guests or []), *(allow.types or [])]
             )
             raise out_of_scope(f"the new guest {guest.label} would be outside what is allowed ({rules})")
         self.created[guest.vmid] = guest
@@ -172,10 +174,6 @@ class Policy:
                 f"Allowed there: {listed}. {OWNER_ONLY}",
                 "no",
             )
-
-
-def needs_approval(risk: Risk, confirm: Risk, policy: Policy) -> bool:
-    return at_least(risk, confirm) or policy.moves_protected_guest
 
 
 def _check_action(action: Action, scoped: ScopedInventory) -> None:

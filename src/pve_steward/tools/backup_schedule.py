@@ -140,7 +140,7 @@ def _membership(job: BackupJob, add: list[str], drop: list[str], inventory: Inve
     if everyone and not job.all:
         excluded = (inventory.by_id.keys() - {guest.vmid for guest in added} - job.listed) | unwanted
         selection = {"all": 1, "vmid": None, "pool": None, "exclude": _id_list(excluded)}
-        return selection, [f"all guests{f' but {some(sorted(excluded))}' if excluded else ''}"]
+        return selection, [f"all guests{f' but {_id_list(excluded)}' if excluded else ''}"]
     if not words:
         if not (job.all or job.pool or job.listed):
             raise invalid("The job would back up no guest.", "Give `guests` that match some.")

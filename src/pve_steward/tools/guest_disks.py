@@ -47,7 +47,9 @@ async def configure_disk(
     if mount_path and (key, found.kind) != ("new", "lxc"):
         raise invalid("`mount_path` is for a container's new disk.", 'Give disk="new", or leave it out.')
     if key == "new":
-        return _add(inventory, found, edit, size, storage, mount_path, limits or {})
+        plan = _add(inventory, found, edit, size, storage or cluster.picks.get("storage"), mount_path, limits or {})
+        cluster.picks["storage"] = plan.facts["storage"]
+        return plan
     chosen = find_disk(found, edit.config, key)
     if detach:
         return _detach(found, edit.config, chosen)

@@ -7,8 +7,11 @@ import asyncio
 import re
 from typing import Any, NamedTuple, TypeVar
 
+from msgspec import Struct
+
 from pve_steward.cluster.inventory import Guest, Inventory
 from pve_steward.errors import StewardError
+from pve_steward.proxmox.numbers import Timestamp
 from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.reader import Json, Reader
 from pve_steward.proxmox.tasks import LogLine, Task
@@ -46,12 +49,16 @@ class Copying(NamedTuple):
     time: int
 
 
+class _Clock(Struct):
+    time: Timestamp
+
+
 class History:
     """Each list is read once. One that cannot be read counts as empty, and is noted in `unread`."""
 
     def __init__(self, api: Reader, whole: Inventory) -> None:
         self._api, self._whole = api, whole
-        self._lists: dict[str, asyncio.Future[Any]] = {}
+        self._reads: dict[str, asyncio.Future[Any]] = {}
         self.unread: set[str] = set()
 
     async def life_of(self, guest: Guest) -> Life:
@@ -68,14 +75,13 @@ class History:
 
     async def started_since(self, node: str, moment: int) -> set[int]:
         """The running guests whose run began after `moment` on that node's clock."""
-        try:
-            now = float((await self._api.get(api_path("nodes", node, "time"), Json, timeout=READ_SECONDS))["time"])
-        except (StewardError, KeyError, TypeError, ValueError):
+        clock = await self._read(node, api_path("nodes", node, "time"), _Clock, {})
+        if clock is None:
             return set(self._whole.by_id)
-        age = now - moment + JUST_NOW_SECONDS
+        age = clock.time - moment + JUST_NOW_SECONDS
         found = {guest.vmid for guest in self._whole.guests if guest.status != "stopped" and (guest.uptime or 0) < age}
         # The inventory is a sample, and lacks the starts of the last seconds.
-        recent = await self._rows(node, "/cluster/tasks", Task, {})
+        recent = await self._read(node, "/cluster/tasks", list[Task], {}) or []
         return found | {task.vmid for task in recent if task.vmid and task.type.endswith("start")}
 
     async def copyings(self, guest: Guest, since: int, *, may_be_copy: bool) -> list[Copying]:
@@ -98,7 +104,7 @@ class History:
 
     async def _copying(self, task: Task) -> Copying | None:
         path = api_path("nodes", task.node, "tasks", task.upid, "log")
-        log = await self._rows(task.node, path, LogLine, {"limit": LOG_LINES})
+        log = await self._read(task.node, path, list[LogLine], {"limit": LOG_LINES}) or []
         is_clone, subject = task.type.endswith("clone"), task.vmid or 0
         mentions = (found for line in log for found in (CLONED_TO if is_clone else RESTORED_FROM).finditer(line.t))
         other = next((vmid for found in mentions if (vmid := int(found[1] or found[2])) != subject), None)
@@ -109,16 +115,16 @@ class History:
     async def _tasks(self, node: str, **filters: object) -> list[Task]:
         """Those that have not failed, newest first."""
         params = {**filters, "source": "all", "limit": TASKS_PER_LIST}
-        tasks = await self._rows(node, api_path("nodes", node, "tasks"), Task, params)
+        tasks = await self._read(node, api_path("nodes", node, "tasks"), list[Task], params) or []
         return [task for task in tasks if not task.failed]
 
-    async def _rows(self, node: str, path: str, row: type[T], params: Json) -> list[T]:
+    async def _read(self, node: str, path: str, shape: type[T], params: Json) -> T | None:
         key = f"{path} {params}"
-        if key not in self._lists:
-            self._lists[key] = asyncio.ensure_future(self._api.rows(path, row, params, timeout=READ_SECONDS))
+        if key not in self._reads:
+            self._reads[key] = asyncio.ensure_future(self._api.get(path, shape, params, timeout=READ_SECONDS))
         try:
-            rows: list[T] = await self._lists[key]
+            answer: T = await self._reads[key]
         except StewardError:
             self.unread.add(node)
-            return []
-        return rows
+            return None
+        return answer

@@ -62,7 +62,12 @@ def migrate(cluster: Cluster, task: Task, guest: Guest, how: Migration) -> Steps
         raise ApiError("migration aborted") from None
     if restarts:
         log(f"shutdown CT {guest.vmid}")
-        yield from power.shut_down(cluster, task, guest, how.timeout, force=True)
+        try:
+            # Only HA kills a container that does not shut down.
+            yield from power.shut_down(cluster, task, guest, how.timeout, force=bool(cluster.ha.managing(guest.sid)))
+        except ApiError as error:
+            log(f"ERROR: migration aborted (duration 00:00:00): {error.message}")
+            raise ApiError("migration aborted") from None
     log(f"starting migration of {guest.label} {guest.vmid} to node '{target.name}' ({target.ip})")
     with locked(guest, "migrate"):
         yield 2
