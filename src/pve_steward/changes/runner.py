@@ -268,7 +268,7 @@ class Runner:
         for name, value in changes.items():
             setattr(progress, name, value)
         secrets = [*secret_values(step.params, step.path), *self._cluster.settings.secrets()]
-        progress.status, progress.detail = status, shorten(scrub(redact_text(progress.detail), secrets), 1000)
+        progress.status, progress.detail = status, shorten(redact_text(scrub(progress.detail, secrets)), 1000)
         with self._best_effort():
             self._records.save_step(self.job, number)
             if status != "running" and not repeated:

@@ -55,8 +55,12 @@ def step_texts(reviewed: Reviewed) -> list[str]:
     # In a script, a warning may name a guest for the sake of another call.
     warned = " ".join(plan.warnings) if len(plan.calls) <= 1 else ""
     for step, judged in zip(plan.steps, reviewed.judged, strict=True):
-        named = {int(number) for number in re.findall(r"\b[0-9]{3,9}\b(?! [KMGT]iB)", step.summary)}
-        unnamed = {vmid: label for vmid, label in judged.guests.items() if vmid not in named and label not in warned}
+        deletion = deletion_in(step)  # A backup's name holds its guest's ID.
+        unnamed = {
+            vmid: label
+            for vmid, label in judged.guests.items()
+            if label not in step.summary and label not in warned and vmid != (deletion and deletion.vmid)
+        }
         also = f"; reaches {_names(unnamed)}" if unnamed and judged.risk != "safe" else ""
         texts.append(one_line(step.summary + also))
     return texts
