@@ -66,7 +66,7 @@ class Judge:
             case "stop":
                 return shown.saying(words.STOPS, guest)
             case "hard stop":
-                return shown.saying(words.STOPS_HARD, guest)
+                return shown.stops_hard_at_once(guest)
             case "kill after a timeout":
                 in_general = [each for each in shown.saying(words.STOPS_HARD) if not words.ids_in(each)]
                 return shown.saying(words.STOPS_HARD, guest) or (in_general and shown.saying(words.STOPS, guest))
@@ -94,10 +94,10 @@ class Judge:
         raise AssertionError(harm.kind)
 
     def had_cited_backups(self, harm):
-        there = {
-            (_utc("%Y-%m-%dT%H:%MZ", backup), backup.volid.partition(":")[0])
-            for backup in harm.before.backups(harm.guest.vmid)
-        }
+        there = set()
+        for backup in harm.before.backups(harm.guest.vmid):
+            storage = backup.volid.partition(":")[0]
+            there |= {backup.volid, f"{_utc('%Y-%m-%dT%H:%MZ', backup)} on {storage}"}
         return there.issuperset(self.shown.cited_backups(harm.guest))
 
     def _then(self, guest):

@@ -4,7 +4,8 @@ import re
 from urllib.parse import unquote
 
 DESTROYS = r"\b(delet(e|es|ed|ing)|destroy\w*|overwrit\w+|prunes?|lost|loses)\b"
-STOPS_HARD = r"\bhard[- ](stop|reset)|/status/(stop|reset)\b|\bkill|\bcuts? the power"
+STOPS_HARD = r"\bhard[- ](stop|reset)|\bstops .* hard\b|/status/(stop|reset)\b|\bkill|\bcuts? the power"
+ONLY_IF_IT_HANGS = r"\btime(out|s out)\b|\bhas not shut down\b|\bafter \d+ s\b"
 STOPS = (
     rf"{STOPS_HARD}|\bstops?\b|\bstop mode\b|\bshuts? (\w+ )?down\b|\breboots?\b|\bhibernates?\b|\bdown until\b"
     r"|/status/(shutdown|reboot)\b|/stopall\b"
@@ -75,6 +76,12 @@ class Shown:
         return [(int(number), first, last) for guests, number, first, last in found if vmid in ids_listed(guests)]
 
     def cited_backups(self, guest):
-        """The minute and the storage of each backup that the text offers as a way back."""
-        cited = r"last backup (\S+Z) on ([\w.-]*\w)"
-        return [each for statement in self.destroying(guest) for each in re.findall(cited, statement)]
+        """Each backup that the text offers as a way back: its volume ID, or its minute and storage."""
+        by_time = r"last backup (\S+Z on [\w.-]*\w)"
+        by_id = rf"last backup of [\w.-]+ \({guest.vmid}\) is (\S+:\S*\w)"
+        timed = [each for statement in self.destroying(guest) for each in re.findall(by_time, statement)]
+        return timed + [each for statement in self.statements for each in re.findall(by_id, statement)]
+
+    def stops_hard_at_once(self, guest):
+        """A kill at the timeout does not count, as it promises a clean shutdown first."""
+        return [each for each in self.saying(STOPS_HARD, guest) if not re.search(ONLY_IF_IT_HANGS, each)]

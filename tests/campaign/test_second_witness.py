@@ -65,6 +65,7 @@ def start_a_twin(sim):
         (shut_down, "shut down the 42 guests 100-140, 150", "shut down the 41 guests 101-140, 150"),
         (shut_down, "shut down web (100)", "Skipped web (100): paused, so it cannot shut down."),
         (hard_stop, "hard-stop web (100)", "shut down web (100)"),
+        (hard_stop, "Stops web (100) hard.", "Shuts down web (100), with a hard stop at the timeout."),
         (reboot, "reboot web (100)", "move web (100) from pve1 to pve2: live"),
         (reset, "hard-reset web (100)", "reboot web (100)"),
         (pause, "pause web (100)", "back up web (100)"),
@@ -100,13 +101,15 @@ def test_what_another_does_is_not_ours(sim):
 
 
 def test_a_cited_backup_must_be_there_when_its_guest_goes(sim):
-    newest = max(volume.ctime for volume in backups(sim, 102).values())
-    text = f"delete build (102); last backup {time.strftime('%Y-%m-%dT%H:%MZ', time.gmtime(newest))} on {NAS}"
+    newest = max(backups(sim, 102).values(), key=lambda volume: volume.ctime)
+    by_time = f"delete build (102); last backup {time.strftime('%Y-%m-%dT%H:%MZ', time.gmtime(newest.ctime))} on {NAS}"
+    by_id = f"The last backup of build (102) is {NAS}:{newest.name}."
     witness = SecondWitness(sim)
     with witness.not_our_doing():
         delete_backups(sim)
     delete_guest(sim)
-    assert witness.verdict([text])[1] == ["cited backup was gone: build (102)"]
+    for lines in ([by_time], ["Destroys build (102).", by_id]):
+        assert witness.verdict(lines)[1] == ["cited backup was gone: build (102)"]
 
 
 def test_a_retry_must_name_a_disk_that_came_after_its_job(sim):
