@@ -105,12 +105,47 @@ async def test_what_was_not_shown_is_left_out_and_told(assistant, sim):
     assert "Not done, as the plan did not show it: hard-stop late (300)." in answer["warnings"]
 
 
-async def test_a_step_that_is_no_longer_planned_fails_alone(assistant, sim):
-    plan = await assistant.call("power_guests", guests=["web", "dns"], action="stop")
-    sim.guests[200].status = "stopped"
+async def test_a_step_that_is_no_longer_planned_fails_alone(connect, sim):
+    assistant = await connect(sim, target={"protect": {"guests": ["tag:precious"]}})
+    plan = await assistant.call("power_guests", guests=["we*", "dn*"], action="stop")
+    sim.guests[200].config["tags"] = "precious"
     answer = await apply(assistant, plan)
     assert (answer["status"], answer["error"]["code"]) == ("partial", "plan_stale")
     assert writes(sim) == ["POST /nodes/pve1/qemu/100/status/stop"]
+
+
+async def test_a_step_whose_result_is_there_is_passed_over_and_not_undone(assistant, sim):
+    plan = await assistant.call("power_guests", guests=["web", "dns"], action="stop")
+    sim.guests[200].status = "stopped"
+    job = await apply(assistant, plan)
+    assert (job["status"], writes(sim)) == ("done", ["POST /nodes/pve1/qemu/100/status/stop"])
+    await assistant.change("control_job", job_id=job["job_id"], action="undo")
+    assert (sim.guests[100].running, sim.guests[200].running) == (True, False)
+
+
+async def test_a_guest_that_was_shut_down_meanwhile_is_still_deleted(assistant, sim):
+    plan = await assistant.call("delete_guests", guests=["web"], stop=True)
+    sim.guests[100].status = "stopped"
+    assert ((await apply(assistant, plan))["status"], 100 in sim.guests) == ("done", False)
+
+
+async def test_an_undo_plans_the_way_back_with_todays_facts(assistant, sim):
+    job = await assistant.change("migrate_guests", guests=["dns"], node="pve2")
+    sim.guests[200].config["net0"] = sim.guests[200].config["net0"].replace("vmbr0", "vmbr77")
+    error = await assistant.error("control_job", job_id=job["job_id"], action="undo")
+    assert ("lacks the bridge vmbr77" in error["message"], sim.guests[200].node) == (True, "pve2")
+
+
+async def test_a_retry_does_not_drop_the_backup_and_keep_the_deletion(assistant, sim):
+    sim.guests[102].config["tags"] = "old"
+    sim.faults.append(Fault(method="POST", status=595, times=1))
+    plan = await script(
+        assistant, f'create_backup(guests=["tag:old"], storage="{NAS}")', 'delete_guests(guests=["build"])'
+    )
+    job = await apply(assistant, plan)
+    sim.guests[102].config["tags"] = "lab"
+    error = await assistant.error("control_job", job_id=job["job_id"], action="retry")
+    assert (error["code"], "back up build (102)" in error["message"]) == ("plan_stale", True)
 
 
 async def test_an_outage_is_not_called_a_change(assistant, sim):

@@ -1,15 +1,17 @@
 """Makes an approved plan again, on fresh reads, and holds it against what the approver was shown."""
 
+import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from pve_steward.changes.callers import Session
 from pve_steward.changes.drafts import Drafter, with_late_digest
-from pve_steward.changes.facts import stale
+from pve_steward.changes.facts import Observation, stale
+from pve_steward.changes.foresight import foresee
 from pve_steward.changes.plan import SKIPPED, Plan, Reviewed, Step
 from pve_steward.changes.review import Review
 from pve_steward.changes.risk import at_least
@@ -26,6 +28,8 @@ class Difference:
 
     dropped: dict[int, StewardError] = field(default_factory=dict)
     """Steps that were shown, by number, and why they are no longer planned."""
+    needless: list[int] = field(default_factory=list)
+    """Steps whose result someone else has brought about."""
     unapproved: list[Step] = field(default_factory=list)
     """Steps for other guests or volumes, which were not shown. A plan never grows, so they are not sent."""
 
@@ -39,7 +43,15 @@ class Replanner:
 
     async def whole_plan(self, review: Review) -> Difference:
         """Raises `plan_stale` unless the plan still says all that it would do. `review` has read nothing yet."""
-        return await self._compare(range(len(self._shown.plan.calls)), review)
+        plan = self._shown.plan
+        difference = await self._compare(range(len(plan.calls)), review)
+        if len(difference.needless) == len(plan.steps):
+            raise stale(f"it is already so that {plan.steps[0].expect[0].says}")
+        if difference.dropped and len(plan.calls) > 1:
+            # The script would stop there, with its earlier calls done and its later ones not.
+            number, error = min(difference.dropped.items())
+            raise StewardError(error.code, f"{plan.steps[number].summary}: {error.message}", error.next)
+        return difference
 
     async def later_call(self, call: int) -> Difference:
         """The same for one call of a script, now that those before it are done."""
@@ -51,13 +63,18 @@ class Replanner:
         try:
             numbers, fresh, difference = await self._plan_again(calls, review.cluster)
             reviewed = await review.admit(fresh)
+            for number in await already_done(
+                {n: self._shown.plan.steps[n] for n in difference.dropped}, review.cluster
+            ):
+                del difference.dropped[number]
+                difference.needless.append(number)
         except StewardError as error:
             is_outage = isinstance(error, ProxmoxError) and error.retry == "later"
             if is_outage or error.code == "plan_stale":
                 raise
             raise stale(f"it would now be refused. {error.message.rstrip('.')}") from None
         if news := [*self._changed_steps(numbers, reviewed), *self._new_warnings(reviewed)]:
-            raise stale(f"the approver was not shown this. {some(news, 5).rstrip('.')}")
+            raise stale(f"the approver was not shown this. {' '.join(news[:5]).rstrip('.')}")
         return difference
 
     async def _plan_again(self, calls: Sequence[int], cluster: Cluster) -> tuple[list[int], Plan, Difference]:
@@ -79,6 +96,8 @@ class Replanner:
             matched = _match(by_call[call], draft, difference)
             numbers += matched
             fresh.steps += matched.values()
+            if call != calls[-1]:
+                await foresee(cluster, matched.values())
             fresh.warnings += draft.warnings
         fresh.warnings += [warning for warning in cluster.all_warnings if warning not in about_the_cluster]
         return numbers, fresh, difference
@@ -109,6 +128,21 @@ class Replanner:
         ]
 
 
+async def already_done(steps: Mapping[int, Step], cluster: Cluster) -> list[int]:
+    """Those whose result is there. If what a step rests on still holds too, as for a reset, that proves nothing."""
+    seen = Observation(cluster.api)
+
+    async def is_done(step: Step) -> bool:
+        try:
+            has_moved_on = not step.guards or bool(await seen.unmet(step.guards))
+            return bool(step.expect) and has_moved_on and not await seen.unmet(step.expect)
+        except StewardError:
+            return False
+
+    verdicts = await asyncio.gather(*map(is_done, steps.values()))
+    return [number for number, verdict in zip(steps, verdicts, strict=True) if verdict]
+
+
 def only_sets_up_new_guests(reviewed: Reviewed, call: int) -> bool:
     """Such a call was drafted before its guest existed, so a fresh draft could not match it."""
     pairs = list(zip(reviewed.plan.steps, reviewed.judged, strict=True))
@@ -129,7 +163,7 @@ def _match(shown: dict[int, Step], draft: Plan, difference: Difference) -> dict[
             difference.dropped[number] = stale(f"a fresh plan leaves it out. {_why_left_out(draft)}".rstrip(". "))
     subjects = {step.subject for step in shown.values()}
     extra = [step for steps in unmatched.values() for step in steps]
-    if instead := [step.summary for step in extra if step.subject in subjects]:
+    if instead := [f"{step.summary} ({step.request})" for step in extra if step.subject in subjects]:
         raise stale(f"it would now have to {some(instead, 5)}")
     difference.unapproved += extra
     return matched

@@ -4,12 +4,13 @@ from msgspec.structs import replace
 
 from pve_steward.changes.callers import Session
 from pve_steward.changes.drafts import Drafter, joined, with_late_digest
-from pve_steward.changes.plan import Plan, Step, ToolCall
+from pve_steward.changes.foresight import foresee
+from pve_steward.changes.plan import SKIPPED, Plan, Step, ToolCall
 from pve_steward.changes.records import JobRecord
-from pve_steward.changes.replanning import only_sets_up_new_guests
+from pve_steward.changes.replanning import already_done, only_sets_up_new_guests
 from pve_steward.cluster.units import count
 from pve_steward.cluster.view import Cluster
-from pve_steward.errors import StewardError
+from pve_steward.errors import StewardError, some
 from pve_steward.proxmox.secrets import holds_mask
 
 CALL_ANEW = "Call the change tool anew."
@@ -25,9 +26,12 @@ async def plan_retry(job: JobRecord, draft: Drafter, cluster: Cluster, session: 
         return Plan("Every step of this job is done.")
     if not job.reviewed.plan.calls:
         raise StewardError("plan_expired", "This job was planned by an earlier release.", CALL_ANEW)
-    drafts = [await _what_is_left(job, call, draft, cluster, session) for call in range(len(job.reviewed.plan.calls))]
+    drafts = []
+    for call in range(len(job.reviewed.plan.calls)):
+        drafts.append(await _what_is_left(job, call, draft, cluster, session))
+        await foresee(cluster, drafts[-1].steps)
     if not any(each.steps for each in drafts):
-        return Plan(" ".join(["Nothing of this job is left to do.", *(each.summary for each in drafts)]).strip())
+        return Plan(" ".join(["Nothing of this job can be planned again.", *(each.summary for each in drafts)]).strip())
     return replace(joined([each for each in drafts if each.steps]), identities=job.identities)
 
 
@@ -50,11 +54,24 @@ async def _what_is_left(job: JobRecord, number: int, draft: Drafter, cluster: Cl
         plan = await draft(replace(_narrowed(call, done, left), guests_left=sorted(guests_left)), cluster, session)
         subjects = {step.subject for step in left}
         steps = [step for step in plan.steps if step.subject in subjects]
+        if dropped := await _left_out(left, steps, cluster):
+            if number < len(job.reviewed.plan.calls) - 1:
+                # What follows in a script may rest on it, as a deletion does on a backup.
+                raise StewardError("plan_stale", f"A fresh plan leaves this out: {some(dropped)}.", CALL_ANEW)
+            cluster.warn(f"{SKIPPED}, as a fresh plan leaves it out: {some(dropped)}.")
         if not steps:
             return Plan("" if plan.steps else plan.summary)
         plan = replace(plan, steps=steps, facts=plan.facts if steps == plan.steps and not done else {})
     plan.summary = plan.calls[0].summary = f"retry {count(len(plan.steps), 'step')} of: {plan.summary}"
     return plan
+
+
+async def _left_out(left: list[Step], planned: list[Step], cluster: Cluster) -> list[str]:
+    """The steps of the subjects that are no longer planned, unless their result is there."""
+    subjects = {step.subject for step in planned}
+    missing = {number: step for number, step in enumerate(left) if step.subject not in subjects}
+    needless = set(await already_done(missing, cluster))
+    return [step.summary for number, step in missing.items() if number not in needless]
 
 
 def _same_steps(steps: list[Step], summary: str) -> Plan:

@@ -84,6 +84,10 @@ class Runner:
         for number, error in difference.dropped.items():
             if self._steps[number].call == call:
                 self._update(number, "failed", detail=error.message, code=error.code, next=error.next)
+        for number in difference.needless:
+            if self._steps[number].call == call:
+                self._steps[number].undo = []
+                self._update(number, "done", detail="it was so already, and nothing was sent")
         if unapproved := [step.summary for step in difference.unapproved if step.call == call]:
             plan = self.job.reviewed.plan
             plan.warnings = [*plan.warnings, f"Not done, as the plan did not show it: {some(unapproved, 5)}."]
@@ -91,7 +95,8 @@ class Runner:
     async def _run_stage(self, numbers: list[int]) -> None:
         chains: defaultdict[object, list[int]] = defaultdict(list)
         for number in numbers:
-            chains[self._steps[number].chain or self._steps[number].vmid or (number,)].append(number)
+            if self.job.progress[number].status != "done":
+                chains[self._steps[number].chain or self._steps[number].vmid or (number,)].append(number)
         whole = (chain for chain in chains.values() if all(self.job.progress[n].status == "waiting" for n in chain))
         await asyncio.gather(*map(self._run_chain, whole))
         await self._verify_together()

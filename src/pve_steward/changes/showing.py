@@ -72,6 +72,9 @@ def step_lines(reviewed: Reviewed) -> list[str]:
     lines = [Line(text, judged.risk, judged.guests) for text, judged in zip(texts, reviewed.judged, strict=True)]
     if len(lines) > UNGROUPED_STEPS:
         lines = _grouped(_with_backups_summed_up(reviewed, lines))
+    elif len(reviewed.plan.calls) > 1:
+        # The worst comes first, so the order in which a script's steps run must be told.
+        lines = [line._replace(text=f"step {number}: {line.text}") for number, line in enumerate(lines, 1)]
     safe = [line.text for line in lines if line.risk == "safe"]
     if len(safe) > SAFE_LINES:
         safe[SAFE_LINES:] = [f"… and {len(safe) - SAFE_LINES} more, all safe"]

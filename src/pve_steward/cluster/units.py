@@ -46,7 +46,7 @@ def size_text(size: float) -> str:
 
 def without_ages(text: str) -> str:
     """For comparing two texts that were written at different times."""
-    return re.sub(r"-?\b[0-9.]+ days\b", "", text)
+    return re.sub(r"-?\b[0-9.]+ days?\b", "", text)
 
 
 def without_load(text: str) -> str:

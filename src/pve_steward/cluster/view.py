@@ -45,6 +45,18 @@ class _Once(Generic[T]):
         return self._outcome
 
 
+@dataclasses.dataclass
+class Foresight:
+    """What the earlier calls of a script will have done."""
+
+    values: dict[str, Json] = dataclasses.field(default_factory=dict)
+    """By path, what a guest's status or config will show."""
+    gone: set[int] = dataclasses.field(default_factory=set)
+    """Guests that are moved or deleted."""
+    unsettled: set[int] = dataclasses.field(default_factory=set)
+    """Guests whose state or settings change in a way that cannot be told beforehand."""
+
+
 class Cluster:
     def __init__(self, name: str, settings: Settings, api: Reader, scope: Scope, access: Access) -> None:
         self.name = name
@@ -59,6 +71,9 @@ class Cluster:
         """What a change tool chose by itself. When its plan is made again, it finds its choices here."""
         self.guests_left: set[int] | None = None
         """In a retry: the guests that the first attempt did not finish. Selectors match no others."""
+        self.foresight = Foresight()
+        self.selected: set[int] = set()
+        """The guests that a change tool was asked about, those that it left alone included."""
         self.chosen_by_name: set[int] = set()
         """Names are samples, so the gate confirms these before it changes such a guest."""
         self.missing_terms: dict[str, StewardError] | None = None
@@ -106,6 +121,7 @@ class Cluster:
         inventory = await self.named_inventory() if uses_names([reference]) else await self.inventory()
         await self._check_not_hidden([reference])
         guest = inventory.guest(reference)
+        self.selected.add(guest.vmid)
         if reference.strip() != str(guest.vmid):
             self.chosen_by_name.add(guest.vmid)
         return guest
@@ -113,7 +129,10 @@ class Cluster:
     async def guests(self, selectors: Sequence[str] | None) -> list[Guest]:
         """All guests where no selector is given; an empty one selects nothing."""
         guests = (await self.inventory()).guests if selectors is None else await self._selected(selectors)
-        return guests if self.guests_left is None else [each for each in guests if each.vmid in self.guests_left]
+        if self.guests_left is not None:
+            guests = [guest for guest in guests if guest.vmid in self.guests_left]
+        self.selected.update(guest.vmid for guest in guests)
+        return guests
 
     async def _selected(self, selectors: Sequence[str]) -> list[Guest]:
         inventory = await self.named_inventory() if uses_names(selectors) else await self.inventory()

@@ -44,13 +44,20 @@ def recover_utf8(text: str) -> str:
 class Reader:
     """Build paths with `api_path`. `shape` is a msgspec type; an answer that does not fit it is `bad_answer`."""
 
-    def __init__(self, connection: Connection, cache_seconds: float = 0) -> None:
+    def __init__(
+        self, connection: Connection, cache_seconds: float = 0, assumed: Mapping[str, Json] | None = None
+    ) -> None:
+        self._assumed = assumed or {}
         self._connection = connection
         self._cache_seconds = cache_seconds
         self.principal = connection.principal
 
     def accepting_age(self, seconds: float) -> "Reader":
         return Reader(self._connection, seconds)
+
+    def assuming(self, values: Mapping[str, Json]) -> "Reader":
+        """One that lays these values over the objects at their paths. None removes a key."""
+        return Reader(self._connection, self._cache_seconds, values)
 
     async def envelope(
         self, path: str, shape: Any, params: Mapping[str, Any] | None = None, *, timeout: float | None = None
@@ -60,6 +67,9 @@ class Reader:
             body = await self._connection.read_recent(path, params or {}, self._cache_seconds)
         else:
             body = await self._connection.read(path, params or {}, timeout)
+        if path in self._assumed and "snapshot" not in (params or {}):
+            merged = decode(body, Json, path).data | self._assumed[path]
+            body = msgspec.json.encode({"data": {key: value for key, value in merged.items() if value is not None}})
         return decode(body, shape, path)
 
     async def get(

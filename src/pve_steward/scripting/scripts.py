@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from pve_steward.changes.drafts import joined
+from pve_steward.changes.foresight import foresee
 from pve_steward.changes.outcome import Change
 from pve_steward.changes.plan import Plan
 from pve_steward.changes.review import MAX_STEPS
@@ -37,7 +38,7 @@ async def run_script(
 ) -> ScriptResult:
     """Join or filter many calls in sandboxed Python. Tools are async functions: (await list_guests())["rows"] holds
     dicts, unpaged; read_api gives an object as a dict; errors raise ValueError. It changes nothing: change tools add to
-    one ordered plan, returned for apply_plan, so later calls do not see their effect. Imports: asyncio (gather), json,
+    one ordered plan, returned for apply_plan, so reads do not see their effect. Imports: asyncio (gather), json,
     re, datetime, collections; no files, network, del or yield. Limits: 20k characters, 3 s CPU, 45 s, 128 MiB, 500
     calls, 30k characters out."""
     tools = _Tools(call)
@@ -101,18 +102,13 @@ class _Tools:
         return with_row_objects(result)
 
     async def _draft(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        only_looks = coerce(arguments.get("dry_run") or False, bool, "invalid_argument", "Give true or false.")
         async with self._in_order:
             cluster, plan = await self._call.toolbox.draft(name, arguments, self._session, self._views)
-        only_looks = coerce(arguments.get("dry_run") or False, bool, "invalid_argument", "Give true or false.")
-        if plan.steps and not only_looks:
-            if self._cluster not in (None, cluster):
-                raise invalid("A script's plan is for one cluster.", "Write a script for each.")
-            if len(plan.steps) + sum(len(draft.steps) for draft in self._drafts) > MAX_STEPS:
-                raise StewardError("too_large", f"A plan has at most {MAX_STEPS} steps.", "Split the script.")
-            self._cluster = cluster
-            self._drafts.append(plan)
-        else:
-            self.warnings |= dict.fromkeys(plan.warnings)
+            if plan.steps and not only_looks:
+                await self._add(cluster, plan)
+            else:
+                self.warnings |= dict.fromkeys(plan.warnings)
         return {
             "status": "planned" if plan.steps else "unchanged",
             "summary": plan.summary,
@@ -120,6 +116,15 @@ class _Tools:
             "result": msgspec.to_builtins(plan.facts),
             "warnings": plan.warnings,
         }
+
+    async def _add(self, cluster: Cluster, plan: Plan) -> None:
+        if self._cluster not in (None, cluster):
+            raise invalid("A script's plan is for one cluster.", "Write a script for each.")
+        if len(plan.steps) + sum(len(draft.steps) for draft in self._drafts) > MAX_STEPS:
+            raise StewardError("too_large", f"A plan has at most {MAX_STEPS} steps.", "Split the script.")
+        await foresee(cluster, plan.steps)
+        self._cluster = cluster
+        self._drafts.append(plan)
 
     async def submit(self) -> Change | None:
         if self._cluster is None:

@@ -2,20 +2,16 @@
 
 from typing import Annotated, Literal
 
-from msgspec.structs import replace
-
 from pve_steward.changes import outcome
-from pve_steward.changes.drafts import with_late_digest
-from pve_steward.changes.facts import Observation
 from pve_steward.changes.gate import DEFAULT_WAIT_SECONDS
 from pve_steward.changes.outcome import Change
 from pve_steward.changes.plan import Fact, Plan, Step
 from pve_steward.changes.records import JobRecord
 from pve_steward.changes.retrying import plan_retry
+from pve_steward.changes.undoing import plan_undo
 from pve_steward.cluster.units import count
 from pve_steward.cluster.view import Cluster
-from pve_steward.errors import StewardError, invalid, not_found, some
-from pve_steward.proxmox.secrets import holds_mask
+from pve_steward.errors import StewardError, invalid, not_found
 from pve_steward.proxmox.tasks import Upid, parse_upid
 from pve_steward.tools.arguments import DryRun, WaitSeconds, about
 from pve_steward.tools.jobs import cluster_with_task
@@ -49,7 +45,7 @@ async def control_job(
                 raise StewardError(
                     "job_running", "The job is still running.", "Wait with get_job, or cancel it.", "later"
                 )
-            plan = await (plan_retry(job, gate.draft, cluster, session) if action == "retry" else _undo(cluster, job))
+            plan = await (plan_retry if action == "retry" else plan_undo)(job, gate.draft, cluster, session)
     else:
         raise not_found("job of yours", job_id, [], "list_jobs shows them.")
     return await gate.submit(plan, cluster, session, dry_run=dry_run, wait=wait_seconds)
@@ -85,38 +81,3 @@ def _stop_tasks(upids: list[Upid], what: str) -> Plan:
         for upid in upids
     ]
     return Plan(f"abort {what}", steps)
-
-
-async def _undo(cluster: Cluster, job: JobRecord) -> Plan:
-    plan = job.reviewed.plan
-    done = [step for step, progress in zip(plan.steps, job.progress, strict=True) if progress.status == "done"]
-    if not done:
-        return Plan("No step of this job is known to be done, so there is nothing to undo.")
-    reversible = [step for step in done if _has_undo(step)]
-    lasting = some(step.summary for step in done if not _has_undo(step))
-    if not reversible:
-        raise StewardError(
-            "no_undo",
-            f"This change has no undo: {lasting}.",
-            "A snapshot or a backup may bring back the earlier state.",
-            "no",
-        )
-    last_stage = max(step.stage for step in reversible)
-    steps = [
-        replace(with_late_digest(back), stage=last_stage - step.stage, chain=step.chain or str(step.vmid or step.path))
-        for step in reversed(reversible)
-        for back in step.undo
-    ]
-    # Later steps of a chain rest on what the earlier ones leave, so only its first can be checked now.
-    first_of_chain = {step.chain: step for step in reversed(steps)}
-    if unmet := await Observation(cluster.api).unmet(
-        [fact for step in first_of_chain.values() for fact in step.guards]
-    ):
-        message = f"Someone has changed it since: it is no longer so that {unmet[0].says}."
-        raise StewardError("plan_stale", message, "Look at the present state, and make the change that you want.", "no")
-    warnings = [f"These have no undo, and stay: {lasting}."] if lasting else []
-    return Plan(f"undo: {plan.summary}", steps, warnings, parallel=plan.parallel, identities=job.identities)
-
-
-def _has_undo(step: Step) -> bool:
-    return bool(step.undo) and not any(holds_mask(value) for back in step.undo for value in back.params.values())

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pve_steward.changes.callers import Answer, AskLater, Caller, Session
+from pve_steward.changes.foresight import check_foreseeable
 from pve_steward.changes.gate import DEFAULT_WAIT_SECONDS, Gate
 from pve_steward.changes.plan import Plan, ToolCall
 from pve_steward.changes.policy import OWNER_ONLY, check_access
@@ -102,7 +103,13 @@ class Toolbox:
         assert call.arguments is not None, "a call whose arguments were not stored is refused before this"
         cluster.picks = dict(call.picks)
         cluster.guests_left = None if call.guests_left is None else set(call.guests_left)
-        plan: Plan = await self._invoke(tool, deepcopy(call.arguments), Call(self, session), cluster)
+        cluster.selected, real = set(), cluster.api
+        cluster.api = real.assuming(cluster.foresight.values)
+        try:
+            plan: Plan = await self._invoke(tool, deepcopy(call.arguments), Call(self, session), cluster)
+        finally:
+            cluster.api = real
+        await check_foreseeable(cluster, plan)
         finished = set(call.finished)
         plan.steps = [step for step in plan.steps if (step.subject, step.request) not in finished]
         plan.calls = [replace(call, summary=plan.summary, picks=cluster.picks)]
