@@ -234,6 +234,16 @@ async def test_a_plan_is_stale_once_it_would_take_more(assistant, sim):
     assert not writes(sim)
 
 
+async def test_deleting_a_guest_rests_on_the_backup_that_it_cited(assistant, sim):
+    build, win11 = await plan(assistant, f"DELETE {BUILD}"), await plan(assistant, "DELETE /nodes/pve3/qemu/105")
+    sim.add_backup(102, NAS)
+    await assistant.change("apply_plan", plan_id=build["plan_id"], confirm=build["confirm"])
+    held = sim.storages[NAS].on("pve3")
+    del held[max(name for name in held if "qemu-105" in name)]
+    error = await assistant.error("apply_plan", plan_id=win11["plan_id"], confirm=win11["confirm"])
+    assert error["code"] == "plan_stale" and 105 in sim.guests and 102 not in sim.guests
+
+
 async def test_a_plan_that_takes_less_still_runs(assistant, sim):
     planned = await plan(assistant, f"POST {NODE}/stopall", vms="100,200")
     sim.guests[200].status = "stopped"
