@@ -168,7 +168,7 @@ FAULTED = {
     ],
     "errors with a code and a next step": [
         "proxmox/test_failures.py::test_every_recorded_error_gets_its_code",
-        "proxmox/test_failures.py::test_a_missing_privilege_comes_with_lines_for_user_and_token",
+        "proxmox/test_failures.py::test_a_missing_privilege_comes_with_the_way_to_grant_it",
     ],
     "described arguments": ["tools/test_rules.py::test_input_schemas_are_flat_and_every_argument_is_described"],
     "descriptions beside their code, and annotations": [

@@ -56,7 +56,7 @@ def migration(endpoint):
         download(f"https://ann@corp.example:{SECRET}@git.example/a.iso"),
         raw("GET", "/nodes/pve1/query-url-metadata", url=f"https://git.example/a.iso?X-Amz-Signature={SECRET}"),
         cifs(f"vers=3.0,password={SECRET},soft"),
-        cifs(f"pass=two,,{SECRET}"),
+        cifs(f"pass=two words,,{SECRET}"),
         cifs(f"username=ann%{SECRET}"),
         migration(f"apitoken=root@pam!move={SECRET},host=far.example"),
         migration(f"host=far.example,apitoken=PVEAPIToken=root@pam!move={SECRET}"),

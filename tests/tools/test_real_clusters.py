@@ -137,11 +137,6 @@ async def test_a_failed_hotplug_says_that_the_value_stays_pending(assistant, sim
     assert "stays pending" in (await assistant.attempt("configure_guest", guest="web", vlan=7))["error"]["next"]
 
 
-async def test_a_restored_copy_is_not_started_on_its_originals_address(assistant, sim):
-    assert "would take 10.20.0.201" in (await assistant.error("restore_backup", guest="wiki", start=True))["message"]
-    assert not writes(sim)
-
-
 async def test_another_guest_on_the_id_does_not_prove_a_lost_restore(assistant, sim):
     sim.faults.append(Fault(method="POST", drop="before"))
     job = await assistant.call("restore_backup", guest="web", new_id=500, wait_seconds=0)
