@@ -72,13 +72,26 @@ async def test_an_edit_of_a_running_guest_names_the_other(assistant):
     assert asks_about(await assistant.call("configure_guest", guest="dns", ip=WIKI_IP), "dns (200) will take")
 
 
-async def test_a_guest_that_allow_hides_is_not_named(connect, sim, twin):
-    scope = {"allow": {"guests": ["500"]}}
-    assistant = await connect(sim, target=scope)
-    assert asks_about(await start(assistant, 500), "a guest outside `allow`")
-    guarded = await connect(sim, target=scope | {"protect": {"guests": ["201"]}})
-    assert (await guarded.error("power_guests", guests=["500"], action="start"))["code"] == "protected"
-    assert all(word not in assistant.text + guarded.text for word in ("wiki", "(201)"))
+async def test_a_guest_that_allow_hides_is_neither_harmed_nor_named(connect, sim, twin):
+    assistant = await connect(sim, target={"allow": {"guests": ["500"]}})
+    assert (await assistant.error("power_guests", guests=["500"], action="start"))["code"] == "out_of_scope"
+    assert "wiki" not in assistant.text and "(201)" not in assistant.text and not writes(sim)
+
+
+async def test_a_new_ip_is_compared_with_leases_and_with_the_nodes(assistant, sim, image):
+    new = {"name": "new", "start": True} | image
+    assert asks_about(await assistant.call("create_guest", **new, ip="10.20.0.200/16"), "from dns (200)")
+    plan = await assistant.call("create_guest", **new, ip=f"{sim.nodes['pve2'].ip}/24")
+    assert asks_about(plan, "from the node pve2") and plan["risk"] == "destructive"
+    assert not writes(sim)
+
+
+async def test_a_clone_does_not_start_with_its_node_unasked(assistant, sim):
+    sim.add_snapshot(201, "old")
+    request = raw("POST", "/nodes/pve2/lxc/201/clone", newid=500, snapname="old")
+    assert asks_about(await assistant.call("write_api", **request), "next boot")
+    assert (await assistant.call("clone_guest", guest="wiki", snapshot="old", name="c", vmid=500))["status"] == "done"
+    assert not sim.guests[500].config["onboot"]
 
 
 @pytest.mark.parametrize("apart", [",link_down=1", ",tag=30"])
@@ -163,6 +176,7 @@ async def test_in_a_large_cluster_an_everyday_start_reads_only_the_newcomers(con
     assert (await assistant.call("power_guests", guests=["201"], action="start", dry_run=True))["risk"] == "safe"
     assert len(sim.requests) < 25
     await assistant.change("power_guests", guests=["205"], action="shutdown")
+    assert (await assistant.error("configure_guest", guest="205", ip="10.20.0.203/16"))["code"] == "in_use"
     await assistant.change("configure_guest", guest="205", ip=WIKI_IP)
     await assistant.change("power_guests", guests=["205"], action="start")
     assert asks_about(await start(assistant, 201), "grafana (205)")

@@ -219,3 +219,26 @@ async def test_a_refused_creation_names_no_guest_that_allow_hides(connect, sim):
     assistant = await connect(sim, target={"allow": {"guests": ["tag:prod", "-mail"]}})
     error = await assistant.error("write_api", **raw("POST", "/nodes/pve1/qemu", vmid=500, name="new"))
     assert (error["code"], "mail" in assistant.text) == ("out_of_scope", False)
+
+
+@pytest.mark.parametrize("options", ["backup=1", "backup=1,replicate=0", "backup=0"])
+async def test_a_restore_that_names_its_volumes_is_no_edit_of_them(connect, sim, options):
+    volume = sim.storages["tank"].allocate("pve1", 200, 1 << 30, "rootdir", 0)
+    sim.guests[200].config["mp0"] = f"{volume},mp=/data,size=1G,{options}"
+    sim.add_backup(200, NAS)
+    answer = await (await connect(sim, access="operate")).call("restore_backup", guest="dns")
+    assert (answer["status"], "detached" in said(answer)) == ("done", False)
+
+
+async def test_a_spice_usb_port_is_no_device_of_the_host(connect, sim):
+    sim.guests[9000].config["usb0"] = "spice"
+    await (await connect(sim, access="operate")).change("clone_guest", guest="9000", name="desk", vmid=500)
+    assert sim.guests[500].config["usb0"] == "spice"
+
+
+async def test_a_new_job_is_destructive_only_if_it_prunes(connect, sim):
+    operator, new = await connect(sim, access="operate"), {"schedule": "04:30", "storage": NAS, "guests": ["scratch"]}
+    await operator.change("schedule_backup", job="first", **new)
+    sim.storages[NAS].options["prune-backups"] = "keep-last=1"
+    assert (await operator.error("schedule_backup", job="second", **new))["code"] == "access_denied"
+    assert sim.backup_jobs.keys() & {"first", "second"} == {"first"}

@@ -77,8 +77,8 @@ class Policy:
             if hazard.reaches_host and scoped.scope.is_limited:
                 raise out_of_scope("a guest that reaches its host could reach any guest or storage")
             for vmid in sorted(hazard.harms):
-                if scoped.protects_id(vmid) and not scoped.allows_id(vmid):
-                    raise StewardError("protected", "Refused: it would harm a guest under `protect`.", OWNER_ONLY, "no")
+                if not scoped.allows_id(vmid):
+                    raise out_of_scope("it would harm a guest that is not allowed")
                 if scoped.protects_id(vmid):
                     raise _protected(vmid, scoped, "put at risk")
         except StewardError as error:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from pve_steward.cluster.ids import is_image, owner_of
 from pve_steward.cluster.inventory import split_list
 from pve_steward.config.settings import Action, Risk
-from pve_steward.proxmox.properties import DISK_KEY, is_on, parse_properties, volume_of
+from pve_steward.proxmox.options import parse_option
+from pve_steward.proxmox.properties import BARE, DISK_KEY, is_on, parse_properties, volume_of
 
 Params = Mapping[str, Any]
 Owners = Mapping[str, int | None]
@@ -103,6 +104,10 @@ def prunes(params: Params) -> bool:
     return is_set(params.get("remove", 1)) and not keeps_all
 
 
+def takes_storages_retention(params: Params) -> bool:
+    return "storage" in params and prunes(params) and not params.keys() & {"prune-backups", "maxfiles"}
+
+
 def is_new_volume(volume: str) -> bool:
     """`storage:32` allocates a disk, `storage:cloudinit` a cloud-init drive."""
     return re.fullmatch(r"([\w.-]+:)?([0-9.]+|cloudinit)|none", volume) is not None
@@ -125,6 +130,8 @@ def hands_over_the_host(key: str, value: Any) -> bool:
     """Whether a setting gives a guest a device, a path or a command of its host."""
     if key == "features":
         return bool(parse_properties(value).keys() - {"nesting", "keyctl"})
+    if re.fullmatch(r"usb\d+", key) and parse_option(key, value).get(BARE, "").lower() == "spice":
+        return False  # A port for the viewer's own devices.
     return bool(HOST_KEY.fullmatch(key)) or _reaches_host(key, value)
 
 
@@ -199,7 +206,9 @@ def _backup(params: Params) -> Effect:
 
 
 def _new_backup_job(params: Params) -> Effect:
-    run = _backup({key: value for key, value in params.items() if not JOB_KEY.fullmatch(key)})
+    options = {key: value for key, value in params.items() if not JOB_KEY.fullmatch(key)}
+    # Whether the storage has a retention is for `hazards.backup_jobs` to find out.
+    run = _backup(options | {"remove": 0} if takes_storages_retention(params) else options)
     return run._replace(risk=highest("disruptive", run.risk))
 
 

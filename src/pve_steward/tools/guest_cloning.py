@@ -93,6 +93,8 @@ async def clone_guest(
 
     edit = Edit(source.kind, _without_identity(config))
     edit.set(cores=cores)
+    if not is_on(config.get("template")):
+        edit.set(onboot=False)  # Else the next boot of its node would start it beside its source.
     edit.memory(memory)
     edit.address("net0", ip, gateway)
     edit.login(user, password, ssh_keys)

@@ -16,6 +16,8 @@ from pve_steward.changes.hazards.neighbours import Claim, Neighbours, claims_of
 from pve_steward.changes.hazards.proposal import Hazard, Proposal, names_of
 from pve_steward.cluster.guests import disks_of
 from pve_steward.cluster.inventory import Guest
+from pve_steward.errors import StewardError
+from pve_steward.proxmox.properties import is_on
 from pve_steward.proxmox.reader import Json
 
 SMALL_CLUSTER = 100
@@ -55,6 +57,9 @@ class _Network:
             elif change.runs:
                 hazards += await self._judge(change, claims)
             self._note_state(change, claims)
+        for change in self._latest.values():
+            if change.guest.vmid not in self._whole.by_id and not change.runs and is_on(change.after.get("onboot")):
+                hazards += await self._judge(change, claims_of(change.after))
         return hazards
 
     def _note_origin(self, change: GuestChange, gained: set[Claim]) -> None:
@@ -84,9 +89,14 @@ class _Network:
             self._compare(guest, life, addresses), self._twins(change, life, networks)
         )
         hazards = []
+        is_untried = guest.vmid in self._untried or not life.last_ran
         for claim in addresses:
+            if claim.is_ip and is_untried:
+                await self._neighbours.read_leases(claim.network)
+                hazards += await self._conflict_with_a_node(change, claim)
             if others := await self._running_with(claim, guest):
                 effect = f"take the address {claim.address} from {self._names(others)}, cutting both off the network"
+                self._check_start_would_notice(change, effect)
                 hazards.append(self._conflict(change, others, effect))
         for claim in networks if twins else ():
             if others := await self._running_with(claim, guest, among=twins):
@@ -160,11 +170,28 @@ class _Network:
         harmed = frozenset(vmid for vmid in others if vmid in self._whole.by_id)
         if change.runs:
             return Hazard(change.step, "disruptive", f"{change.guest.label} will {effect}.", harmed)
+        if is_on(change.after.get("onboot")):
+            says = f"Once started, as at its node's next boot, {change.guest.label} will {effect}."
+            return Hazard(change.step, "disruptive", says, harmed)
         return Hazard(change.step, "safe", f"Once started, {change.guest.label} will {effect}.")
+
+    async def _conflict_with_a_node(self, change: GuestChange, claim: Claim) -> list[Hazard]:
+        node = await self._neighbours.node_with(claim.address)
+        if node is None:
+            return []
+        name = f"the node {node}" if self._scoped.scope.allows_node(node) else "a node"
+        says = f"{change.guest.label} will take the address {claim.address} from {name}, which can cut that node off."
+        return [Hazard(change.step, "destructive", says, reaches_host=True)]
+
+    def _check_start_would_notice(self, change: GuestChange, effect: str) -> None:
+        """An edit leaves no task, so in a large cluster the next start of this guest would pass for an everyday one."""
+        if not self._is_small and not change.runs and change.guest.vmid in self._whole.by_id:
+            message = f"Refused: once started, {change.guest.label} would {effect}."
+            raise StewardError("in_use", message, "Choose another address, or first stop or change the other guest.")
 
     def _doubts(self, change: GuestChange, life: Life, compared: set[int]) -> list[Hazard]:
         """A node that does not answer holds up no start of a guest that has run as it is."""
-        if not (self._neighbours.unread & compared or self._history.unread):
+        if not (self._neighbours.unread & compared or self._neighbours.unread_nodes or self._history.unread):
             return []
         is_new = change.guest.vmid in self._untried or (life.began and not life.last_ran)
         says = "Not all guests could be read, so a clash of addresses on the network cannot be ruled out."

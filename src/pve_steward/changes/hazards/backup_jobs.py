@@ -8,7 +8,7 @@ import msgspec
 from pve_steward.changes.facts import stale
 from pve_steward.changes.hazards.proposal import Hazard, Proposal, names_of
 from pve_steward.changes.hazards.schedules import frequency_of
-from pve_steward.changes.risk import JOB_EDIT, pattern
+from pve_steward.changes.risk import JOB_EDIT, pattern, takes_storages_retention
 from pve_steward.cluster.backup_jobs import BackupJob, edited_job
 from pve_steward.cluster.job_retention import pruned_next, retention_of
 from pve_steward.cluster.retention import describe, keep_rules
@@ -36,7 +36,12 @@ async def weakened_jobs(proposal: Proposal) -> list[Hazard]:
     edited: dict[str, Json] = {}
     hazards = []
     for number, step in enumerate(proposal.steps):
-        if JOB_EDIT.fullmatch(f"{step.method} {step.path}"):
+        if (step.method, step.path) == ("POST", "/cluster/backup") and takes_storages_retention(step.params):
+            job = _as_job({"id": "", **step.params})
+            if rules := describe(await retention_of(proposal.cluster, job)):
+                says = f"Each run of the new job prunes older backups under the retention of {job.storage}: {rules}."
+                hazards.append(Hazard(number, "destructive", says, action="delete"))
+        elif JOB_EDIT.fullmatch(f"{step.method} {step.path}"):
             before = edited.get(step.path) or await proposal.seen.read(step.path, {})
             if not isinstance(before, dict):
                 raise stale(f"there is no job at {step.path}")

@@ -80,6 +80,8 @@ def risky_options(changes: Sequence[GuestChange]) -> list[Hazard]:
     for change in changes:
         for key in sorted(_written(change)):
             was, now = _options(key, change.before.get(key, "")), _options(key, change.after[key])
+            if change.event == "restore" and BARE in was and BARE in now:
+                was[BARE] = now[BARE]  # Every volume is made anew, and takes the place of the saved one.
             for risk, effect, reaches_host in _effects(key, was, now):
                 alike[key, risk, effect, reaches_host].append(change)
     hazards = []

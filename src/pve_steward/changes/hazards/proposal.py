@@ -32,7 +32,7 @@ class Hazard(NamedTuple):
     says: str
     """For the approver. It names every guest concerned, and holds no figure that drifts."""
     harms: frozenset[int] = frozenset()
-    """The guests that would suffer. It is refused if one of them is under `protect`."""
+    """The guests that would suffer. It is refused if one of them is under `protect`, or outside `allow`."""
     action: Action | None = None
     """What it may amount to, which `allow.actions` must then allow too."""
     reaches_host: bool = False
