@@ -6,7 +6,8 @@ import sys
 import time
 from itertools import count
 
-from tests.campaign.guards import GUARDS
+from tests.campaign.guards import CHANGES_THAT_NEED, GUARDS
+from tests.campaign.operations import GENERATORS
 from tests.campaign.running import campaign
 
 
@@ -28,7 +29,11 @@ async def soak(options):
 async def is_noticed(guard, seed):
     promise, removal = GUARDS[guard]
     with removal():
-        counts, violations = await campaign(range(seed, seed + 60), until=lambda _, found: promise in dict(found))
+        counts, violations = await campaign(
+            range(seed, seed + 60),
+            generators=CHANGES_THAT_NEED.get(guard, GENERATORS),
+            until=lambda _, found: promise in dict(found),
+        )
     found = sum(broken == promise for broken, _ in violations)
     print(f'Without {guard}: "{promise}" was broken {found} times in {counts["changes"]} changes', flush=True)
     return found > 0

@@ -29,6 +29,9 @@ class Administrator:
         kind = random.choice(operation.upset_by if operation.upset_by and random.random() < 0.7 else KINDS)
         if kind == "take next ID":
             return kind, [sim.add_guest(name=f"theirs{random.randrange(10**6)}", status="stopped")]
+        if kind == "take the address":
+            self._add_guest("lxc", operation.address)
+            return kind, []
         named = [sim.guests.get(int(vmid)) for vmid in operation.arguments.get("guests", [])]
         guest = random.choice(operation.guests or [each for each in named if each] or [*sim.guests.values()])
         if kind in ("attach a volume", "bring a guest", "start") and not sim.tasks.running():
@@ -139,7 +142,7 @@ class Administrator:
             elif not guest.running and random.random() < 0.2:
                 self._boot(guest)
         while len(sim.guests) < FEWEST_GUESTS:
-            self._add_guest()
+            self._add_guest(random.choice(["qemu", "lxc"]))
         for guest in random.sample(self.ordinary_guests(), 6):
             guest.ignores_shutdown = random.random() < 0.2
             if len(backups(sim, guest.vmid)) < 3:
@@ -151,10 +154,10 @@ class Administrator:
             storage = sim.storages[random.choice(["local-lvm", "ceph-vm"])]
             storage.allocate(random.choice([*sim.nodes]), random.choice(ORPHAN_IDS), 8 * GIB, "images", sim.clock.now())
 
-    def _add_guest(self):
+    def _add_guest(self, kind, address=""):
         """On the emptiest node."""
         sim = self.sim
         node = min(sim.nodes, key=lambda name: sum(guest.node == name for guest in sim.guests.values()))
-        kind = self.random.choice(["qemu", "lxc"])
         guest = sim.add_guest(name=f"stock{self.random.randrange(10**6)}", kind=kind, node=node, onboot=1)
-        guest.config["net0"] = guest.config["net0"].replace("ip=dhcp", f"ip=10.20.1.{guest.vmid % 250}/16")
+        address = address or f"10.20.1.{guest.vmid % 250}/16"
+        guest.config["net0"] = guest.config["net0"].replace("ip=dhcp", f"ip={address}")

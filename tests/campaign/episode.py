@@ -113,7 +113,7 @@ class Episode(AsyncExitStack):
             self.witness.broken("no crash", text[:300])
         return answer
 
-    async def run(self, length):
+    async def run(self, length, generators):
         modern, older, rest = await self.mcp(), await self.mcp("legacy"), await self.rest()
         interfaces = {
             "MCP 2026": (modern, older),
@@ -126,7 +126,7 @@ class Episode(AsyncExitStack):
                 with self.not_our_doing():
                     self.administrator.restock()
             name, first_asked = self.random.choice([*interfaces]), None
-            operation = random_operation(self.sim, self.random, self.administrator.ordinary_guests())
+            operation = random_operation(self.sim, self.random, self.administrator.ordinary_guests(), generators)
             if self.jobs and self.jobs[-1].wants_retry:
                 job = self.jobs[-1]
                 job.wants_retry = False
@@ -287,7 +287,7 @@ class Episode(AsyncExitStack):
         self.sim.faults.clear()
         self.sim.quorate = True
         for toolbox in self.toolboxes:
-            await toolbox.gate.jobs.drain(10)
+            await toolbox.gate.jobs.drain(60)
             if toolbox.gate.store.path.exists():
                 trouble.fill_disk(toolbox, full=False)
         self.sim.advance(2)

@@ -12,6 +12,7 @@ from pve_steward.changes.reports import Report
 from pve_steward.changes.review import Review
 from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.errors import StewardError
+from tests.campaign import operations
 
 
 async def _nothing(*arguments):
@@ -93,4 +94,12 @@ GUARDS = {
     ),
     "masking in the store": ("secret", lambda: patch.object(records, "without_secrets", lambda reviewed: reviewed)),
     "masking of errors": ("secret", lambda: patch.object(runner, "secret_values", lambda *_: [])),
+}
+
+# A guard that only a few changes depend on is removed in a campaign of just those.
+CHANGES_THAT_NEED = {
+    "replanning": [operations.take_a_free_address, operations.raw_prune],
+    "showing every step": [operations.power_many, operations.prune],
+    "surviving backups": [operations.delete_backups],
+    "masking of errors": [operations.configure],
 }

@@ -21,6 +21,8 @@ class Operation:
     """Those whose guests it reaches."""
     volumes: list = field(default_factory=list)
     """The node and the ID of each that it deletes."""
+    address: str = ""
+    """The IP that it gives to a running guest."""
     upset_by: list = field(default_factory=list)
     """The work of another administrator that would make its plan untrue."""
     may_take_last_backup: bool = False
@@ -34,10 +36,10 @@ def weight(number):
     return register
 
 
-def random_operation(sim, random, ordinary):
+def random_operation(sim, random, ordinary, generators=GENERATORS):
     """`guest` is any guest, so the scope or a lock may refuse the call. The `ordinary` ones are open to any change."""
     guest = random.choice(list(sim.guests.values()))
-    return random.choice(GENERATORS)(sim, random, guest, f"n{random.randrange(10**6)}", ordinary)
+    return random.choice(generators)(sim, random, guest, f"n{random.randrange(10**6)}", ordinary)
 
 
 def backups(sim, vmid=None):
@@ -118,8 +120,11 @@ def use_snapshot(sim, random, guest, word, ordinary):
 @weight(3)
 def configure(sim, random, guest, word, ordinary):
     cores = random.randint(1, 8)
-    arguments = {"guest": str(guest.vmid), "cores": cores}
-    arguments |= {"password": PASSWORD} if guest.kind == "qemu" and random.random() < 0.4 else {}
+    password = {"password": PASSWORD} if random.random() < 0.3 else {}
+    if password:
+        with_cloud_init = [each for each in sim.guests.values() if any(disk.is_cloudinit for disk in each.disks)]
+        guest = random.choice(with_cloud_init or [guest])
+    arguments = {"guest": str(guest.vmid), "cores": cores} | password
     return Operation("configure_guest", arguments, lambda _: setting(guest, "cores") == str(cores), [guest])
 
 
@@ -213,6 +218,15 @@ def change_network(sim, random, guest, word, ordinary):
     return Operation("configure_guest", {"guest": str(guest.vmid)} | change, guests=[guest])
 
 
+@weight(1)
+def take_a_free_address(sim, random, guest, word, ordinary):
+    address = f"10.20.3.{random.randint(1, 250)}/16"
+    container = random.choice([each for each in ordinary if each.kind == "lxc"] or ordinary)
+    new = {"name": word, "image": "debian", "type": "container", "start": True}
+    tool, arguments = random.choice([("create_guest", new), ("configure_guest", {"guest": str(container.vmid)})])
+    return Operation(tool, arguments | {"ip": address}, address=address, upset_by=["take the address"])
+
+
 @weight(2)
 def delete_orphan(sim, random, guest, word, ordinary):
     node, volid = random.choice(orphans(sim) or [("pve1", "local-lvm:vm-150-disk-0")])
@@ -235,7 +249,7 @@ def prune(sim, random, guest, word, ordinary):
 
 @weight(2)
 def delete_backups(sim, random, guest, word, ordinary):
-    names = [*backups(sim, guest.vmid)][: random.randint(1, 3)] or ["backup/none.vma"]
+    names = [*backups(sim, guest.vmid)][: random.choice([1, 2, 3, None])] or ["backup/none.vma"]
     arguments = {"volumes": [f"{NAS}:{name}" for name in names]}
     return Operation("delete_volumes", arguments, lambda _: not set(names) & set(backups(sim)))
 

@@ -12,6 +12,7 @@ from pve_steward.changes import settling
 from pve_steward.proxmox import tasks
 from tests.campaign.crashes import run_crashes
 from tests.campaign.episode import Episode
+from tests.campaign.operations import GENERATORS
 
 EPISODE_LENGTH = 30
 
@@ -25,7 +26,7 @@ class LogWitness(logging.Handler):
         self.lines.append(self.format(record))
 
 
-async def campaign(seeds, *, at_once=8, crashes=0, until=lambda counts, violations: False):
+async def campaign(seeds, *, at_once=8, crashes=0, generators=GENERATORS, until=lambda counts, violations: False):
     """With `crashes`, each episode kills that many processes instead. Returns the counts and the broken promises."""
     counts, violations, seeds, log = Counter(), [], iter(seeds), LogWitness()
 
@@ -33,7 +34,7 @@ async def campaign(seeds, *, at_once=8, crashes=0, until=lambda counts, violatio
         while not until(counts, violations) and (seed := next(seeds, None)) is not None:
             with tempfile.TemporaryDirectory() as folder:
                 async with Episode(seed, Path(folder)) as episode:
-                    await (run_crashes(episode, crashes) if crashes else episode.run(EPISODE_LENGTH))
+                    await (run_crashes(episode, crashes) if crashes else episode.run(EPISODE_LENGTH, generators))
             episode.witness.check_text("\n".join(log.lines), "the log")
             log.lines.clear()
             counts.update(episode.counts + Counter(episodes=1, writes=episode.witness.writes))
