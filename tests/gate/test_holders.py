@@ -38,7 +38,7 @@ async def test_allow_covers_it_too_and_a_true_orphan_goes(connect, sim):
 async def test_the_approver_is_told_who_holds_it(connect, sim):
     person = Person(False)
     await (await connect(sim, person=person, approval="auto")).call("write_api", **deletion(WAYS["zvol"](sim)))
-    assert "web (100)" in person.prompts[0]
+    assert "Destroys /dev/zvol/rpool/data/vm-160-disk-0, which is scsi1 of web (100)." in person.prompts[0]
 
 
 async def test_an_iso_in_a_protected_guests_drive_stays(connect, sim):
@@ -100,15 +100,24 @@ async def test_attaching_its_own_disk_is_destructive_while_another_guest_has_it(
     assert (await assistant.call("write_api", **edit(scsi1=volid)))["risk"] == "destructive"
 
 
-async def test_the_configs_are_not_read_again_for_each_step(connect, sim, monkeypatch):
-    monkeypatch.setattr("pve_steward.changes.holders.SCAN_LASTS_SECONDS", float("inf"))
+async def test_a_disk_that_is_attached_while_the_job_runs_stays(assistant, sim, monkeypatch):
+    plan = await assistant.call("delete_guests", guests=["web"], stop=True)
+    start_task = sim.tasks.record
+
+    def borrow_the_disk(*arguments, **keywords):
+        sim.guests[102].config["scsi3"] = "local-lvm:vm-100-disk-0,size=32G"
+        return start_task(*arguments, **keywords)
+
+    monkeypatch.setattr(sim.tasks, "record", borrow_the_disk)
+    await assistant.raw("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"])
+    assert (writes(sim), "build (102)" in assistant.text) == (["POST /nodes/pve1/qemu/100/status/stop"], True)
+
+
+async def test_many_guests_configs_are_read_once_for_a_plan_and_not_for_each_step(connect, sim, monkeypatch):
+    monkeypatch.setattr("pve_steward.changes.holder_scans.SCAN_LASTS_SECONDS", float("inf"))
+    for vmid in range(600, 800):
+        sim.add_guest(vmid, node="pve1", status="stopped")
     assistant = await connect(sim, target=PROTECTED)
-
-    async def reads_of_a_bystander(vmids):
-        for vmid in vmids:
-            sim.add_guest(vmid, node="pve1", status="stopped")
-        sim.requests.clear()
-        await assistant.change("delete_guests", guests=vmids)
-        return sum("/qemu/103/" in request.path for request in sim.requests)
-
-    assert await reads_of_a_bystander(list(range(600, 612))) == await reads_of_a_bystander([700])
+    await assistant.change("delete_guests", guests=["600-605"])
+    # Once for the plan, and once when it is made again.
+    assert sum("/qemu/799/" in request.path for request in sim.requests) == 2

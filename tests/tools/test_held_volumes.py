@@ -50,6 +50,13 @@ async def test_a_guest_stays_while_another_has_its_disk_by_a_host_path(assistant
     assert (await assistant.error("delete_guests", guests=["build"]))["code"] == "in_use"
 
 
+async def test_a_guest_that_stays_keeps_the_one_whose_disk_it_has(assistant, sim):
+    first, second, third, _ = (sim.add_guest(vmid, node="pve1", status="stopped") for vmid in (701, 702, 703, 704))
+    second.config["scsi1"], third.config["scsi1"] = first.config["scsi0"], second.config["scsi0"]
+    await assistant.change("delete_guests", guests=[701, 702, 704])
+    assert sim.guests.keys() & {701, 702, 704} == {701, 702}
+
+
 @pytest.mark.parametrize("name", PLUGIN_NAMES)
 async def test_a_plugins_disk_counts_as_its_guests(assistant, sim, name):
     volid = add_plugin_disk(sim, 102, name)

@@ -39,11 +39,51 @@ async def test_each_volume_of_a_container_returns_to_its_storage(assistant, sim,
     assert layout(sim.guests[vmid]) == before
 
 
-async def test_an_overwrite_without_room_is_refused_and_a_copy_warned(assistant, sim, two_storages):
+async def test_an_overwrite_without_room_is_refused_and_a_copy_needs_approval(assistant, sim, two_storages):
     error = await assistant.error("restore_backup", guest="dns", overwrite=True, storage="local-lvm")
     assert (error["code"], writes(sim)) == ("no_room", [])
-    await assistant.call("restore_backup", guest="dns", storage="local-lvm", dry_run=True)
-    assert "only if they are not full" in assistant.text
+    plan = await assistant.call("restore_backup", guest="dns", storage="local-lvm")
+    assert (plan["status"], "it fills up" in str(plan["warnings"]), writes(sim)) == ("needs_confirmation", True, [])
+
+
+@pytest.mark.parametrize("overwrite", [True, False])
+async def test_a_backup_with_more_data_than_a_thin_pool_could_hold_is_refused(assistant, sim, overwrite):
+    sim.volume("pve1", add_disk(sim, 102, "scsi1", "local-lvm", 1000)).used = GIB
+    sim.add_backup(102, NAS, size=900 * GIB)
+    leave_free(sim, "local-lvm", 50)
+    assert (await assistant.error("restore_backup", guest=102, overwrite=overwrite))["code"] == "no_room"
+
+
+async def test_a_raw_restore_meets_the_same_checks(assistant, sim, two_storages):
+    async def refusal(backup):
+        params = {"vmid": 200, "ostemplate": backup, "restore": 1, "force": 1, "storage": "local-lvm"}
+        return (await assistant.error("write_api", method="POST", path="/nodes/pve1/lxc", params=params))["message"]
+
+    sim.guests[200].status = "stopped"
+    sim.add_storage("pbs", "pbs")
+    assert "The disks take up to" in await refusal(f"pbs:{sim.add_backup(200, 'pbs', 3).name}")
+    assert "unfinished" in await refusal(f"pbs:{sim.add_backup(200, 'pbs', 2, size=1).name}")
+    sim.guests[200].config["mp0"] = BIND
+    assert "only root@pam" in await refusal(f"pbs:{sim.add_backup(200, 'pbs', 1).name}")
+
+
+async def test_the_raw_lines_that_a_token_loses_are_named(assistant, sim):
+    sim.guests[200].config["lxc"] = [["lxc.idmap", "u 0 100000 1000"], ["lxc.mount.entry", "/dev/net/tun a none bind"]]
+    sim.add_backup(200, NAS)
+    answer = await assistant.change("restore_backup", guest=200, overwrite=True)
+    assert "Lost: the backup's lxc.idmap, lxc.mount.entry lines" in str(answer["warnings"])
+    assert "lxc" not in sim.guests[200].config
+
+
+async def test_a_passed_through_disk_is_named_and_needs_room(assistant, sim):
+    sim.guests[102].config["scsi1"] = "/dev/disk/by-id/ata-X,size=2000G"
+    sim.add_backup(102, NAS)
+    overwrite = {"guest": 102, "overwrite": True}
+    assert "would go to local," in (await assistant.error("restore_backup", **overwrite))["message"]
+    assert (await assistant.error("restore_backup", **overwrite, storage="local-lvm"))["code"] == "no_room"
+    answer = await assistant.change("restore_backup", **overwrite, storage="tank")
+    assert "scsi1 was the host's disk /dev/disk/by-id/ata-X" in str(answer["warnings"])
+    assert layout(sim.guests[102])["scsi1"] == ("tank", 2000, None)
 
 
 async def test_on_thick_storage_only_a_vm_gets_the_room_of_its_old_disks(assistant, sim):

@@ -1,45 +1,34 @@
 """Whom a request reaches through the volumes that it deletes or attaches. Their names alone do not tell."""
 
 import asyncio
-import time
-from typing import NamedTuple
 
 from pve_steward.changes.facts import MISSING, Observation
+from pve_steward.changes.holder_scans import Scans
 from pve_steward.changes.plan import Step
 from pve_steward.changes.reach import STORAGE_PATH, Reach
 from pve_steward.changes.risk import is_set, pattern
 from pve_steward.cluster.guests import checked_config, disks_of
-from pve_steward.cluster.holdings import GuestConfigs, Holdings, Use, read_all_configs, read_definitions
+from pve_steward.cluster.holdings import GuestConfigs, Use
 from pve_steward.cluster.ids import is_backup, owner_of, volume_name
-from pve_steward.cluster.inventory import Guest, Inventory, read_inventory, split_list
+from pve_steward.cluster.inventory import Guest, Inventory, split_list
 from pve_steward.cluster.ownership import Ownership
 from pve_steward.errors import StewardError
 from pve_steward.proxmox.paths import node_of
 from pve_steward.proxmox.properties import DISK_KEY, storage_of
 from pve_steward.proxmox.reader import Json, Reader
 
-SCAN_LASTS_SECONDS = 60
 DELETES_GUEST = pattern(r"DELETE G")
 CREATES_GUEST = pattern(r"POST N/(qemu|lxc)")
 EDITS_CONFIG = pattern(r"(PUT|POST) G/(config|unlink)")
 MOVES_DISK = pattern(r"POST G/move_(disk|volume)")
 
 
-class _Scan(NamedTuple):
-    holdings: Holdings
-    ended: float
-    nodes_asked: set[str]
-    nodes_unread: set[str]
-
-
 class Holders:
-    """For one plan or job. It reads the guests' configs once for all steps, and in a long job again each minute."""
+    """For one plan or job."""
 
     def __init__(self, api: Reader) -> None:
-        self._api = api
         self._ownership = Ownership(api)
-        self._lock = asyncio.Lock()
-        self._scan: _Scan | None = None
+        self._scans = Scans(api)
 
     async def add_to(self, reach: Reach, step: Step, inventory: Inventory, seen: Observation) -> None:
         node, request = node_of(step.path) or "", f"{step.method} {step.path}"
@@ -50,7 +39,7 @@ class Holders:
         found = STORAGE_PATH.fullmatch(step.path) if step.method == "DELETE" else None
         if found and found["volume"] and not is_backup(found["volume"]):
             volume = f"{found['storage']}:{volume_name(found['volume'])}"
-            await self._volume_goes(reach, volume, node, None, inventory)
+            await self._volume_goes(reach, volume, node, None, inventory, seen)
         guest = inventory.by_id.get(step.vmid or 0)
         if CREATES_GUEST.fullmatch(request) and reach.guests:  # It overwrites that guest.
             guest = inventory.by_id.get(min(reach.guests))
@@ -66,10 +55,11 @@ class Holders:
     ) -> None:
         volumes = {disk.volume for disk in await self._ownership.disks_of(await _configs(guest, seen))}
         if is_set(step.params.get("destroy-unreferenced-disks")):
-            scan = await self._scanned({node.node for node in inventory.nodes}, inventory)
+            scan = await self._scans.for_observation(seen, inventory)
+            await scan.cover({node.node for node in inventory.nodes}, inventory)
             volumes |= {volume for volume in scan.holdings.volumes() if owner_of(volume) == guest.vmid}
         for volume in sorted(volumes):
-            await self._volume_goes(reach, volume, guest.node, guest, inventory)
+            await self._volume_goes(reach, volume, guest.node, guest, inventory, seen)
 
     async def _disks_given_up(
         self, reach: Reach, step: Step, keys: set[str], guest: Guest, inventory: Inventory, seen: Observation
@@ -77,7 +67,7 @@ class Holders:
         configs = await _configs(guest, seen)
         going = {key: value for key, value in configs.current.items() if key in keys}
         for disk in await self._ownership.disks_of(GuestConfigs(guest, going, {}, {})):
-            uses = await self._volume_goes(reach, disk.volume, guest.node, guest, inventory)
+            uses = await self._volume_goes(reach, disk.volume, guest.node, guest, inventory, seen)
             # Proxmox checks that the guest no longer uses the disk, but compares only the names.
             for use in uses:
                 is_still_attached = use.guest.vmid == guest.vmid and use.key not in keys and not use.is_detached
@@ -106,59 +96,30 @@ class Holders:
             reach.others.add(owner)
         if any(not disk.is_unused for disk in own_entries):
             return  # Only its options change.
-        uses = await self._reach_holders(reach, volume, node, guest, inventory)
+        uses = await self._reach_holders(reach, volume, node, guest, inventory, seen)
         if borrowers := [use.guest.vmid for use in uses if use.guest.vmid != vmid]:
             reach.owners[volume] = min(borrowers)
 
     async def _volume_goes(
-        self, reach: Reach, volume: str, node: str, owner: Guest | None, inventory: Inventory
+        self, reach: Reach, volume: str, node: str, owner: Guest | None, inventory: Inventory, seen: Observation
     ) -> list[Use]:
-        uses = await self._reach_holders(reach, volume, node, owner, inventory)
+        uses = await self._reach_holders(reach, volume, node, owner, inventory, seen)
         reach.losses += [use for use in uses if owner is None or use.guest.vmid != owner.vmid]
         return uses
 
     async def _reach_holders(
-        self, reach: Reach, volume: str, node: str, besides: Guest | None, inventory: Inventory
+        self, reach: Reach, volume: str, node: str, besides: Guest | None, inventory: Inventory, seen: Observation
     ) -> list[Use]:
-        scan = await self._scanned({node}, inventory)
+        scan = await self._scans.for_observation(seen, inventory)
         nodes = {node}
         if scan.holdings.is_seen_from_other_nodes(storage_of(volume) or ""):
             nodes = {each.node for each in inventory.nodes}
-            scan = await self._scanned(nodes, inventory)
+        await scan.cover(nodes, inventory)
         uses = [use for use in scan.holdings.holders(volume, node) if use.guest.vmid in inventory.by_id]
         reach.others |= {use.guest.vmid for use in uses} - {besides.vmid if besides else None}
         if nodes & scan.nodes_unread:
             reach.others.add(None)
         return uses
-
-    async def _scanned(self, nodes: set[str], inventory: Inventory) -> _Scan:
-        async with self._lock:
-            scan = self._scan
-            if scan is None or time.monotonic() - scan.ended > SCAN_LASTS_SECONDS:
-                scan = _Scan(Holdings(inventory, await read_definitions(self._api)), time.monotonic(), set(), set())
-            if new := nodes - scan.nodes_asked:
-                await self._read_into(scan, [guest for guest in inventory.guests if guest.node in new], inventory)
-                scan = scan._replace(ended=time.monotonic(), nodes_asked=scan.nodes_asked | new)
-            self._scan = scan
-            return scan
-
-    async def _read_into(self, scan: _Scan, guests: list[Guest], inventory: Inventory) -> None:
-        async def read(guest: Guest) -> bool:
-            if guest.node in inventory.down_nodes:
-                return False
-            try:
-                scan.holdings.add(await read_all_configs(self._api, guest))
-            except StewardError:
-                return False
-            return True
-
-        were_read = await asyncio.gather(*map(read, guests))
-        missed = [guest for guest, was_read in zip(guests, were_read, strict=True) if not was_read]
-        # The job itself, or someone else, may have moved or deleted them since the inventory was read.
-        present = (await read_inventory(self._api)).by_id if missed else {}
-        left = [present[guest.vmid] for guest in missed if guest.vmid in present]
-        were_read = await asyncio.gather(*map(read, left))
-        scan.nodes_unread.update(guest.node for guest, was_read in zip(left, were_read, strict=True) if not was_read)
 
 
 def _keys_given_up(step: Step) -> set[str]:

@@ -15,7 +15,7 @@ from pve_steward.cluster.rights import Rights
 from pve_steward.cluster.selectors import Selector, select
 from pve_steward.cluster.storage import storages_holding, through_any_node, unreadable
 from pve_steward.cluster.view import SURVEY_SECONDS, Cluster
-from pve_steward.errors import some
+from pve_steward.errors import StewardError, invalid, some
 from pve_steward.proxmox.failures import grant_lines
 from pve_steward.proxmox.numbers import Timestamp, Whole, known_time
 from pve_steward.proxmox.reader import recover_utf8
@@ -121,6 +121,11 @@ def is_backup_server(storage: Storage) -> bool:
     return storage.plugintype == "pbs"
 
 
+def unfinished(volid: str) -> StewardError:
+    message = f"{volid} is unfinished, so it cannot be restored: it is still running, or was cut off."
+    return invalid(message, "Choose a whole backup; list_backups shows them.")
+
+
 def total_size(backups: Iterable[Backup]) -> int | None:
     """None unless every size is known."""
     sizes = [backup.size for backup in backups]
@@ -175,8 +180,8 @@ async def read_backups(
         cluster.warn(f"This token may not see every storage, so there may be more backups. To see all: {cure}")
     fenced = not storage and len(storages_holding(scoped.whole, "backup", None, node)) > len(storages)
     rows = _newest_first(backup for _, backups in listed for backup in backups)
-    found, unfinished = [row for row in rows if not row.unfinished], [row for row in rows if row.unfinished]
-    return Backups(found, unfinished, seen, [each for each in storages if each not in seen], blind or fenced, rights)
+    found, stubs = [row for row in rows if not row.unfinished], [row for row in rows if row.unfinished]
+    return Backups(found, stubs, seen, [each for each in storages if each not in seen], blind or fenced, rights)
 
 
 async def read_backups_on(cluster: Cluster, storage: Storage, guests: Sequence[str] | None = None) -> Backups:

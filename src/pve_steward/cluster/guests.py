@@ -152,7 +152,7 @@ async def read_replications(api: Reader) -> list[Replication]:
 async def read_saved_config(api: Reader, node: str, backup: str) -> Json:
     """The guest's settings inside a backup. They may hold secrets, so they are never shown."""
     text = await api.get(api_path("nodes", node, "vzdump", "extractconfig"), str, {"volume": backup})
-    return dict(re.findall(r"^([a-z][\w-]*): *(.*)$", text.partition("\n[")[0], re.MULTILINE))
+    return dict(re.findall(r"^([a-z][\w.-]*): *(.*)$", text.partition("\n[")[0], re.MULTILINE))
 
 
 async def read_snapshots(api: Reader, guest: Guest) -> list[Snapshot]:

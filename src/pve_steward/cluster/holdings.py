@@ -144,6 +144,13 @@ async def read_all_configs(api: Reader, guest: Guest) -> GuestConfigs:
     return GuestConfigs(guest, current, pending, await read_snapshot_configs(api, guest) if "parent" in current else {})
 
 
+async def read_all_configs_once(api: Reader, guest: Guest, inventory: Inventory) -> GuestConfigs:
+    if guest.vmid not in inventory.configs_read:
+        inventory.configs_read[guest.vmid] = await read_all_configs(api, guest)
+    configs: GuestConfigs = inventory.configs_read[guest.vmid]
+    return configs
+
+
 async def read_snapshot_configs(api: Reader, guest: Guest) -> dict[str, Json]:
     names = [snapshot.name for snapshot in await read_snapshots(api, guest)]
     configs = await asyncio.gather(*(api.get(guest.path("config"), Json, {"snapshot": name}) for name in names))

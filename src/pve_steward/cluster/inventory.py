@@ -1,8 +1,9 @@
 """Which guests, nodes, storages and pools exist, from one request."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from msgspec import Struct
 
@@ -135,6 +136,8 @@ class Inventory:
     pools: list[str]
     missing_terms: dict[str, StewardError] | None = None
     """Where given, a selector's terms that name nothing here are noted in it, since another cluster may have them."""
+    configs_read: dict[int, Any] = field(default_factory=dict, compare=False, repr=False)
+    """By guest. A tool and the gate both ask who holds a volume, and share what they read for it."""
 
     @cached_property
     def by_id(self) -> dict[int, Guest]:

@@ -11,7 +11,7 @@ from pve_steward.cluster.holdings import (
     GuestConfigs,
     Holdings,
     Use,
-    read_all_configs,
+    read_all_configs_once,
     read_definitions,
     read_settings,
     short_name,
@@ -175,7 +175,7 @@ async def read_uses(
 
     async def read_guest(guest: Guest) -> GuestConfigs:
         if limit is None:
-            return await read_all_configs(cluster.api, guest)
+            return await read_all_configs_once(cluster.api, guest, whole)
         return await read_settings(cluster.api, guest)
 
     async def read(node: str) -> None:

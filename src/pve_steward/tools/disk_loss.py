@@ -1,8 +1,9 @@
-"""What goes with a guest that is deleted or overwritten, and who else would lose it."""
+"""What goes with a guest that is deleted or overwritten, who else would lose it, and which backup is left."""
 
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
 
+from pve_steward.cluster.backups import Backup, Backups
 from pve_steward.cluster.guests import read_config
 from pve_steward.cluster.holdings import GuestConfigs
 from pve_steward.cluster.inventory import Guest
@@ -49,3 +50,17 @@ def borrowed(by: Collection[int], scoped: ScopedInventory) -> StewardError:
     names = some(sorted(filter(scoped.allows_id, by))) or "out of scope"
     reason = f"another guest ({names}) has one of its disks, which Proxmox would destroy"
     return StewardError("in_use", reason, "Detach it there, or reassign it with move_disk.")
+
+
+def backup_to_cite(cluster: Cluster, guest: Guest, backups: Backups) -> Backup | None:
+    """Its newest. A plan that is made again says what it said before while that holds: a newer backup is no danger."""
+    key = f"backup of {guest.vmid}"
+    if key in cluster.picks:
+        if cluster.picks[key] is None:
+            return None
+        for backup in backups.by_guest.get(guest.vmid, ()):
+            if backup.volid == cluster.picks[key] and backup.is_sound:
+                return backup
+    newest = backups.newest(guest.vmid)
+    cluster.picks[key] = newest.volid if newest else None
+    return newest

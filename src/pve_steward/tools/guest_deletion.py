@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from pve_steward.changes.plan import Fact, Plan, Step
-from pve_steward.cluster.backups import Backup, Backups, read_backups
+from pve_steward.cluster.backups import Backup, read_backups
 from pve_steward.cluster.guests import GuestStatus, Replication, read_replications, read_snapshots, read_status
 from pve_steward.cluster.ids import owner_of
 from pve_steward.cluster.inventory import Guest
@@ -18,7 +18,7 @@ from pve_steward.proxmox.paths import api_path
 from pve_steward.proxmox.properties import is_on, storage_of
 from pve_steward.proxmox.reader import Json
 from pve_steward.tools.arguments import GuestList, about
-from pve_steward.tools.disk_loss import borrowed, find_borrowers, read_own_disks
+from pve_steward.tools.disk_loss import backup_to_cite, borrowed, find_borrowers, read_own_disks
 from pve_steward.tools.planning import Skipped, inspect_each, locked, subject_of, unprotected
 from pve_steward.tools.power import power_step, state_fact
 from pve_steward.tools.pruning import listed_fact
@@ -50,8 +50,9 @@ async def delete_guests(
         read_backups(cluster, guests=[str(guest.vmid) for guest in selected]),
         cluster.attempt("the replication jobs", read_replications(cluster.api)),
     )
-    going, scoped, doomed = {guest.vmid for guest, _ in inspected}, await cluster.scoped(), []
+    scoped, doomed = await cluster.scoped(), []
     borrowers = await find_borrowers(cluster, {guest.vmid: each.disks for guest, each in inspected})
+    going = _free_to_go({guest.vmid: borrowers[guest.vmid] | each.clones for guest, each in inspected})
     for guest, each in inspected:
         if users := borrowers[guest.vmid] - going - each.clones:
             skipped.blocked(guest, borrowed(users, scoped))
@@ -62,7 +63,7 @@ async def delete_guests(
             doomed.append(each)
     if not doomed:
         return Plan(skipped.nothing_left())
-    cited = {each.guest.vmid: _backup_to_cite(cluster, each.guest, backups) for each in doomed}
+    cited = {each.guest.vmid: backup_to_cite(cluster, each.guest, backups) for each in doomed}
     steps = [step for each in doomed for step in _steps(each, cited[each.guest.vmid], replications or [])]
     warnings = skipped.warnings
     if lost := [each.guest.label for each in doomed if not cited[each.guest.vmid]]:
@@ -71,6 +72,14 @@ async def delete_guests(
     verb = "stop and delete" if len(steps) > len(doomed) else "delete"
     summary = f"{verb} {subject_of([each.guest for each in doomed])} with {size} of disks"
     return Plan(summary, sorted(steps, key=lambda step: step.stage), warnings)
+
+
+def _free_to_go(dependants: dict[int, set[int]]) -> set[int]:
+    """A guest that stays keeps those whose disks it needs, and they keep others in turn."""
+    going = set(dependants)
+    while needed := {vmid for vmid in going if dependants[vmid] - going}:
+        going -= needed
+    return going
 
 
 async def _inspect(cluster: Cluster, guest: Guest, may_stop: bool, ownership: Ownership) -> Doomed:
@@ -97,20 +106,6 @@ async def _linked_clones(cluster: Cluster, guest: Guest, disks: list[OwnedDisk])
     bases = tuple(f"{disk.volume}/" for disk in disks)
     volumes = (str(row.get("volid")) for rows in listings for row in rows)
     return {owner for volume in volumes if volume.startswith(bases) and (owner := owner_of(volume))}
-
-
-def _backup_to_cite(cluster: Cluster, guest: Guest, backups: Backups) -> Backup | None:
-    """Its newest. A plan that is made again says what it said before while that holds: a newer backup is no danger."""
-    key = f"backup of {guest.vmid}"
-    if key in cluster.picks:
-        if cluster.picks[key] is None:
-            return None
-        for backup in backups.by_guest.get(guest.vmid, ()):
-            if backup.volid == cluster.picks[key] and backup.is_sound:
-                return backup
-    newest = backups.newest(guest.vmid)
-    cluster.picks[key] = newest.volid if newest else None
-    return newest
 
 
 def _steps(doomed: Doomed, backup: Backup | None, replications: Sequence[Replication]) -> list[Step]:

@@ -7,12 +7,13 @@ from typing import Annotated, Any
 from msgspec.structs import replace
 
 from pve_steward.changes.plan import Fact, Plan, Step
-from pve_steward.cluster.backups import Backup, Backups, read_backups
+from pve_steward.cluster.backups import Backup, Backups, read_backups, unfinished
 from pve_steward.cluster.edits import NAME_KEY
 from pve_steward.cluster.guests import read_saved_config, read_snapshots, read_status
 from pve_steward.cluster.ids import FIRST_ID, LAST_ID
 from pve_steward.cluster.inventory import Container, Guest, Inventory, Vm
 from pve_steward.cluster.ownership import OwnedDisk, Ownership
+from pve_steward.cluster.saved_disks import ROOT, saved_disks
 from pve_steward.cluster.storage import storages_holding, unreadable
 from pve_steward.cluster.units import age_days, count, utc
 from pve_steward.cluster.view import Cluster, node_offline
@@ -27,17 +28,7 @@ from pve_steward.tools.planning import locked
 from pve_steward.tools.power import power_step, state_fact
 from pve_steward.tools.pruning import listed_fact
 from pve_steward.tools.registry import tool
-from pve_steward.tools.restore_disks import (
-    ROOT,
-    PlacedDisk,
-    check_devices,
-    check_room,
-    container_params,
-    host_mounts,
-    only_root,
-    place_disks,
-    saved_disks,
-)
+from pve_steward.tools.restore_disks import PlacedDisk, container_params, place_disks
 
 START_SECONDS = 120
 
@@ -74,10 +65,11 @@ async def restore_backup(
     params |= {"vmid": vmid} | ({"start": 1} if start else {})
     placed = place_disks(new, saved, storage, inventory)
     if is_vm:
-        check_devices(cluster, saved)
         params |= {"storage": storages_holding(inventory, "images", storage, on_node)[0].storage} if storage else {}
     else:
-        params |= _container_volumes(cluster, placed, saved, overwrite=overwrite, replaced=replaced)
+        # A copy never gets the host's folders: it would write to its original's data.
+        keeps_mounts = overwrite and cluster.api.principal == ROOT
+        params |= container_params(placed, saved, keeps_host_mounts=keeps_mounts)
     and_start = ", and start it" if start else ""
     source = f"the backup of {utc(chosen.ctime)}" if not chosen.renamed else chosen.volid
     warnings = _doubts(chosen, saved)
@@ -87,7 +79,6 @@ async def restore_backup(
         afterwards = f"{replaced.label} will be {'started' if start else 'left stopped'}."
         chained = [replace(step, chain="restore") for step in steps]
         return Plan(f"overwrite {replaced.label} with {source}{and_start}", chained, [*losses, *warnings, afterwards])
-    await check_room(cluster, new, placed, None)
     subject = f"{new.name} ({chosen.vmid})" if new.name and chosen.vmid else new.label
     if not overwrite:
         params |= _as_a_copy(saved, name_key, inventory, has_twin=original is not None)
@@ -129,8 +120,7 @@ async def _choose(cluster: Cluster, reference: str | None, volid: str | None, no
     if not alike:
         raise not_found(f"backup of {reference}" if reference else "backup", volid, [], "list_backups shows them.")
     if alike[0].unfinished:
-        message = f"{alike[0].volid} is unfinished, so it cannot be restored: it is still running, or was cut off."
-        raise invalid(message, "Give `guest` alone for its newest whole backup.")
+        raise unfinished(alike[0].volid)
     return alike[0]
 
 
@@ -185,20 +175,6 @@ async def _id_for(cluster: Cluster, wanted: int | None, replaced: Guest | None) 
         raise
 
 
-def _container_volumes(
-    cluster: Cluster, placed: list[PlacedDisk], saved: Json, *, overwrite: bool, replaced: Guest | None
-) -> dict[str, str]:
-    """A copy never gets the host's folders: it would write to its original's data."""
-    mounts = ", ".join(f"{mount.key} ({mount.volume})" for mount in host_mounts(saved))
-    keeps_mounts = overwrite and cluster.api.principal == ROOT
-    if mounts and not keeps_mounts:
-        if replaced:
-            next = "Restore it as a copy, which leaves them out, or overwrite it as root@pam in Proxmox."
-            raise only_root(f"the host mounts {mounts}", next)
-        cluster.warn(f"Restored without the host mounts {mounts}. Only root@pam can add them, with `pct set`.")
-    return container_params(placed, saved, keeps_host_mounts=keeps_mounts)
-
-
 def _as_a_copy(saved: Json, name_key: str, inventory: Inventory, *, has_twin: bool) -> dict[str, Any]:
     """A twin must not start with the node, nor make its original's name ambiguous."""
     params: dict[str, Any] = {"unique": 1} | ({"onboot": 0} if has_twin and is_on(saved.get("onboot")) else {})
@@ -245,7 +221,6 @@ async def _clear_the_way(
     if users := (await find_borrowers(cluster, {guest.vmid: destroyed}))[guest.vmid]:
         refusal = borrowed(users, await cluster.scoped())
         raise StewardError(refusal.code, f"{guest.label} cannot be overwritten: {refusal.message}.", refusal.next)
-    await check_room(cluster, new, placed, destroyed)
     age = "" if backup.renamed else f" ({age_days(backup.ctime)} days)"
     losses = [
         f"Lost: all data and settings of {guest.label} since the backup{age}. A failed restore leaves no way back."

@@ -11,7 +11,7 @@ from pve_steward.changes.hazards.host_access import copied_host_access
 from pve_steward.changes.hazards.notes import lost_notes
 from pve_steward.changes.hazards.options import risky_options
 from pve_steward.changes.hazards.proposal import Hazard, Proposal
-from pve_steward.changes.lost_disks import lost_disks
+from pve_steward.changes.lost_data import lost_data
 
 
 async def find_hazards(proposal: Proposal) -> list[Hazard]:
@@ -20,13 +20,13 @@ async def find_hazards(proposal: Proposal) -> list[Hazard]:
         frozen_containers(proposal),
         weakened_jobs(proposal),
         lost_notes(proposal),
+        lost_data(proposal, changes),
         address_conflicts(proposal, changes),
     )
     return [
         *risky_options(changes),
         *copied_host_access(proposal, changes),
         *hollow_backups(proposal),
-        *lost_disks(proposal),
         *hard_stops(proposal),
         *(hazard for hazards in read for hazard in hazards),
     ]

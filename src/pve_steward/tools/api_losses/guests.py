@@ -11,7 +11,7 @@ from pve_steward.cluster.units import utc
 from pve_steward.cluster.volumes import DISKS, read_volumes
 from pve_steward.tools.api_losses.loss import Harm, Loss, Request, of_guests
 from pve_steward.tools.api_losses.power import HARD_STOP, running
-from pve_steward.tools.guest_deletion import _backup_to_cite
+from pve_steward.tools.disk_loss import backup_to_cite
 
 
 async def guest_deletion(request: Request) -> list[Loss]:
@@ -132,6 +132,6 @@ async def _hard_stop(request: Request, guest: Guest) -> list[Loss]:
 
 async def _last_backup(request: Request, guest: Guest) -> Loss:
     backups = await read_backups(request.cluster, guests=[str(guest.vmid)])
-    if backup := _backup_to_cite(request.cluster, guest, backups):
+    if backup := backup_to_cite(request.cluster, guest, backups):
         return Loss(Harm.NOTE, f"the last backup of {guest.label} is {backup.volid}")
     return Loss(Harm.DATA, f"no backup of {guest.label} {'exists' if backups.complete else 'could be seen'}")

@@ -240,11 +240,14 @@ def _restore(call: Call, guest: Guest, replaced: Guest | None, volid: str, value
     def build(task: Task) -> None:
         check_saved()
         guest.config |= {key: value for key, value in saved.items() if not DISK_KEY.fullmatch(key)}
+        if not call.is_root and guest.config.pop("lxc", None):
+            task.log.append("skipping custom lxc options, restore manually as root")
         for disk in disks:
-            if not disk.is_image:
+            is_host_disk = guest.kind == "qemu" and disk.volid.startswith("/") and not disk.is_cdrom
+            if not disk.is_image and not is_host_disk:
                 guest.config[disk.key] = disk.text()
             elif _is_backed_up(disk) or guest.kind == "lxc":
-                storage = call.get("storage") or ("local" if guest.kind == "lxc" else disk.storage)
+                storage = call.get("storage") or ("local" if guest.kind == "lxc" else disk.storage or "local")
                 call.rights.require(f"/storage/{storage}", "Datastore.AllocateSpace")
                 guest.config[disk.key] = volumes.copy_disk(call.sim, guest, disk, storage)
         if call.get("unique"):

@@ -241,9 +241,10 @@ def extract_config(call: Call) -> str:
         raise ApiError(f"ERROR: file '{storage.path_of(name)}' does not exist")
     config = dict(volume.guest_config or {"memory": 512})
     comments = [f"#{quote(line, safe=' !,./-_()')}" for line in str(config.pop("description", "")).splitlines()]
-    lines = [*comments, *(f"{key}: {value}" for key, value in sorted(config.items()))]
+    raw_lines = config.pop("lxc", [])
+    lines = [*comments, *(f"{key}: {value}" for key, value in [*sorted(config.items()), *raw_lines])]
     if volume.subtype == "qemu":
         guest = Guest(owner or 0, call.node.name, config=config)
         saved = [disk for disk in data_disks(guest) if backed_up(guest, disk)]
-        lines += [f"#qmdump#map:{disk.key}:drive-{disk.key}:{disk.storage}:raw:" for disk in saved]
+        lines += [f"#qmdump#map:{disk.key}:drive-{disk.key}:{disk.storage or ''}:raw:" for disk in saved]
     return "".join(f"{line}\n" for line in lines)

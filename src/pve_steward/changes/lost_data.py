@@ -1,10 +1,20 @@
-"""Guests that lose a volume which a step deletes by its ID, or destroys with another guest."""
+"""Data that a step loses beyond what it names: another guest's disk, or what a restore cannot bring back."""
 
+import asyncio
+from collections.abc import Sequence
+
+from pve_steward.changes.hazards.guest_changes import GuestChange
 from pve_steward.changes.hazards.proposal import Hazard, Proposal, names_of
 from pve_steward.changes.holders import DELETES_GUEST
+from pve_steward.changes.restore_checks import RestoreCheck
 
 
-def lost_disks(proposal: Proposal) -> list[Hazard]:
+async def lost_data(proposal: Proposal, changes: Sequence[GuestChange]) -> list[Hazard]:
+    checks = (RestoreCheck(proposal, change).hazards() for change in changes if change.event == "restore")
+    return [*_lost_disks(proposal), *(hazard for hazards in await asyncio.gather(*checks) for hazard in hazards)]
+
+
+def _lost_disks(proposal: Proposal) -> list[Hazard]:
     deleted = {step.vmid for step in proposal.steps if DELETES_GUEST.fullmatch(f"{step.method} {step.path}")}
     hazards = []
     for number, reach in enumerate(proposal.reaches):
