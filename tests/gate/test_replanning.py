@@ -148,6 +148,15 @@ async def test_a_retry_does_not_drop_the_backup_and_keep_the_deletion(assistant,
     assert (error["code"], "back up build (102)" in error["message"]) == ("plan_stale", True)
 
 
+async def test_a_guest_that_took_both_the_new_id_and_the_address_keeps_its_network(assistant, sim, monkeypatch):
+    monkeypatch.setattr("pve_steward.tools.new_guests.ADDRESS_SECONDS", 0)
+    arguments = {"name": "fresh", "image": "debian", "type": "container", "ip": "10.20.0.77/24", "start": True}
+    plan = await assistant.call("create_guest", **arguments, dry_run=True)
+    theirs = sim.add_guest(plan["expected"]["vmid"], "theirs", kind="lxc")
+    theirs.config["net0"] = "name=eth0,bridge=vmbr0,hwaddr=BC:24:11:00:77:77,ip=10.20.0.77/24,type=veth"
+    assert ((await apply(assistant, plan))["error"]["code"], writes(sim)) == ("plan_stale", [])
+
+
 async def test_an_outage_is_not_called_a_change(assistant, sim):
     plan = await assistant.call("power_guests", guests=["web"], action="stop")
     sim.faults.append(Fault(method="GET", drop="connect"))

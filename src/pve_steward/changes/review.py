@@ -15,11 +15,12 @@ from pve_steward.changes.holders import Holders
 from pve_steward.changes.plan import GUEST_PATH, LATE_DIGEST, Judged, Plan, Reviewed, SeenGuest, Step
 from pve_steward.changes.policy import Policy, check_access, out_of_scope
 from pve_steward.changes.reach import Reach, reach_of
+from pve_steward.changes.renumber import renumber
 from pve_steward.changes.risk import Effect, effect_of, highest, pattern
 from pve_steward.changes.sequence import check_sequence
 from pve_steward.cluster.guests import disks_of, macs_of, read_saved_config
 from pve_steward.cluster.ha import read_ha_rules
-from pve_steward.cluster.ids import id_is_free
+from pve_steward.cluster.ids import free_id, id_is_free
 from pve_steward.cluster.inventory import Inventory, read_inventory
 from pve_steward.cluster.rights import no_guest_is_hidden
 from pve_steward.cluster.scope import ScopedInventory
@@ -76,7 +77,8 @@ class Review:
         check_sequence(plan.steps, effects, reaches, whole)
         judged = [self._judged(effect, reach, whole) for effect, reach in zip(effects, reaches, strict=True)]
         survivors, warnings = await last_backups.find_survivors(plan, whole, seen)
-        hazards = await find_hazards(Proposal(plan.steps, reaches, configs, self.cluster, scoped, seen))
+        as_sent = await self._with_free_ids(plan.steps, reaches, scoped, seen)
+        hazards = await find_hazards(Proposal(*as_sent, configs, self.cluster, scoped, seen))
         for hazard in hazards:
             self.policy.judge_hazard(hazard, plan.steps[hazard.step], reaches[hazard.step], scoped)
             judged[hazard.step].risk = highest(judged[hazard.step].risk, hazard.risk)
@@ -147,6 +149,18 @@ class Review:
         ):
             raise stale(change)
         return dict(zip(sorted(reach.guests), digests, strict=True)).get(step.vmid or 0)
+
+    async def _with_free_ids(
+        self, steps: list[Step], reaches: list[Reach], scoped: ScopedInventory, seen: Observation
+    ) -> tuple[list[Step], list[Reach]]:
+        """Where a new guest's ID has been taken meanwhile, the hazards must not mistake the one for the other."""
+        taken, given = sorted(self.policy.created.keys() & scoped.whole.by_id.keys()), set(self.policy.created)
+        for old in taken:
+            given.add(new := await free_id(self.cluster.api, scoped, given))
+            steps = [renumber(step, old, new) for step in steps]
+        if taken:
+            _, reaches = await Review(self.cluster)._judge(steps, scoped, seen)
+        return steps, reaches
 
     async def _kept_together(self) -> list[set[int]]:
         rules = await read_ha_rules(self.cluster.api)
