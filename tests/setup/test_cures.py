@@ -122,3 +122,42 @@ async def test_doctors_cure_takes_nothing_away(set_up, steward, node, sim, entri
     rights = Rights(sim.access, TOKEN)
     assert before <= held(sim) and rights.has("/vms/100", *recipes.privileges("full", sim.version))
     assert not rights.has("/access", "Sys.Modify")
+
+
+NARROWED = [("/", "PVEAuditor,PVEDatastoreAdmin", True), ("/storage", "PVEAuditor", False)]
+NARROWED_AND_BLIND = [("/", "PVEDatastoreAdmin", True), ("/storage", "PVEAuditor", False)]
+
+
+@pytest.mark.parametrize(
+    ("entries", "grant", "gained"),
+    [
+        (
+            [("/", "PVEAuditor", True), ("/vms", "NoAccess", True), ("/vms/100", "PVEVMUser", False)],
+            "VM.Snapshot /vms/100/*",
+            set(),
+        ),
+        *(
+            (entries, grant, gained)
+            for entries in (NARROWED, NARROWED_AND_BLIND)
+            for grant, gained in (
+                ("Datastore.AllocateSpace /storage/*", {("/storage", "Datastore.AllocateSpace")}),
+                ("Datastore.AllocateSpace /storage", {("/storage", "Datastore.AllocateSpace")}),
+                ("VM.Backup /storage/*", set()),
+            )
+        ),
+    ],
+)
+async def test_a_cure_leaves_a_narrower_entry_as_narrow(set_up, sim, entries, grant, gained):
+    assistant = await set_up({USER: [("/", "Administrator", True)], TOKEN: entries})
+    if gained:
+        assert await follow(assistant, sim, f'grant="{grant}"') == gained
+    else:
+        [advice] = (await assistant.call("describe_cluster", grant=grant))["grant"]
+        assert advice.startswith("# ") and ("NoAccess below" in advice or "Datastore.Allocate," in advice)
+
+
+async def test_the_health_checks_cure_for_hidden_volumes_takes_nothing_away(set_up, sim):
+    assistant = await set_up({USER: [("/", OPERATOR, True)], TOKEN: [("/", OPERATOR, True)]})
+    await assistant.call("check_health")
+    note = assistant.text.partition("Proxmox hides volumes")[2].replace('\\"', '"')
+    assert {name for _, name in await follow(assistant, sim, note)} == {"Datastore.Allocate"}

@@ -146,14 +146,27 @@ def _role_for(need: Need, privileges_of: dict[str, set[str]]) -> tuple[str, set[
 def _by_roles(acl: Acl, holder: str, need: Need, role: str, privileges_of: dict[str, set[str]]) -> list[str]:
     paths = [need.path, _below(need.path)] if need.propagate else [need.path]
     roles_on_each = [acl.roles(holder, path) for path in paths]
-    if "NoAccess" in roles_on_each[0]:
-        return [f"# {holder} has NoAccess on {need.path}, which no role overrides. `pveum acl list` shows that entry."]
+    if any("NoAccess" in roles for roles in roles_on_each):
+        where = f"{'on' if 'NoAccess' in roles_on_each[0] else 'below'} {need.path}"
+        return [f"# {holder} has NoAccess {where}, which no role overrides. `pveum acl list` shows that entry."]
     wanted = privileges_of.get(need.name, {need.name})
     held_on_each = [set().union(*(privileges_of.get(name, ()) for name in roles)) for roles in roles_on_each]
     if all(wanted <= held for held in held_on_each):
         return []
-    kept = acl.lines_to_keep(holder, need.path, propagate=need.propagate)
-    return [*kept, *_entry_lines(holder, need.path, {role: need.propagate})]
+    here, below = held_on_each[0], held_on_each[-1]
+    propagate = need.propagate and not wanted <= below
+    if propagate and (extra := below - here - wanted):
+        return [_would_widen(holder, need, extra)]
+    kept = acl.lines_to_keep(holder, need.path, propagate=propagate)
+    return [*kept, *_entry_lines(holder, need.path, {role: propagate})]
+
+
+def _would_widen(holder: str, need: Need, extra: set[str]) -> str:
+    """An entry that repeats the roles below a path also holds on that path itself."""
+    return (
+        f"# One entry for all below {need.path} would also give {holder} {', '.join(sorted(extra))} on {need.path} "
+        f'itself. Ask for each path instead, as in grant="{need.name} {need.path.rstrip("/")}/NAME".'
+    )
 
 
 async def _by_own_rights(api: Reader, need: Need, role: str, privileges_of: dict[str, set[str]]) -> list[str]:
@@ -163,7 +176,12 @@ async def _by_own_rights(api: Reader, need: Need, role: str, privileges_of: dict
     if wanted <= here and (wanted <= below or not need.propagate):
         return []
     user, is_token, _ = api.principal.partition("!")
-    lines, entries = [], {role: need.propagate}
+    reaches_below = need.propagate and not wanted <= below
+    if reaches_below and (extra := below - here - wanted):
+        return [_would_widen(api.principal, need, extra)]
+    if not reaches_below and not below <= here:
+        below = set()  # An entry that does not propagate replaces nothing there.
+    lines, entries = [], {role: reaches_below}
     # A token is in no group, so on / it inherits nothing.
     if need.path != "/" or not is_token:
         for kept, propagate in ((below, True), (here - below, False)):

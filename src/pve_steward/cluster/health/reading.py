@@ -262,7 +262,8 @@ class Reading:
         if hidden := [code for code in hidden if self.settings.wants(code)]:
             notes.append(
                 f"{', '.join(hidden)}: Proxmox hides volumes from a token that may not change them. "
-                "List these codes in health.ignore, or grant PVEDatastoreAdmin on /storage."
+                "List these codes in health.ignore. Or let it see, and so delete, every volume: "
+                'describe_cluster(grant="Datastore.Allocate /storage/*") gives the pveum lines.'
             )
 
     async def _guests(self, in_depth: bool) -> None:
