@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from pve_steward.scripting import scripts, slots
-from pve_steward.tools import backups, turns
+from pve_steward.tools import api_read, backups, turns
 
 TEAM = {"ann": {}, "bob": {}, "eve": {}}
 LIST_BACKUPS = "len((await list_backups())['rows'])"
@@ -85,3 +85,13 @@ async def test_a_script_stops_at_the_call_that_makes_its_plan_too_long(assistant
     monkeypatch.setattr(scripts, "MAX_STEPS", 2)
     code = "\n".join(f"await write_api('POST', '/access/groups', {{'groupid': 'g{n}'}})" for n in range(5))
     assert (await assistant.error("run_script", code=code))["message"].startswith("Line 3: ValueError: write_api: too_")
+
+
+@pytest.mark.parametrize(("path", "takes_turns"), [("storage/local/content", True), ("qemu/100/config", False)])
+async def test_raw_reads_of_long_lists_take_turns(assistant, sim, monkeypatch, path, takes_turns):
+    reads = HeldListings(api_read.read_raw)
+    monkeypatch.setattr(api_read, "read_raw", reads)
+    reads.let_go.set()
+    sim.latency = 0.05
+    await asyncio.gather(*(assistant.call("read_api", path=f"/nodes/pve1/{path}") for _ in range(8)))
+    assert (reads.most <= turns.WIDE_CALLS_AT_ONCE) == takes_turns

@@ -29,6 +29,7 @@ from pve_steward.tools.turns import Turns
 
 log = logging.getLogger(__name__)
 
+MAX_VALUE_CHARACTERS = 65_536
 Json = dict[str, Any]
 Observer = Callable[[str, str, float], None]
 """Is told each call's tool, outcome (`ok` or an error code) and seconds."""
@@ -217,7 +218,8 @@ class Toolbox:
 
     async def _invoke(self, tool: Tool, values: Json, call: Call, cluster: Cluster | None) -> Any:
         injected = [cluster if kind is Cluster else call for kind in tool.injected]
-        async with self._turns.for_tool(tool.name, call.session.caller.name, cluster.name if cluster else ""):
+        path = values.get("path") or ""
+        async with self._turns.for_tool(tool.name, path, call.session.caller.name, cluster.name if cluster else ""):
             return await tool.function(*injected, **{each.name: values.get(each.name) for each in tool.own_arguments})
 
     def _find(self, name: str, offer: Offer, session: Session) -> Tool:
@@ -242,7 +244,17 @@ class Toolbox:
         return values
 
 
+def _check_lengths(value: Any) -> None:
+    """Each text of a plan is searched for secrets several times, and no other call is served meanwhile."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_lengths(item)
+    elif isinstance(value, str) and len(value) > MAX_VALUE_CHARACTERS:
+        raise StewardError("too_large", f"A value has at most {MAX_VALUE_CHARACTERS} characters.", "Shorten it.")
+
+
 def _tool_call(tool: Tool, values: Json) -> ToolCall:
+    _check_lengths(values)
     given = {each.name: values[each.name] for each in tool.own_arguments if each.name in values}
     return ToolCall(tool.name, arguments=given)
 

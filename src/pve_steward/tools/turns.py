@@ -1,6 +1,7 @@
 """Some calls read all backups, volumes or logs of a cluster. They take turns, or their memory would add up."""
 
 import asyncio
+import re
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
@@ -20,6 +21,7 @@ WIDE_TOOLS = frozenset(
         "read_logs",
     ]
 )
+WIDE_PATH = re.compile(r"/(content|prunebackups|resources|tasks|log|syslog|journal|report)\b")
 
 
 class Turns:
@@ -29,8 +31,9 @@ class Turns:
         self._queues: dict[tuple[str, str], asyncio.Semaphore] = {}
         self._open_calls: Counter[tuple[str, str]] = Counter()
 
-    def for_tool(self, tool: str, caller: str, cluster: str) -> AbstractAsyncContextManager[None]:
-        return self.take(caller, cluster) if tool in WIDE_TOOLS else nullcontext()
+    def for_tool(self, tool: str, path: str, caller: str, cluster: str) -> AbstractAsyncContextManager[None]:
+        is_wide = tool in WIDE_TOOLS or (tool == "read_api" and WIDE_PATH.search(path))
+        return self.take(caller, cluster) if is_wide else nullcontext()
 
     @asynccontextmanager
     async def take(self, caller: str, cluster: str) -> AsyncIterator[None]:
