@@ -6,12 +6,12 @@ import time
 
 import pytest
 
-from pve_steward.changes.callers import Caller, Session
+from pve_steward.changes.callers import Caller, Session, local_caller
 from pve_steward.config.settings import Allow, Grant
 from pve_steward.proxmox.secrets import holds_mask, redact, redact_text
 from pve_steward.server.logs import Formatter
 from pve_steward.simulator import Fault
-from tests.harness import writes
+from tests.harness import Person, writes
 from tests.shared import shared_path
 
 SECRET = "hunter2hunter2"
@@ -62,6 +62,8 @@ def migration(endpoint):
         migration(f"host=far.example,apitoken=PVEAPIToken=root@pam!move={SECRET}"),
         raw("PUT", "/cluster/options", http_proxy=f"http://ann:12/{SECRET}@proxy.example:3128"),
         raw("PUT", f"{WEB}/config", args=f"-spice port=5900,password={SECRET}"),
+        ("configure_guest", {"guest": "web", "notes": f"user: root, pass: {SECRET}"}),
+        ("configure_guest", {"guest": "web", "notes": f"Password:\n{SECRET}"}),
         ("configure_guest", {"guest": "web", "notes": f"Wiki\n**Root password:** {SECRET}"}),
         ("configure_guest", {"guest": "web", "options": {"args": f"-spice port=5900,password={SECRET}"}}),
     ],
@@ -116,6 +118,11 @@ NOTES = [
     f"join --token {SECRET}",
     f"-----BEGIN OPENSSH PRIVATE KEY-----\n{'A' * 64}\n{SECRET}\n-----END OPENSSH PRIVATE KEY-----",
     f"the admin has {CEPH_KEY}",
+    f"user: root, pass: {SECRET}",
+    f"Password:\n{SECRET}",
+    f"ssh://git:{SECRET}@git.lan/ops",
+    f"update CT 101: --env A={SECRET}",
+    f"docker run --env DB_PASSWORD={SECRET} nginx",
 ]
 
 
@@ -165,6 +172,12 @@ async def test_a_secret_in_an_answer_is_masked(assistant, sim, path, data):
         "https://evil.example#@good.example",
         "keyring = /etc/pve/priv/$cluster.$name.keyring",
         "keyboard: de\nsshkeys: ssh-ed25519%20AAAA\nhotkey: F2",
+        "ssh://git@git.lan/ops/web",
+        "docker run --env TZ=UTC -p 80:80 nginx",
+        "/etc/passwd: No such file or directory",
+        "Primary key: id",
+        "first pass: ok\nPASS: test_login",
+        "Password:\nOwner: Ann",
         "Wiki\n**********\nOwner: Ann",
     ],
 )
@@ -250,3 +263,67 @@ async def test_nor_what_only_the_callers_own_scope_hides(connect, sim):
     answer = await toolbox.call("describe_cluster", {}, Session(Caller("key:ops", Grant(allow=narrow)), "test"))
     assert "only guests web" in answer["server_may"]
     assert not [name for name in ("gitlab", "pve3", "tank") if name in str(answer)]
+
+
+@pytest.mark.parametrize("is_allowed", [True, False])
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["curl", f"https://u:{SECRET}@h.invalid/", "visible"],
+        ["curl", "-u", f"u:{SECRET}", "visible"],
+        ["mysql", f"--password=two {SECRET}", "visible"],
+        ["mysql", "--password", SECRET, "visible"],
+        ["mysql", f"-p{SECRET}", "visible"],
+        ["sh", "-c", f"PASSWORD={SECRET};visible"],
+        ["sh", "-c", f"login --password {SECRET} && visible"],
+    ],
+)
+async def test_a_command_is_stored_whole_but_for_its_secret(connect, sim, tmp_path, command, is_allowed):
+    assistant = await connect(
+        sim, target={"commands": [{"guests": ["web"], "allow": [command if is_allowed else ["ls"]]}]}
+    )
+    for tool, arguments in (
+        ("run_command", {"guest": "web", "command": command}),
+        raw("POST", f"{WEB}/agent/exec", command=command),
+    ):
+        sim.requests.clear()
+        await assistant.attempt(tool, **arguments)
+        assert any(SECRET in str(request.params) for request in sim.requests) == is_allowed
+        entries = assistant.toolbox.gate.audit.latest(1, '"planned"' if is_allowed else '"refused"')
+        assert "visible" in entries[0]["summary"] and SECRET.encode() not in stored(tmp_path)
+
+
+@pytest.mark.parametrize("start", [f"-name password:{SECRET}", f"-password {SECRET}", '-name "password="', "key ="])
+async def test_a_mask_hides_no_other_option_from_the_approver(connect, sim, start):
+    person, drive = Person(False), "-drive file=/dev/sda,format=raw"
+    assistant, args = await connect(sim, person=person, approval="auto"), f'{start} {drive} -name "a"'
+    await assistant.call("configure_guest", guest="web", options={"args": args})
+    await assistant.call("write_api", method="PUT", path=f"{WEB}/config", params={"args": args})
+    assert [(drive in prompt, SECRET in prompt) for prompt in person.prompts] == [(True, False)] * 2
+
+
+@pytest.mark.parametrize("query", ["t=", "a=1&hmac=", ""])
+async def test_a_downloads_log_hides_its_query(assistant, sim, query):
+    await assistant.change(
+        "download_image", source=f"https://h.invalid/a.iso?{query}{SECRET}", storage="local", node="pve1"
+    )
+    [upid] = [str(upid) for upid, task in sim.tasks.items() if SECRET in str(task.log)]
+    for tool, arguments in (("get_job", {"job_id": upid}), ("read_api", {"path": f"/nodes/pve1/tasks/{upid}/log"})):
+        await assistant.call(tool, **arguments)
+        assert "h.invalid/a.iso" in assistant.text and SECRET not in assistant.text
+
+
+async def test_a_value_too_long_to_search_for_secrets_is_refused(assistant):
+    error = await assistant.error("configure_guest", guest="web", options={"args": "a?" * 120_000}, dry_run=True)
+    assert error["code"] == "too_large"
+
+
+async def test_the_command_line_says_at_once_that_a_secret_cannot_wait_for_the_operator(connect, sim):
+    assistant = await connect(sim, approval="operator")
+    gate, person = assistant.toolbox.gate, local_caller()
+    tool, arguments = raw("PUT", "/cluster/options", http_proxy=f"http://u:{SECRET}@proxy.invalid:3128")
+    refused = await assistant.toolbox.call(tool, arguments, Session(person, "test", command_line=True))
+    assert "pve-steward serve" in refused["error"]["next"] and not gate.records.open_plans()
+    plan = await assistant.call(tool, **arguments)
+    gate.decide(plan["plan_id"], person, "terminal", approve=True, at_terminal=True)
+    assert (await assistant.call("apply_plan", plan_id=plan["plan_id"]))["status"] == "done"

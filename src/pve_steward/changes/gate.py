@@ -22,7 +22,7 @@ from pve_steward.changes.outcome import Change
 from pve_steward.changes.plan import Plan, Progress, Reviewed, ToolCall
 from pve_steward.changes.policy import check_access
 from pve_steward.changes.privileges import lacking_privileges
-from pve_steward.changes.records import JobRecord, PlanRecord, PlanState, Records, new_id
+from pve_steward.changes.records import JobRecord, PlanRecord, PlanState, Records, new_id, without_secrets
 from pve_steward.changes.replanning import Replanner
 from pve_steward.changes.review import Review
 from pve_steward.changes.risk import at_least
@@ -93,6 +93,8 @@ class Gate:
                 reviewed.plan.summary += f" on cluster {cluster.name}"
             if dry_run or _needs_approval(reviewed, self.settings.confirm):
                 reviewed.plan.warnings[:0] = await lacking_privileges(cluster.api, plan.steps)
+            if not dry_run:
+                self._check_can_wait(reviewed, session)
             record = self._add_plan(reviewed, cluster.name, session)
         if dry_run:
             phrase = showing.phrase_of(reviewed) if self._route(record, session) == "phrase" else None
@@ -176,6 +178,20 @@ class Gate:
     def _is_on(self, record: PlanRecord | JobRecord, targets: list[str]) -> bool:
         return record.target in targets and record.address == self.address(record.target)
 
+    def _check_can_wait(self, reviewed: Reviewed, session: Session) -> None:
+        """A command ends before the operator answers, and a plan's secrets end with it."""
+        needs_operator = self.settings.approval == "operator" and _needs_approval(reviewed, self.settings.confirm)
+        is_retention = session.assume_yes and _only_retention(reviewed)
+        if session.command_line and needs_operator and not is_retention and without_secrets(reviewed) != reviewed:
+            raise StewardError(
+                "unsupported",
+                "This plan holds a secret or a guest's command. Those are kept in memory only, so the command line "
+                "cannot keep it until the operator approves. Nothing was sent.",
+                "Make the same call through a running `pve-steward serve`, from an assistant or over HTTP. "
+                "Approve it with `pve-steward approve`, then call apply_plan on that server.",
+                "no",
+            )
+
     def _add_plan(self, reviewed: Reviewed, name: str, session: Session) -> PlanRecord:
         now = time.time()
         record = PlanRecord(
@@ -225,8 +241,7 @@ class Gate:
         if record.state == "approved" or not _needs_approval(reviewed, confirm):
             return "none"
         if mode == "operator" or record.state == "operator":
-            only_retention = all(step.configured_retention for step in reviewed.plan.steps)
-            return "yes" if session.assume_yes and only_retention else "operator"
+            return "yes" if session.assume_yes and _only_retention(reviewed) else "operator"
         if session.assume_yes:
             return "yes"
         if session.ask and session.command_line:
@@ -334,6 +349,10 @@ class Gate:
 
 def _needs_approval(reviewed: Reviewed, confirm: Risk) -> bool:
     return at_least(reviewed.risk, confirm) or reviewed.moves_protected_guest
+
+
+def _only_retention(reviewed: Reviewed) -> bool:
+    return all(step.configured_retention for step in reviewed.plan.steps)
 
 
 async def _without_tools(call: ToolCall, cluster: Cluster, session: Session) -> Plan:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 from pve_steward.proxmox.failures import not_proxmox
 from pve_steward.proxmox.secret_text import MASK as MASK
-from pve_steward.proxmox.secret_text import Span, masked, secret_spans
+from pve_steward.proxmox.secret_text import Span, masked, secret_spans, setting_spans
 from pve_steward.proxmox.secret_text import redact_text as redact_text
 
 MAX_DEPTH = 64
@@ -53,6 +54,10 @@ SECRET_PARTS = {
     # Any value in a query may be what grants access.
     "url": re.compile(r"[?&#](?:[\w.-]{1,100}=)?+([^&]+)"),
 }
+# Of the parameters, only these are prose, in which a secret may take the rest of its line.
+PROSE = frozenset({"description", "notes", "notes-template", "comment", "comments"})
+SECRET_OPTION = re.compile(r"--?(?:[a-z]{1,20}-)?(?:cipassword|password|passphrase|pass|token|secret|api-key)")
+SHELL_SYNTAX = re.compile(r"\s-|[;|&`<>]|\$\(")
 # The mask right after other text, as it stands for a part of a value.
 MASKED_PART = re.compile(rf"[^\s*]{re.escape(MASK)}(?!\*)")
 
@@ -71,8 +76,28 @@ def redact(value: Any, path: str = "") -> Any:
 
 
 def redact_params(params: Mapping[str, Any], path: str) -> dict[str, Any]:
-    shown: dict[str, Any] = _redact(dict(params), _names_for(path) | (AGENT_INPUT if "/agent/" in path else set()))
+    names = _names_for(path) | (AGENT_INPUT if "/agent/" in path else set())
+    shown: dict[str, Any] = _redact(dict(params), names, is_sent=True)
     return shown
+
+
+def redact_command(words: list[str]) -> list[str]:
+    """Masks single values, so that an approver can read all else that it does."""
+    return [_redact_word(word, before, words[0]) for before, word in pairwise(["", *words])]
+
+
+def _redact_word(word: str, before: str, program: str) -> str:
+    option, equals, _ = word.partition("=")
+    if equals and SECRET_OPTION.fullmatch(option):
+        return f"{option}={MASK}"
+    if SECRET_OPTION.fullmatch(before) and not word.startswith("-"):
+        return MASK
+    if re.search(r"(mysql|mariadb)[\w-]{0,20}$", program) and re.match(r"-p.", word):
+        return f"-p{MASK}"
+    if program.endswith("curl") and before in ("-u", "--user") and ":" in word:
+        return f"{word.partition(':')[0]}:{MASK}"
+    is_script = re.fullmatch(r"-[a-z]*c", before) or re.search(r"\s", word)
+    return masked(word, setting_spans(word, SHELL_SYNTAX) if is_script else setting_spans(word))
 
 
 def secret_values(params: Mapping[str, Any], path: str) -> Iterator[str]:
@@ -83,7 +108,7 @@ def secret_values(params: Mapping[str, Any], path: str) -> Iterator[str]:
             if name in names:
                 yield text
             else:
-                yield from (text[start:end] for start, end in _spans_in(name, text))
+                yield from (text[start:end] for start, end in _spans_in(name, text, is_sent=True))
 
 
 def holds_mask(value: Any) -> bool:
@@ -105,21 +130,24 @@ def scrub(text: str, secrets: list[str]) -> str:
     return text
 
 
-def _spans_in(name: str, text: str) -> list[Span]:
+def _spans_in(name: str, text: str, *, is_sent: bool) -> list[Span]:
     parts = SECRET_PARTS[name].finditer(text) if name in SECRET_PARTS else ()
-    return [*secret_spans(text), *(found.span(1) for found in parts)]
+    is_setting = name not in PROSE if is_sent else name == "args"
+    return [*(setting_spans(text) if is_setting else secret_spans(text)), *(found.span(1) for found in parts)]
 
 
-def _redact(value: Any, names: frozenset[str], field: str = "", depth: int = 0) -> Any:
+def _redact(value: Any, names: frozenset[str], field: str = "", depth: int = 0, *, is_sent: bool = False) -> Any:
     if depth > MAX_DEPTH:
         raise not_proxmox(f"it is nested more than {MAX_DEPTH} deep")
     if isinstance(value, str):
-        return masked(value, _spans_in(field, value))
+        return masked(value, _spans_in(field, value, is_sent=is_sent))
     if isinstance(value, list):
         # A container's raw options come as [name, value] pairs.
         if len(value) == 2 and str(value[0]).startswith("lxc.environment"):
             return [value[0], MASK]
-        return [_redact(item, names, field, depth + 1) for item in value]
+        if field == "command" and all(isinstance(word, str) for word in value):
+            return redact_command(value)
+        return [_redact(item, names, field, depth + 1, is_sent=is_sent) for item in value]
     if not isinstance(value, dict):
         return value
     # In a row of pending changes, `key` names the option whose secret sits beside it.
@@ -127,5 +155,6 @@ def _redact(value: Any, names: frozenset[str], field: str = "", depth: int = 0) 
     is_about_secret = str(value.get("key")) in SECRET_NAMES or SECRET_SETTING.search(str(value.get("name")))
     hidden = names | {"value", "pending", "old", "new"} if is_about_secret else names
     return {
-        name: MASK if name in hidden and item else _redact(item, names, name, depth + 1) for name, item in value.items()
+        name: MASK if name in hidden and item else _redact(item, names, name, depth + 1, is_sent=is_sent)
+        for name, item in value.items()
     }

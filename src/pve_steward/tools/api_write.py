@@ -21,7 +21,7 @@ from pve_steward.config.loading import state_path
 from pve_steward.errors import StewardError, invalid, shorten, some
 from pve_steward.proxmox.parameters import conform, flatten
 from pve_steward.proxmox.paths import normalise
-from pve_steward.proxmox.secrets import redact_params
+from pve_steward.proxmox.secrets import redact_command, redact_params
 from pve_steward.tools.api_caveats import caveats
 from pve_steward.tools.api_effects import describe, with_effects
 from pve_steward.tools.api_end_states import with_end_state
@@ -88,7 +88,11 @@ async def write_api(
 def _shown(request: Request) -> dict[str, Any]:
     shown = redact_params(request.params, request.path)
     if request.path.endswith("/agent/exec") and "command" in request.params:
-        shown["command"] = request.params["command"]  # Nobody can approve a command that they cannot read.
+        # Nobody can approve a command that they cannot read.
+        command = request.params["command"]
+        shown["command"] = redact_command(
+            [str(word) for word in command] if isinstance(command, list) else [str(command)]
+        )
     return shown
 
 

@@ -12,7 +12,7 @@ from pve_steward.cluster.guests import read_status
 from pve_steward.cluster.view import Cluster
 from pve_steward.errors import StewardError, invalid
 from pve_steward.proxmox.reader import Json, recover_utf8
-from pve_steward.proxmox.secrets import redact_text
+from pve_steward.proxmox.secrets import redact_command, redact_text
 from pve_steward.tools.arguments import GuestRef, about
 from pve_steward.tools.registry import tool
 
@@ -50,7 +50,7 @@ async def run_command(
         message = "A container or a node is reached over SSH, and this target has no `ssh` setting."
         raise StewardError("bad_config", message, 'The server\'s owner can add ssh = { key_file = "..." } to it.')
     # ASCII, so that a control character in an argument shows in the prompt as what it is.
-    shown = shlex.join(word if word.isprintable() else ascii(word)[1:-1] for word in command)
+    shown = shlex.join(word if word.isprintable() else ascii(word)[1:-1] for word in redact_command(command))
     step.summary = f"run {shown} {where}"
     return Plan(step.summary, [step])
 

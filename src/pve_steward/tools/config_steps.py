@@ -16,7 +16,7 @@ from pve_steward.errors import StewardError, shorten
 from pve_steward.proxmox.options import is_property_string, parse_option
 from pve_steward.proxmox.properties import BARE, DISK_KEY, NIC_KEY, print_size, volume_of
 from pve_steward.proxmox.reader import Json
-from pve_steward.proxmox.secrets import MASK, redact
+from pve_steward.proxmox.secrets import MASK, redact, redact_params
 from pve_steward.tools.planning import locked
 
 CLOUD_INIT_KEY = re.compile(r"ci(user|password|custom|type|upgrade)|sshkeys|ipconfig\d+|nameserver|searchdomain")
@@ -161,4 +161,4 @@ def shown(key: str, value: Any) -> str:
         return size_text(memory_of({key: value}))
     if key == "sshkeys":
         return count(len(unquote(str(value)).strip().splitlines()), "key")
-    return shorten(str(redact({key: value})[key]).strip(), 120 if key == "description" else 1000)
+    return shorten(str(redact_params({key: value}, "")[key]).strip(), 120 if key == "description" else 1000)
