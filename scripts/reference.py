@@ -20,7 +20,7 @@ INTRODUCTION = """# Tools
 - **A change** takes `dry_run` and `wait_seconds` (default 45), and returns `{status, summary, risk, steps, plan_id?,
   confirm?, job_id?, next?, expected?, result?}`. `status` is `planned`, `needs_confirmation`, `declined`, `unchanged`,
   `running`, `done`, `failed`, `partial` or `unknown`; the last three are errors, and add `error`. `steps` holds only
-  what the summary does not say, and a sample of a long plan; `get_job` pages them all.
+  what the summary does not say, with alike steps on one line; `get_job` pages them all.
 - **An error** is `{"error": {code, message, retry, next}}`, where `retry` is `no`, `later` or `after_fix`.
 - `warnings`, on any result, name what could not be seen.
 """

@@ -23,7 +23,8 @@ class Formatter(logging.Formatter):
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         level, message = record.levelname.lower(), self._masked(record.getMessage())
         fields = {
-            name: self._masked(value) if isinstance(value, str) else value
+            # A caller's name, such as key:ann, only looks like a secret.
+            name: self._masked(value) if isinstance(value, str) and name != "caller" else value
             for name, value in getattr(record, "fields", {}).items()
         }
         trace = self._masked(self.formatException(record.exc_info)) if record.exc_info else ""
