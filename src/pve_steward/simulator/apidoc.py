@@ -8,9 +8,10 @@ from typing import Any
 
 from .cluster import Cluster
 from .editing import present
+from .endpoints import Route
 from .params import Param, Params
 from .privileges import Needs
-from .routing import Route, routes
+from .routing import routes
 
 PATH = "/pve-docs/api-viewer/apidoc.js"
 

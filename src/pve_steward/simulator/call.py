@@ -1,11 +1,10 @@
 """What a handler is given, and the special answers it can return."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from .cluster import Cluster
 from .errors import ApiError, bad_param
 from .faults import Fault
 from .privileges import Rights
@@ -13,9 +12,6 @@ from .state.access import ROOT
 from .state.guests import Guest
 from .state.nodes import Node
 from .tasks import Task, Work
-
-if TYPE_CHECKING:
-    from .simulator import Simulator
 
 
 @dataclass
@@ -34,7 +30,7 @@ class Download:
 
 @dataclass
 class Call:
-    sim: Simulator
+    sim: Cluster
     user: str
     path: str
     params: dict[str, Any]

@@ -5,6 +5,8 @@ import itertools
 import time
 from collections.abc import Callable
 
+DAY = 86400
+
 
 class Clock:
     """Runs with real time and can skip ahead. Nothing happens until `run_due` is called."""

@@ -1,4 +1,4 @@
-"""A cluster's whole state, with the look-ups that refuse as Proxmox does."""
+"""A cluster's whole state, with look-ups that refuse as Proxmox does, and ways to add nodes and storage."""
 
 import uuid
 from datetime import UTC, tzinfo
@@ -6,14 +6,14 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from .clock import Clock
+from .clock import DAY, Clock
 from .errors import ApiError
 from .state.access import Access, builtin_roles
 from .state.backup_jobs import BackupJob
 from .state.extras import Ceph, Firewall, Peak, RemoteFile
 from .state.guests import Guest
 from .state.ha import Ha
-from .state.nodes import Node
+from .state.nodes import GIB, Node
 from .state.replication import ReplicationJob
 from .state.storage import Storage, Volume
 from .tasks import Tasks
@@ -100,3 +100,37 @@ class Cluster:
 
     def new_uuid(self) -> str:
         return str(uuid.UUID(bytes=self.random.randbytes(16), version=4))
+
+    def add_node(self, name: str | None = None, **fields: Any) -> Node:
+        """The first node brings the storage `local`."""
+        number = len(self.nodes) + 1
+        defaults: dict[str, Any] = {"ip": f"192.0.2.{10 + number}", "booted": self.clock.now() - 30 * DAY}
+        node = Node(name or f"pve{number}", **defaults | fields)
+        self.nodes[node.name] = node
+        if "local" not in self.storages:
+            self.add_storage("local", options={"path": "/var/lib/vz"})
+        return node
+
+    def add_storage(self, name: str, type: str = "dir", content: str | list[str] = "", **fields: Any) -> Storage:
+        kinds = content.replace(",", " ").split() if isinstance(content, str) else content
+        self.storages[name] = Storage(name, type, kinds, **fields)
+        return self.storages[name]
+
+    def add_volume(self, volid: str, size: int = GIB, *, node: str | None = None, **fields: Any) -> Volume:
+        """A file such as local:iso/debian.iso, on every node unless one is named."""
+        storage, _, name = volid.partition(":")
+        folder = name.partition("/")[0]
+        defaults: dict[str, Any] = {
+            "content": folder if folder in ("iso", "vztmpl", "backup", "snippets", "import") else "images",
+            "format": "tzst" if name.endswith(".tar.zst") else name.rpartition(".")[2] if "." in name else "raw",
+            "ctime": int(self.clock.now()),
+        }
+        volume = Volume(name, size=size, **defaults | fields)
+        self._node(node)
+        for each in [node] if node else self.nodes:
+            self.storages[storage].add(each, volume)
+        return volume
+
+    def _node(self, name: str | None) -> str:
+        name = name or next(iter(self.nodes), None)
+        return name if name in self.nodes else self.add_node(name).name

@@ -10,8 +10,9 @@ from pathlib import Path
 import h11
 
 from .certificates import write_certificates
+from .messages import Request
 from .simulator import Simulator
-from .wire import MAX_BODY, Dropped, Refused, Request, exchange
+from .wire import MAX_BODY, Dropped, Refused, exchange
 
 IDLE_SECONDS = 5
 REQUESTS_PER_CONNECTION = 100

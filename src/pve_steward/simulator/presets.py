@@ -37,8 +37,9 @@ from typing import Any
 
 from . import preset_guests
 from .backup_log import record_run
+from .clock import DAY
 from .preset_guests import HOMELAB, SHARED_DISKS, Spec
-from .simulator import DAY, Simulator
+from .simulator import Simulator
 from .state.access import ROOT, Group
 from .state.backup_jobs import BackupJob
 from .state.extras import Firewall, Peak

@@ -1,23 +1,15 @@
-"""Declaring endpoints, and finding the one for a request."""
+"""Finding the endpoint for a request."""
 
 import importlib
 import pkgutil
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
-from typing import Any
 
 from . import api
-from .call import Call
+from .endpoints import DECLARED, Route
 from .errors import ApiError, NotSimulated
-from .formats import NODE, STORAGE, VMID
-from .params import Params, required, string
-from .privileges import Permission
 
-Handler = Callable[[Call], Any]
-
-_PATH_PARAMS = {"node": NODE, "vmid": VMID, "storage": STORAGE}
 _SPANNING = {"volume", "cidr"}
 # Where the simulator has every endpoint that Proxmox has, so that a miss is Proxmox's own 501.
 _COMPLETE = re.compile(
@@ -27,56 +19,6 @@ _COMPLETE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Route:
-    method: str
-    path: str
-    about: str
-    params: Params
-    permission: Permission
-    versions: tuple[int, ...]
-    returns: str
-    tokens: bool
-    proxied: bool
-    cacheable: bool
-    handler: Handler
-
-
-_DECLARED: list[Route] = []
-
-
-def route(
-    method: str,
-    path: str,
-    about: str,
-    permission: Permission,
-    params: Params | None = None,
-    *,
-    versions: tuple[int, ...] = (8, 9),
-    returns: str = "null",
-    tokens: bool = True,
-    proxied: bool = True,
-    cacheable: bool = False,
-) -> Callable[[Handler], Handler]:
-    """Declares an endpoint; may be stacked.
-
-    Parameters in the path need no declaration. `returns` is a JSON type, or "task" for a UPID. A `proxied` request
-    is passed to the node in its path. A `cacheable` answer depends on nothing but the state and the caller.
-    """
-
-    def declare(handler: Handler) -> Handler:
-        declared = dict(params or {})
-        for name in re.findall(r"{(.+?)}", path):
-            declared[name] = required(declared.get(name) or _PATH_PARAMS.get(name) or string())
-        forwards = proxied and path.startswith("/nodes/{node}")
-        _DECLARED.append(
-            Route(method, path, about, declared, permission, versions, returns, tokens, forwards, cacheable, handler)
-        )
-        return handler
-
-    return declare
-
-
 @cache
 def routes(version: int) -> list[Route]:
     """The endpoints of one version, each with that version's parameters."""
@@ -84,7 +26,7 @@ def routes(version: int) -> list[Route]:
         importlib.import_module(module.name)
     return [
         replace(each, params={name: param for name, param in each.params.items() if version in param.versions})
-        for each in _DECLARED
+        for each in DECLARED
         if version in each.versions
     ]
 

@@ -1,59 +1,28 @@
 """The simulator as tests and the demo hold it: a cluster, ways to furnish it, and ways to reach it."""
 
-import threading
 from collections.abc import Mapping
-from random import Random
 from typing import Any
 
-from . import ha_manager, statistics
-from .cluster import Cluster
-from .faults import Fault
+from . import statistics
+from .clock import DAY
 from .formats import print_size
 from .guests import volumes
+from .server import Server
 from .state.access import Acl, Pool, Token, User
 from .state.guests import Config, Guest, Snapshot
 from .state.ha import HaResource
-from .state.nodes import GIB, Node
-from .state.storage import Storage, Volume
+from .state.nodes import GIB
+from .state.storage import Volume
 from .tasks import Task
 from .transport import Transport
-from .wire import Received, Response
-
-DAY = 86400
 
 
-class Simulator(Cluster):
+class Simulator(Server):
     """An ordinary task takes `task_seconds`; HA rounds, reboots and shutdown timeouts are multiples of it."""
-
-    def __init__(
-        self, version: int = 9, seed: int = 1, task_seconds: float = 0.0, latency: float = 0.0, stats_lag: float = 0.0
-    ) -> None:
-        super().__init__(version, seed, task_seconds, stats_lag)
-        self.latency = latency
-        self.unauthorized_delay = 0.0  # Proxmox holds every 401 back for 3 s
-        self.faults: list[Fault] = []
-        self.fault_random = Random(seed)
-        self.requests: list[Received] = []
-        self.unsimulated: list[str] = []
-        self.static_files: dict[str, bytes] = {}  # served without a login, by path
-        # Opt-in, because it cannot notice a direct edit of the state.
-        self.reuse_answers = False
-        self.answers: dict[object, tuple[float, Response]] = {}
-        self.lock = threading.RLock()
 
     def transport(self, node: str | None = None) -> Transport:
         """Connects to `node`, by default the first."""
         return Transport(self, node)
-
-    def settle(self) -> None:
-        """Lets everything happen that is due by now."""
-        with self.lock:
-            statistics.note_outages(self)
-            events = self.clock.run_due()
-            ha_manager.wake(self)
-            events += self.clock.run_due()
-            if statistics.sample_if_due(self) or events:
-                self.answers.clear()
 
     def advance(self, seconds: float) -> None:
         with self.lock:
@@ -63,21 +32,6 @@ class Simulator(Cluster):
 
     def expire_tickets(self) -> None:
         self.access.tickets.clear()
-
-    def add_node(self, name: str | None = None, **fields: Any) -> Node:
-        """The first node brings the storage `local`."""
-        number = len(self.nodes) + 1
-        defaults: dict[str, Any] = {"ip": f"192.0.2.{10 + number}", "booted": self.clock.now() - 30 * DAY}
-        node = Node(name or f"pve{number}", **defaults | fields)
-        self.nodes[node.name] = node
-        if "local" not in self.storages:
-            self.add_storage("local", options={"path": "/var/lib/vz"})
-        return node
-
-    def add_storage(self, name: str, type: str = "dir", content: str | list[str] = "", **fields: Any) -> Storage:
-        kinds = content.replace(",", " ").split() if isinstance(content, str) else content
-        self.storages[name] = Storage(name, type, kinds, **fields)
-        return self.storages[name]
 
     def add_guest(
         self,
@@ -144,21 +98,6 @@ class Simulator(Cluster):
         ctime = self.clock.now() - age_days * DAY if ctime is None else ctime
         return self.storages[storage].add_backup(node, vmid, kind, ctime, size, self.zone, **fields)
 
-    def add_volume(self, volid: str, size: int = GIB, *, node: str | None = None, **fields: Any) -> Volume:
-        """A file such as local:iso/debian.iso, on every node unless one is named."""
-        storage, _, name = volid.partition(":")
-        folder = name.partition("/")[0]
-        defaults: dict[str, Any] = {
-            "content": folder if folder in ("iso", "vztmpl", "backup", "snippets", "import") else "images",
-            "format": "tzst" if name.endswith(".tar.zst") else name.rpartition(".")[2] if "." in name else "raw",
-            "ctime": int(self.clock.now()),
-        }
-        volume = Volume(name, size=size, **defaults | fields)
-        self._node(node)
-        for each in [node] if node else self.nodes:
-            self.storages[storage].add(each, volume)
-        return volume
-
     def add_task(
         self,
         type: str,
@@ -201,10 +140,6 @@ class Simulator(Cluster):
                 if role not in self.access.roles:
                     raise ValueError(f"no such role: {role}; add it to access.roles first")
                 self.access.acls.append(Acl(path, who, role))
-
-    def _node(self, name: str | None) -> str:
-        name = name or next(iter(self.nodes), None)
-        return name if name in self.nodes else self.add_node(name).name
 
     def _default_config(self, guest: Guest, name: str | None, storage: str | None, size: int) -> Config:
         is_vm, mac, disk = guest.kind == "qemu", self.new_mac(), None

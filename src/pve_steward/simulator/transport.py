@@ -1,20 +1,16 @@
 """Reaching a simulator in process."""
 
-from __future__ import annotations
-
 import asyncio
-from typing import TYPE_CHECKING
 
 import httpx2
 
-from .wire import Dropped, Refused, Request, exchange
-
-if TYPE_CHECKING:
-    from .simulator import Simulator
+from .messages import Request
+from .server import Server
+from .wire import Dropped, Refused, exchange
 
 
 class Transport(httpx2.AsyncBaseTransport):
-    def __init__(self, sim: Simulator, node: str | None) -> None:
+    def __init__(self, sim: Server, node: str | None) -> None:
         self._sim = sim
         self._node = node
 

@@ -1,15 +1,10 @@
 """From the bytes of a request to the bytes of its answer, whichever way it came."""
 
-from __future__ import annotations
-
 import asyncio
-import gzip
 import re
-import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from http.client import responses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote, unquote_plus
 
 import msgspec
@@ -17,15 +12,15 @@ import msgspec
 from . import apidoc
 from .auth import authenticate
 from .call import Call, Download, Reply
+from .endpoints import Route
 from .errors import ApiError, NotSimulated, bad_param, denied
 from .faults import Fault
+from .messages import Received, Request, Response
 from .params import validate
 from .privileges import Needs
-from .routing import Route, find_route
+from .routing import find_route
+from .server import Server
 from .tasks import Task
-
-if TYPE_CHECKING:
-    from .simulator import Simulator
 
 MAX_BODY = 512 * 1024
 _PREFIX = "/api2/json"
@@ -33,54 +28,6 @@ _JSON = "application/json;charset=UTF-8"
 _OPEN = {("GET", "/access/domains"), ("GET", "/access/ticket"), ("POST", "/access/ticket")}
 _HOP_FAILURES = {595: "No route to host", 596: "Connection timed out", 599: "Too many redirections"}
 _ANSWER_LIFETIME = 10  # as long as a sample of Proxmox's own
-
-
-@dataclass
-class Request:
-    method: str
-    target: str  # path and query, as sent
-    headers: Mapping[str, str]  # by lower-case name
-    body: bytes = b""
-
-
-@dataclass
-class Response:
-    status: int
-    reason: str
-    body: bytes = b""
-    content_type: str | None = None
-    always_gzip: bool = False
-    _packed: dict[str, bytes] = field(default_factory=dict)
-
-    def encode(self, request: Request) -> tuple[list[tuple[str, str]], bytes]:
-        """The headers and the body, compressed if the client asked."""
-        headers = [("Server", "pve-api-daemon/3.0"), ("Cache-Control", "max-age=0")]
-        if self.content_type:
-            headers.append(("Content-Type", self.content_type))
-        body = self.body
-        coding = next((c for c in ("gzip", "deflate") if c in request.headers.get("accept-encoding", "")), None)
-        coding = "gzip" if self.always_gzip else coding if len(body) > 1024 else None
-        if coding:
-            if coding not in self._packed:
-                self._packed[coding] = gzip.compress(body, 1) if coding == "gzip" else zlib.compress(body, 1)
-            body = self._packed[coding]
-            headers.append(("Content-Encoding", coding))
-        return [*headers, ("Content-Length", str(len(body)))], body
-
-
-@dataclass
-class Received:
-    """One request, as the cluster saw it."""
-
-    method: str
-    path: str
-    time: float
-    params: dict[str, Any] = field(default_factory=dict)  # as sent, without those in the path
-    user: str | None = None
-    status: int | None = None  # None if it was never answered
-    acted: bool = False  # its handler ran to the end, whatever became of the answer
-    template: str | None = None  # the path of its route
-    upid: str | None = None
 
 
 class Refused(Exception):
@@ -91,7 +38,7 @@ class Dropped(Exception):
     """The connection was cut without an answer."""
 
 
-async def exchange(sim: Simulator, request: Request, node: str | None) -> Response:
+async def exchange(sim: Server, request: Request, node: str | None) -> Response:
     raw_path = unquote(request.target.partition("?")[0])
     path = "/" + "/".join(filter(None, raw_path.removeprefix(_PREFIX).split("/")))
     with sim.lock:
@@ -107,13 +54,13 @@ async def exchange(sim: Simulator, request: Request, node: str | None) -> Respon
     acts_first = fault.after_acting or fault.drop == "after"
 
     await _pause(sim.latency)
-    response = _answer(call, request, received) if acts_first else None
+    response = _answer(sim, call, request, received) if acts_first else None
     if not acts_first and (injected or fault.hang or fault.drop):
         received.params = _readable_params(request)
     await _pause(float("inf") if fault.hang else fault.delay)
     if fault.drop:
         raise Dropped
-    response = injected or response or _answer(call, request, received)
+    response = injected or response or _answer(sim, call, request, received)
     await _pause(sim.unauthorized_delay if response.status == 401 else call.held_seconds)
     received.status = response.status
     return response
@@ -138,12 +85,11 @@ def _injected(fault: Fault) -> Response | None:
     return None
 
 
-def _answer(call: Call, request: Request, received: Received) -> Response:
-    sim = call.sim
+def _answer(sim: Server, call: Call, request: Request, received: Received) -> Response:
     with sim.lock:
         sim.settle()
         try:
-            return _outside_the_api(sim, request) or _dispatch(call, request, received)
+            return _outside_the_api(sim, request) or _dispatch(sim, call, request, received)
         except ApiError as error:
             if isinstance(error, NotSimulated):
                 sim.unsimulated.append(error.what)
@@ -154,7 +100,7 @@ def _answer(call: Call, request: Request, received: Received) -> Response:
                 sim.settle()
 
 
-def _outside_the_api(sim: Simulator, request: Request) -> Response | None:
+def _outside_the_api(sim: Server, request: Request) -> Response | None:
     def bare(status: int, text: str) -> Response:
         return Response(status, text, text.encode())
 
@@ -183,8 +129,7 @@ def _outside_the_api(sim: Simulator, request: Request) -> Response | None:
     return None
 
 
-def _dispatch(call: Call, request: Request, received: Received) -> Response:
-    sim = call.sim
+def _dispatch(sim: Server, call: Call, request: Request, received: Received) -> Response:
     received.params = _readable_params(request)
     if (request.method, call.path) not in _OPEN:
         call.user = received.user = authenticate(sim, request.method, request.headers)

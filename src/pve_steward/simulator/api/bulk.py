@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from ..call import Call
+from ..endpoints import route
 from ..formats import NODE, VMID
 from ..guests import migration, power
 from ..params import Params, array, boolean, choice, integer, required, split_list, string
 from ..privileges import needs
-from ..routing import route
 from ..state.access import ROOT
 from ..state.guests import Guest
 from ..tasks import Steps, Task

@@ -6,11 +6,11 @@ from typing import Any
 
 from ..call import Call
 from ..editing import check_digest, digest_of, each, edited, given
+from ..endpoints import route
 from ..errors import ApiError, bad_param
 from ..formats import DELETE, DIGEST, NODE
 from ..params import Params, boolean, choice, integer, required, split_list, string
 from ..privileges import Needs, needs
-from ..routing import route
 from ..state.guests import properties
 from ..tasks import Task
 from .node_details import fingerprint

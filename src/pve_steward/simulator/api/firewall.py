@@ -5,11 +5,11 @@ from typing import Any
 
 from ..call import Call, Reply
 from ..editing import check_digest, digest_of, each, edited, given
+from ..endpoints import route
 from ..errors import ApiError, bad_param
 from ..formats import DELETE, DIGEST, LIMIT, START
 from ..params import Params, boolean, choice, integer, required, string
 from ..privileges import Needs, needs
-from ..routing import route
 from ..state.extras import Firewall
 from .node_details import AUDIT, MODIFY
 

@@ -6,11 +6,11 @@ from typing import Any
 from .. import ha_manager
 from ..call import Call
 from ..editing import check_digest, digest_of, edited
+from ..endpoints import route
 from ..errors import ApiError
 from ..formats import DELETE, DIGEST, NODE, pattern_format
 from ..params import Params, boolean, choice, integer, required, string
 from ..privileges import needs
-from ..routing import route
 from ..state.ha import HaResource
 
 READ, WRITE = needs("/", "Sys.Audit"), needs("/", "Sys.Console")

@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 from ..call import Call
 from ..editing import check_digest, digest_of
+from ..endpoints import route
 from ..errors import ApiError, bad_param
 from ..formats import DELETE, DIGEST, pattern_format
 from ..params import MISSING, Params, boolean, choice, required, split_list, string
-from ..routing import route
 from ..state.ha import HaGroup, HaRule
 from .ha import COMMENT, MIGRATED, READ, WRITE, groups_migrated
 

@@ -5,10 +5,10 @@ import zlib
 from typing import Any
 
 from ..call import Call
+from ..endpoints import route
 from ..errors import ApiError
 from ..params import choice
 from ..privileges import needs
-from ..routing import route
 from ..state.extras import Peak
 from ..state.nodes import GIB, Node
 from ..statistics import guest_sample, node_sample

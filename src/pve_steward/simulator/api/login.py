@@ -5,10 +5,10 @@ from typing import Any
 
 from ..auth import csrf_token, may_log_in, ticket_owner
 from ..call import Call
+from ..endpoints import route
 from ..errors import ApiError
 from ..params import boolean, string
 from ..privileges import Rights
-from ..routing import route
 
 _CAPABILITIES = {
     "vms": ("VM.",),

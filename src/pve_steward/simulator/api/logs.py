@@ -8,11 +8,11 @@ from typing import Any
 
 from ..call import Call, Reply
 from ..editing import each
+from ..endpoints import route
 from ..errors import ApiError
 from ..formats import LIMIT, START
 from ..params import integer, string
 from ..privileges import needs
-from ..routing import route
 from ..state.nodes import JournalLine
 from ..tasks import Task
 

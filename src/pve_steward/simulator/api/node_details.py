@@ -6,9 +6,9 @@ from typing import Any
 
 from ..call import Call
 from ..editing import given
+from ..endpoints import route
 from ..params import boolean, string
 from ..privileges import needs
-from ..routing import route
 from ..state.nodes import Update
 from ..statistics import node_sample
 from ..tasks import Task

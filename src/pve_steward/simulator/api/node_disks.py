@@ -4,10 +4,10 @@ import zlib
 from typing import Any
 
 from ..call import Call
+from ..endpoints import route
 from ..errors import ApiError, denied
 from ..params import boolean, choice, string
 from ..privileges import needs
-from ..routing import route
 from ..state.nodes import GIB, PhysicalDisk
 from ..state.storage import Storage
 

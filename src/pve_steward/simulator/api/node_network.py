@@ -6,10 +6,10 @@ from typing import Any
 
 from ..call import Call, Reply
 from ..editing import edited, given
+from ..endpoints import route
 from ..errors import bad_param
 from ..formats import DELETE, pattern_format
 from ..params import boolean, choice, integer, split_list, string
-from ..routing import route
 from ..state.nodes import Interfaces, Node
 from ..tasks import Task
 from .node_details import AUDIT, MODIFY

@@ -6,11 +6,11 @@ from typing import Any
 
 from ..call import Call
 from ..editing import locked
+from ..endpoints import route
 from ..errors import ApiError, bad_param, bad_params
 from ..formats import pattern_format
 from ..params import boolean, split_list, string
 from ..privileges import Rights, needs
-from ..routing import route
 from ..state.access import Acl, builtin_roles
 
 pattern_format("pve-roleid", r"[A-Za-z0-9._-]+", "role name '{}' contains invalid characters")

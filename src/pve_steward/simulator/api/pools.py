@@ -4,11 +4,11 @@ from typing import Any
 
 from ..call import Call
 from ..editing import locked, present
+from ..endpoints import route
 from ..errors import ApiError
 from ..formats import POOL
 from ..params import boolean, choice, required, split_list, string
 from ..privileges import needs
-from ..routing import route
 from ..state.access import Pool
 from ..statistics import reported_sample
 

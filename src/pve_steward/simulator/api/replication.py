@@ -4,11 +4,11 @@ from typing import Any
 
 from ..call import Call, Reply
 from ..editing import edited
+from ..endpoints import route
 from ..errors import ApiError, bad_param
 from ..formats import DELETE, LIMIT, NODE, START, VMID
 from ..guests import volumes
 from ..params import Params, boolean, choice, number, required, string
-from ..routing import route
 from ..schedule import next_run
 from ..state.replication import ReplicationJob
 

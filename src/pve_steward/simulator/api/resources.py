@@ -6,11 +6,11 @@ from typing import Any
 
 from .. import ha_manager
 from ..call import Call
+from ..endpoints import route
 from ..errors import bad_param
 from ..formats import VMID
 from ..params import choice
 from ..privileges import needs
-from ..routing import route
 from ..state.nodes import Node
 from ..statistics import has_samples, node_sample, reported_sample
 

@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from ..call import Call, Download, Reply
+from ..endpoints import route
 from ..errors import bad_param
 from ..formats import LIMIT, START, VMID, pattern_format
 from ..params import boolean, choice, integer, split_list, string
-from ..routing import route
 from ..tasks import Task
 
 _UPID = re.compile(r"UPID:[a-zA-Z0-9-]+:[0-9A-Fa-f]{8}:[0-9A-Fa-f]{8,9}:[0-9A-Fa-f]{8}:[^:\s]+:[^:\s]*:([^:\s]+):")

@@ -4,10 +4,10 @@ from typing import Any
 
 from ..call import Call
 from ..editing import each, given, locked, present
+from ..endpoints import route
 from ..errors import ApiError, bad_param, denied
 from ..params import boolean, integer, split_list, string
 from ..privileges import needs
-from ..routing import route
 from ..state.access import Group, Token, User
 
 _USER = {"userid": string("A user, as name@realm.", format="pve-userid", required=True, max_length=64)}

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from ...endpoints import Handler, route
 from ...params import Params, boolean
 from ...privileges import Permission, needs
-from ...routing import Handler, route
 
 SKIPLOCK = {"skiplock": boolean("Ignore the guest's lock; root@pam only.")}
 

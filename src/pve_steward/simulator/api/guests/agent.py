@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ...call import Call
+from ...endpoints import Handler, route
 from ...errors import ApiError
 from ...guests import power, volumes
 from ...guests.network import interfaces
 from ...params import Params, array, boolean, integer, string
 from ...privileges import needs
-from ...routing import Handler, route
 from ...state.guests import Guest, Process, properties
 
 _MAX_READ = 16 * 2**20

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 
 from ... import retention
 from ...call import Call
+from ...endpoints import route
 from ...errors import ApiError, NotSimulated, bad_param, denied
 from ...formats import POOL, STORAGE, VMID
 from ...guests import network, power, settings, volumes
 from ...guests.keys import KEYS, family
 from ...guests.locks import locked
 from ...params import Params, boolean, integer, number, required, string
-from ...routing import route
 from ...state.guests import DISK_KEY, Config, Disk, Guest, disks_of
 from ...state.ha import HaResource
 from ...state.storage import Volume

@@ -4,12 +4,12 @@ from typing import Any
 
 from ... import ha_manager
 from ...call import Call
+from ...endpoints import route
 from ...errors import ApiError, bad_param
 from ...formats import NODE
 from ...guests import migration, volumes
 from ...params import boolean, integer, required, split_list, string
 from ...privileges import needs
-from ...routing import route
 from ...state.guests import Disk, Guest
 from ...tasks import Steps, Task
 from . import guest_route

@@ -5,9 +5,9 @@ from typing import Any
 
 from ... import ha_manager
 from ...call import Call
+from ...endpoints import route
 from ...guests.network import interfaces
 from ...params import boolean
-from ...routing import route
 from ...state.guests import MIB, Guest
 from ...statistics import guest_sample
 from . import guest_route

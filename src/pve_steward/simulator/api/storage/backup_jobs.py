@@ -5,11 +5,11 @@ from typing import Any
 from ...backup_log import backed_up, data_disks
 from ...call import Call
 from ...editing import edited, given, present
+from ...endpoints import route
 from ...errors import ApiError, bad_param
 from ...formats import DELETE
 from ...params import boolean, split_list, string
 from ...privileges import needs
-from ...routing import route
 from ...schedule import next_run
 from ...state.backup_jobs import BackupJob
 from ...state.guests import Disk, Guest, properties

@@ -4,12 +4,12 @@ from typing import Any
 
 from ...call import Call
 from ...editing import check_digest, digest_of, each, edited, given, locked
+from ...endpoints import route
 from ...errors import ApiError, bad_param
 from ...formats import DELETE, DIGEST, NODE, STORAGE, pattern_format
 from ...params import boolean, choice, integer, required, split_list, string
 from ...privileges import needs
 from ...retention import POLICY
-from ...routing import route
 from ...state.storage import Storage
 
 pattern_format("pve-storage-content", "images|rootdir|vztmpl|iso|backup|snippets|import", "invalid content type '{}'")

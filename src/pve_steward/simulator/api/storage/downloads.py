@@ -6,11 +6,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...call import Call
+from ...endpoints import route
 from ...errors import ApiError, bad_param, denied
 from ...formats import STORAGE
 from ...params import boolean, choice, required, string
 from ...privileges import needs
-from ...routing import route
 from ...state.extras import RemoteFile
 from ...state.guests import MIB
 from ...state.storage import FILE_TYPES, Storage

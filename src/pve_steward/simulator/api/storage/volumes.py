@@ -5,10 +5,10 @@ from typing import Any
 from ... import retention, volume_names
 from ...call import Call
 from ...editing import present
+from ...endpoints import route
 from ...errors import ApiError, bad_param
 from ...formats import VMID
 from ...params import boolean, choice, integer, string
-from ...routing import route
 from ...state.storage import FILE_TYPES, Storage, Volume
 from ...tasks import Task
 from .definitions import SEE

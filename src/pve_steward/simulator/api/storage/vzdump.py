@@ -7,10 +7,10 @@ from urllib.parse import quote
 from ... import retention, volume_names
 from ...backup_log import JOB_ERRORS, BackupLog, backed_up, data_disks
 from ...call import Call
+from ...endpoints import route
 from ...errors import ApiError, NotSimulated
 from ...formats import STORAGE
 from ...params import string
-from ...routing import route
 from ...state.guests import MIB, Guest
 from ...state.storage import Storage, Volume
 from ...tasks import Steps, Task
