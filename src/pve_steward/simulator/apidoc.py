@@ -50,7 +50,7 @@ def _operation(route: Route) -> dict[str, Any]:
         "allowtoken": int(route.tokens),
         "parameters": {"additionalProperties": 0} | present(properties=_properties(route.params)),
         "returns": {"type": "string" if route.returns == "task" else route.returns},
-    } | present(proxyto=route.proxied and "node")
+    } | present(proxyto="node" if route.proxied else None)
     if isinstance(needs := route.permission, Needs):
         check = ["perm", needs.path, list(needs.privileges), *(["any", 1] if needs.any_of else [])]
         operation["permissions"] = {"check": check}
@@ -81,5 +81,5 @@ def _property(param: Param) -> dict[str, Any]:
         pattern=param.pattern,
         format=param.format if isinstance(param.format, str) else _properties(param.format or {}),
         default_key=int(param.bare),
-        items=param.items and _property(param.items),
+        items=_property(param.items) if param.items else None,
     )

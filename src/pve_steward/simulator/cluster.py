@@ -122,7 +122,7 @@ class Cluster:
         folder = name.partition("/")[0]
         defaults: dict[str, Any] = {
             "content": folder if folder in ("iso", "vztmpl", "backup", "snippets", "import") else "images",
-            "format": "tzst" if name.endswith(".tar.zst") else name.rpartition(".")[2] if "." in name else "raw",
+            "format": _format_of(name),
             "ctime": int(self.clock.now()),
         }
         volume = Volume(name, size=size, **defaults | fields)
@@ -134,3 +134,9 @@ class Cluster:
     def _node(self, name: str | None) -> str:
         name = name or next(iter(self.nodes), None)
         return name if name in self.nodes else self.add_node(name).name
+
+
+def _format_of(name: str) -> str:
+    if name.endswith(".tar.zst"):
+        return "tzst"
+    return name.rpartition(".")[2] if "." in name else "raw"

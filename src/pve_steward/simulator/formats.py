@@ -23,13 +23,16 @@ def pattern_format(name: str, pattern: str, complaint: str) -> None:
     FORMATS[name] = check
 
 
-def _address_format(name: str, parse: Callable[[str], object], what: str, words: str = "") -> None:
+def _address_format(
+    name: str, parse: Callable[[str], object], what: str, words: str = "", *, with_prefix: bool = False
+) -> None:
     def check(text: str) -> None:
         if text in words.split():
             return
         try:
             parse(text)
-            if bool(words) == ("/" in text):
+            has_prefix = "/" in text
+            if has_prefix == with_prefix:
                 return
         except ValueError:
             pass
@@ -65,8 +68,12 @@ pattern_format(
 )
 _address_format("ipv4", ipaddress.IPv4Address, "IPv4 address")
 _address_format("ipv6", ipaddress.IPv6Address, "IPv6 address")
-_address_format("pve-ipv4-config", ipaddress.IPv4Interface, "ipv4 network configuration", "dhcp manual")
-_address_format("pve-ipv6-config", ipaddress.IPv6Interface, "ipv6 network configuration", "auto dhcp manual")
+_address_format(
+    "pve-ipv4-config", ipaddress.IPv4Interface, "ipv4 network configuration", "dhcp manual", with_prefix=True
+)
+_address_format(
+    "pve-ipv6-config", ipaddress.IPv6Interface, "ipv6 network configuration", "auto dhcp manual", with_prefix=True
+)
 
 NODE = string("Name of a node.", format="pve-node")
 VMID = integer("ID of a guest.", format="pve-vmid", minimum=100, maximum=999999999)

@@ -31,7 +31,10 @@ class Response:
             headers.append(("Content-Type", self.content_type))
         body = self.body
         coding = next((c for c in ("gzip", "deflate") if c in request.headers.get("accept-encoding", "")), None)
-        coding = "gzip" if self.always_gzip else coding if len(body) > 1024 else None
+        if self.always_gzip:
+            coding = "gzip"
+        elif len(body) <= 1024:
+            coding = None
         if coding:
             if coding not in self._packed:
                 self._packed[coding] = gzip.compress(body, 1) if coding == "gzip" else zlib.compress(body, 1)

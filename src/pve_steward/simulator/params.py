@@ -148,8 +148,12 @@ def _check(param: Param, value: Any, name: str, errors: dict[str, str]) -> Any:
     except ApiError as error:
         errors[name] = error.message
         return None
+    if param.type == "string":
+        return text
+    if param.type == "number":
+        return float(text)
     # `int` refuses text of several thousand digits.
-    return text if param.type == "string" else float(text) if param.type == "number" else int(Decimal(text))
+    return int(Decimal(text))
 
 
 def _as_text(param: Param, value: Any) -> str:

@@ -98,7 +98,10 @@ def add(sim: Simulator, spec: Spec, today: float) -> Guest:
         cpu_load=round(sim.random.uniform(0.06, 0.2), 3),
         memory_load=round(sim.random.uniform(0.4, 0.75), 3),
     )
-    address = f"10.20.{spec.vmid // 250}.{spec.vmid % 250 + (spec.vmid >= 250)}/16"
+    subnet, host = divmod(spec.vmid, 250)
+    if subnet > 0:
+        host += 1  # no address ends in .0
+    address = f"10.20.{subnet}.{host}/16"
     if spec.vmid == TEMPLATE:
         _make_template(sim, guest, today)
     elif is_vm or spec.name == "dns":

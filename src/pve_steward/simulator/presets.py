@@ -76,7 +76,8 @@ def sized(nodes: int, guests: int, backups: int, version: int = 9, seed: int = 1
     def slot(turn: int) -> tuple[str, int]:
         """Where each guest's backup number `turn` lies, and how many nights ago it was made."""
         recent, old = (_LOCAL, 1 + turn // 2), (_NAS, 126 + turn // 5)
-        return [(_NAS, turn), recent, old, recent, ("pbs" if nodes > 3 else _NAS, turn)][turn % 5]
+        rotation = [(_NAS, turn), recent, old, recent, ("pbs" if nodes > 3 else _NAS, turn)]
+        return rotation[turn % len(rotation)]
 
     site.back_up_last_night(site.covered[:backups])
     older = ((guest, turn) for turn in range(1, backups + 1) for guest in site.covered)

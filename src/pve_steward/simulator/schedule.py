@@ -23,7 +23,12 @@ def _values(field: str, low: int, high: int) -> list[int]:
         span, _, step = item.partition("/")
         first, _, last = span.partition("..")
         start = low if first == "*" else int(first)
-        end = int(last) if last else high if step or first == "*" else start
+        if last:
+            end = int(last)
+        elif step or first == "*":
+            end = high
+        else:
+            end = start
         if not low <= start <= end <= high:
             raise ValueError(item)
         values.update(range(start, end + 1, int(step or 1)))
@@ -43,7 +48,11 @@ def next_run(schedule: str, after: float, zone: tzinfo) -> int | None:
     for number, name in enumerate(WEEKDAYS):
         weekday_field = weekday_field.replace(name, str(number))
     year, month, day = date_field.split("-") if date_field.count("-") == 2 else ["*", *date_field.split("-")]
-    hour, minute, second = [*time_field.split(":"), "0"][:3] if ":" in time_field else ["*", time_field, "0"]
+    if ":" in time_field:
+        hour, minute, *rest = time_field.split(":")
+        second = rest[0] if rest else "0"
+    else:
+        hour, minute, second = "*", time_field, "0"
     weekdays, years = _values(weekday_field, 0, 6), _values(year, 1970, 2200)
     months, days = _values(month, 1, 12), _values(day, 1, 31)
     first_second = _values(second, 0, 59)[0]

@@ -157,7 +157,7 @@ class Simulator(Server):
                 "agent": "1",
                 "scsihw": "virtio-scsi-single",
                 "scsi0": disk,
-                "boot": disk and "order=scsi0",
+                "boot": "order=scsi0" if disk else None,
                 "net0": f"virtio={mac},bridge=vmbr0",
             }
         return {

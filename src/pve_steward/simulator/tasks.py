@@ -52,7 +52,12 @@ class Task:
 
     def end(self, time: float, error: str | None = None) -> None:
         self.endtime = int(time)
-        self.status = " ".join(error.split("\n")) if error else f"WARNINGS: {self.warnings}" if self.warnings else "OK"
+        if error:
+            self.status = error.replace("\n", " ")
+        elif self.warnings:
+            self.status = f"WARNINGS: {self.warnings}"
+        else:
+            self.status = "OK"
         self.log.append(f"TASK ERROR: {self.status}" if error else f"TASK {self.status}")
 
 

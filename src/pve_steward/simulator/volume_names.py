@@ -29,7 +29,13 @@ class Parsed(NamedTuple):
 
 def parse(storage: Storage, name: str) -> Parsed:
     on_files = storage.type in FILE_TYPES
-    for content, pattern in (_FILES if on_files else _SNAPSHOTS if storage.type == "pbs" else _BLOCKS).items():
+    if on_files:
+        patterns = _FILES
+    elif storage.type == "pbs":
+        patterns = _SNAPSHOTS
+    else:
+        patterns = _BLOCKS
+    for content, pattern in patterns.items():
         if match := re.fullmatch(pattern, name):
             owner = match.groupdict().get("owner")
             return Parsed(content, int(owner) if owner else None)

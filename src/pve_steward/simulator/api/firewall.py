@@ -97,7 +97,9 @@ def add_rule(call: Call) -> None:
 def change_rule(call: Call) -> None:
     listed, pos = _rules_to_edit(call), _position(call)
     if (target := call.get("moveto", pos)) != pos:
-        listed.insert(target - (target > pos), listed.pop(pos))
+        rule = listed.pop(pos)
+        # Taking the rule out has moved those after it up by one.
+        listed.insert(target - 1 if target > pos else target, rule)
     else:
         listed[pos] = _checked({key: listed[pos][key] for key in ("type", "action")} | edited(call, listed[pos], _RULE))
 

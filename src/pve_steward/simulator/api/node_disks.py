@@ -57,7 +57,9 @@ def disks(call: Call) -> list[dict[str, Any]]:
             "wearout": disk.life_left if smart and disk.type != "hdd" else "N/A",
         } | ({"used": disk.used} if disk.used else {})
 
-    return [row(disk) for disk in call.node.disks if not (disk.used and call.get("type") == "unused")]
+    if call.get("type") == "unused":
+        return [row(disk) for disk in call.node.disks if not disk.used]
+    return [row(disk) for disk in call.node.disks]
 
 
 @route(

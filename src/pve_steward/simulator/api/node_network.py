@@ -101,7 +101,8 @@ def _stage(call: Call, settings: dict[str, Any]) -> None:
 def interfaces(call: Call) -> Reply:
     def visible(name: str, type: str) -> bool:
         wanted = call.get("type", type)
-        if type != wanted and not (wanted.startswith("any_") and type in ("bridge", "OVSBridge")):
+        matches = type == wanted or (wanted.startswith("any_") and type in ("bridge", "OVSBridge"))
+        if not matches:
             return False
         path = f"/sdn/zones/localnetwork/{name}"
         return type != "bridge" or call.rights.has(path, "SDN.Audit", "SDN.Use", any_of=True)

@@ -18,7 +18,9 @@ Row = dict[str, Any]
 
 
 def _node_row(call: Call, node: Node) -> Row:
-    status = "offline" if not node.online else "online" if node.reports else "unknown"
+    status = "offline"
+    if node.online:
+        status = "online" if node.reports else "unknown"
     row: Row = {"id": f"node/{node.name}", "type": "node", "node": node.name, "status": status}
     if has_samples(call.sim, node):
         row["level"] = ""

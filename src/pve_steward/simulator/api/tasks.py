@@ -37,7 +37,9 @@ def _listed(task: Task) -> dict[str, Any]:
 def _outcome(task: Task) -> str:
     if task.running or task.status == "unexpected status":
         return "unknown"
-    return "error" if task.failed else "ok" if task.status == "OK" else "warning"
+    if task.failed:
+        return "error"
+    return "ok" if task.status == "OK" else "warning"
 
 
 def _newest_first(call: Call, node: str) -> list[Task]:
@@ -84,6 +86,13 @@ def node_tasks(call: Call) -> Reply:
     auditor = call.rights.has(f"/nodes/{call['node']}", "Sys.Audit")
     source, outcomes = call.get("source", "archive"), split_list(call.get("statusfilter", "").lower())
 
+    def has_wanted_outcome(task: Task) -> bool:
+        if outcomes:
+            return _outcome(task) in outcomes
+        if call.get("errors"):
+            return task.status != "OK"
+        return True
+
     def wanted(task: Task) -> bool:
         return (
             (auditor or _owns(call, task.user))
@@ -92,7 +101,7 @@ def node_tasks(call: Call) -> Reply:
             and call.get("typefilter", task.type) == task.type
             and call.get("userfilter", "").lower() in task.user.lower()
             and call.get("since", 0) <= task.starttime <= call.get("until", task.starttime)
-            and (_outcome(task) in outcomes if outcomes else not (call.get("errors") and task.status == "OK"))
+            and has_wanted_outcome(task)
         )
 
     page = call.page(list(filter(wanted, _newest_first(call, call["node"]))))

@@ -38,7 +38,9 @@ def _oversees(call: Call, groups: list[str], *privileges: str) -> bool:
 
 def _authorize(call: Call, *privileges: str, or_self: bool = False) -> None:
     user = call.sim.access.users.get(call["userid"])
-    if not (or_self and call.user == call["userid"]) and not _oversees(call, user.groups if user else [], *privileges):
+    if or_self and call.user == call["userid"]:
+        return
+    if not _oversees(call, user.groups if user else [], *privileges):
         raise denied() if or_self else denied(f"/access/groups, {'|'.join(privileges)}")
 
 

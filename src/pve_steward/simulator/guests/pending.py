@@ -98,7 +98,8 @@ def _applies_live(guest: Guest, key: str, new: Any) -> bool:
     if kind in _VM_LIVE:
         return True
     if key == "balloon":
-        return (str(old) == "0") == (str(new) == "0")
+        was_off, is_off = str(old) == "0", str(new) == "0"
+        return was_off == is_off
     if old is not None and new is not None:
         if kind == "net" and mac_of(old) == mac_of(new) and str(old).split("=")[0] == str(new).split("=")[0]:
             return True

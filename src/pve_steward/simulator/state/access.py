@@ -41,7 +41,9 @@ class Acl:
 
     @property
     def type(self) -> str:
-        return "token" if "!" in self.ugid else "user" if "@" in self.ugid else "group"
+        if "!" in self.ugid:
+            return "token"
+        return "user" if "@" in self.ugid else "group"
 
 
 @dataclass

@@ -91,7 +91,8 @@ def _check_clonable(call: Call, source: Guest, copy: Guest, disks: list[Disk], f
             raise ApiError(f"can't clone {label} to node '{copy.node}' ({label} uses local storage)")
         if disk.is_image:
             call.rights.require(f"/storage/{call.get('storage', disk.storage)}", "Datastore.AllocateSpace")
-        if disk.is_image and not (full or disk.is_cloudinit or volumes.has_feature(sim, disk, "clone")):
+        is_linked = disk.is_image and not full and not disk.is_cloudinit
+        if is_linked and not volumes.has_feature(sim, disk, "clone"):
             raise ApiError(f"Linked clone feature is not supported for '{disk.volid}' ({disk.key})")
 
 

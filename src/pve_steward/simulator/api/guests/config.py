@@ -30,7 +30,9 @@ def _shown(guest: Guest, config: Config) -> Config:
         param = KEYS[guest.kind].get(key)
         if key == "cipassword":
             return "**********"
-        return value if not param else int(value) if param.type in ("integer", "boolean") else str(value)
+        if not param:
+            return value
+        return int(value) if param.type in ("integer", "boolean") else str(value)
 
     return {key: typed(key, value) for key, value in config.items() if key != "delete"}
 

@@ -150,7 +150,9 @@ def _admit(call: Call, values: Config, restoring: bool, refusal: str) -> tuple[G
     old = call.sim.guests.get(guest.vmid)
     overwrites = old and restoring and call.get("force") and (old.node, old.kind) == (guest.node, guest.kind)
     call.sim.check_quorum()
-    if not may_allocate(call, guest.vmid) and not (overwrites and call.rights.has(f"/vms/{guest.vmid}", "VM.Backup")):
+    may_overwrite = overwrites and call.rights.has(f"/vms/{guest.vmid}", "VM.Backup")
+    allowed = may_allocate(call, guest.vmid) or may_overwrite
+    if not allowed:
         raise denied()
     if storage := call.get("storage"):
         call.rights.require(f"/storage/{storage}", "Datastore.AllocateSpace")

@@ -94,9 +94,15 @@ def update(call: Call) -> None:
     call.rights.require(f"/storage/{job.options.get('storage', 'local')}", "Datastore.Allocate")
     options = edited(call, job.options, _SETTINGS)
     # One way of selecting guests displaces the others.
-    displaced = "all exclude pool" if "vmid" in call.params else "vmid pool" if call.get("all") else ""
-    displaced = displaced or ("vmid all exclude" if options.get("pool") else "")
-    _save(call, job.id, {key: value for key, value in options.items() if key not in displaced.split()})
+    if "vmid" in call.params:
+        displaced = ["all", "exclude", "pool"]
+    elif call.get("all"):
+        displaced = ["vmid", "pool"]
+    elif options.get("pool"):
+        displaced = ["vmid", "all", "exclude"]
+    else:
+        displaced = []
+    _save(call, job.id, {key: value for key, value in options.items() if key not in displaced})
 
 
 @route("DELETE", "/cluster/backup/{id}", "Delete a backup job, but not its backups.", _MODIFY)
@@ -117,9 +123,12 @@ def included_volumes(call: Call) -> dict[str, Any]:
         included = backed_up(guest, disk)
         if guest.kind == "qemu":
             reason = "backup=yes" if included else "backup=no"
+        elif disk.key == "rootfs":
+            reason = "rootfs"
+        elif included:
+            reason = "enabled"
         else:
-            switch = "enabled" if included else "disabled" if disk.storage else "not a volume"
-            reason = "rootfs" if disk.key == "rootfs" else switch
+            reason = "disabled" if disk.storage else "not a volume"
         return {
             "id": f"{guest.vmid}:{disk.key}",
             "name": disk.volid,
