@@ -2,10 +2,10 @@
 
 from itertools import groupby
 
-from pve_steward.changes.policy import access_needed
 from pve_steward.config.settings import Settings
+from pve_steward.gate.access import access_needed
 from pve_steward.server.assembly import build_toolbox
-from pve_steward.tools.schemas import input_schema, output_schema
+from pve_steward.toolkit.schemas import input_schema, output_schema
 
 INTRODUCTION = """# Tools
 

@@ -10,7 +10,7 @@ from mcp_types import ElicitResult
 from pve_steward.config.coercion import coerce
 from pve_steward.config.settings import Settings
 from pve_steward.simulator import presets
-from pve_steward.tools.results import MAX_CHARACTERS, with_row_objects
+from pve_steward.toolkit.results import MAX_CHARACTERS, with_row_objects
 
 COMMAND = [sys.executable, "-m", "pve_steward"]
 

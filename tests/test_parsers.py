@@ -5,15 +5,16 @@ import contextlib
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pve_steward.cluster.ids import owner_of
-from pve_steward.cluster.inventory import Container, Inventory, Node, Vm
-from pve_steward.cluster.selectors import select
-from pve_steward.cluster.units import typed_size
 from pve_steward.errors import StewardError
-from pve_steward.proxmox.paths import api_path, normalise
-from pve_steward.proxmox.properties import parse_properties, parse_size, print_properties, print_size
-from pve_steward.proxmox.tasks import parse_upid
-from pve_steward.tools.paging import Cursors
+from pve_steward.pve.client.devices import parse_size, print_size
+from pve_steward.pve.client.tasks import parse_upid
+from pve_steward.pve.inventory.decisions.selectors import select
+from pve_steward.pve.inventory.ids import owner_of
+from pve_steward.pve.inventory.reads import Container, Inventory, Node, Vm
+from pve_steward.toolkit.paging import Cursors
+from pve_steward.units import typed_size
+from pve_steward.wire.paths import api_path, normalise
+from pve_steward.wire.properties import parse_properties, print_properties
 
 seeded = settings(derandomize=True, max_examples=400, deadline=None, database=None)
 

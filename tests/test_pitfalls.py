@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from pve_steward.changes.callers import Session, local_caller
+from pve_steward.gate.callers import Session, local_caller
 from pve_steward.simulator import Fault, Simulator, presets
 from pve_steward.simulator.state.guests import Process
 from tests.harness import COMMAND, writes

@@ -3,7 +3,7 @@
 import pytest
 
 from bench.tokens import DEFINITION_BUDGETS, count_definitions
-from pve_steward.changes.callers import local_caller
+from pve_steward.gate.callers import local_caller
 from pve_steward.server.assembly import open_toolbox
 from pve_steward.server.definitions import definitions
 

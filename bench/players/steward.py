@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from pve_steward.tools.results import with_row_objects
+from pve_steward.toolkit.results import with_row_objects
 
 from .. import jobs
 from ..client import Failed

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from pve_steward.changes.risk import effect_of, is_read, refusal
+from pve_steward.pve.review.risk import effect_of, is_read, refusal
 from tests.api_schema import operations
 
 VERSIONS = (8, 9)

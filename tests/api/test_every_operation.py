@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from pve_steward.changes.risk import effect_of, is_read
+from pve_steward.pve.review.risk import effect_of, is_read
 from pve_steward.simulator import Fault
 from tests.api_schema import operations
 from tests.harness import writes

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pve_steward.changes.hazards.known_options import KNOWN_OPTIONS
-from pve_steward.changes.risk import effect_of
-from pve_steward.proxmox.options import BARE_NAMES, NIC_MODEL
+from pve_steward.pve.client.options import BARE_NAMES, NIC_MODEL
+from pve_steward.pve.guests.decisions.known_options import KNOWN_OPTIONS
+from pve_steward.pve.review.risk import effect_of
 from tests.api.golden_risks import VERSIONS, golden_file, rating, text_for
 from tests.api_schema import operations
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from pve_steward.simulator import Fault, presets
-from pve_steward.tools.results import PAGE_BYTES
+from pve_steward.toolkit.results import PAGE_BYTES
 from tests.api_schema import operations
 from tests.shared import shared_path
 

@@ -3,15 +3,16 @@
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from pve_steward.changes import last_backups, outcome, records, runner, showing
-from pve_steward.changes.audit import AuditTrail
-from pve_steward.changes.gate import Gate
-from pve_steward.changes.link import Link
-from pve_steward.changes.replanning import Difference, Replanner
-from pve_steward.changes.reports import Report
-from pve_steward.changes.review import Review
-from pve_steward.cluster.scope import ScopedInventory
 from pve_steward.errors import StewardError
+from pve_steward.gate import outcome, records, runner, showing
+from pve_steward.gate.approval import Gate
+from pve_steward.gate.read_back import Report
+from pve_steward.gate.replanning import Difference, Replanner
+from pve_steward.pve.backups.hazards import last_backups
+from pve_steward.pve.inventory.decisions.scope import ScopedInventory
+from pve_steward.pve.review.review import Review
+from pve_steward.pve.target import Link
+from pve_steward.store.audit import AuditTrail
 from tests.campaign import operations
 
 

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
 
-from pve_steward.changes import settling
-from pve_steward.proxmox import tasks
+from pve_steward.gate import settling
+from pve_steward.pve.client import tasks
 from tests.campaign.crashes import run_crashes
 from tests.campaign.episode import Episode
 from tests.campaign.operations import GENERATORS

@@ -7,9 +7,9 @@ import pytest
 from mcp.shared.exceptions import MCPError
 from mcp_types import ElicitResult
 
-from pve_steward.changes.callers import Caller, local_caller
 from pve_steward.config.settings import Grant
 from pve_steward.errors import StewardError
+from pve_steward.gate.callers import Caller, local_caller
 from tests.harness import Person, writes
 
 STOP = {"guests": ["web"], "action": "stop"}

@@ -9,9 +9,9 @@ import msgspec
 import pytest
 from click.testing import CliRunner
 
-from pve_steward.changes.callers import Caller, Session
 from pve_steward.cli.main import main
 from pve_steward.config.settings import Grant
+from pve_steward.gate.callers import Caller, Session
 from tests.harness import writes
 
 HEAD = "c83cc01f17b392fb966f1d67b83f8891cbba374248814cbd8c047fdd1163805b"

@@ -114,7 +114,7 @@ async def test_a_disk_that_is_attached_while_the_job_runs_stays(assistant, sim, 
 
 
 async def test_many_guests_configs_are_read_once_for_a_plan_and_not_for_each_step(connect, sim, monkeypatch):
-    monkeypatch.setattr("pve_steward.changes.holder_scans.SCAN_LASTS_SECONDS", float("inf"))
+    monkeypatch.setattr("pve_steward.pve.storage.reads.holder_scans.SCAN_LASTS_SECONDS", float("inf"))
     for vmid in range(600, 800):
         sim.add_guest(vmid, node="pve1", status="stopped")
     assistant = await connect(sim, target=PROTECTED)

@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from pve_steward.changes import settling
+from pve_steward.gate import settling
 from pve_steward.simulator import Fault, presets
 from tests.harness import writes
 

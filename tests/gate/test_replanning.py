@@ -92,7 +92,7 @@ async def test_ages_and_load_may_drift(assistant, sim, monkeypatch):
     ]
     destination = plans[2]["summary"].split()[-1]
     sim.add_guest(300, "hog", node=destination, memory=40_000)
-    monkeypatch.setattr("pve_steward.cluster.units.days", lambda seconds: round(seconds / 86400 + 0.5, 1))
+    monkeypatch.setattr("pve_steward.units.days", lambda seconds: round(seconds / 86400 + 0.5, 1))
     assert [(await apply(assistant, plan))["status"] for plan in plans] == ["done"] * 3
     assert sim.guests[100].node == destination
 
@@ -149,7 +149,7 @@ async def test_a_retry_does_not_drop_the_backup_and_keep_the_deletion(assistant,
 
 
 async def test_a_guest_that_took_both_the_new_id_and_the_address_keeps_its_network(assistant, sim, monkeypatch):
-    monkeypatch.setattr("pve_steward.tools.new_guests.ADDRESS_SECONDS", 0)
+    monkeypatch.setattr("pve_steward.pve.guests.steps.creation.ADDRESS_SECONDS", 0)
     arguments = {"name": "fresh", "image": "debian", "type": "container", "ip": "10.20.0.77/24", "start": True}
     plan = await assistant.call("create_guest", **arguments, dry_run=True)
     theirs = sim.add_guest(plan["expected"]["vmid"], "theirs", kind="lxc")

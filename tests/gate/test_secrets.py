@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from pve_steward.changes.callers import Caller, Session, local_caller
 from pve_steward.config.settings import Allow, Grant
-from pve_steward.proxmox.secrets import holds_mask, redact, redact_text
+from pve_steward.gate.callers import Caller, Session, local_caller
 from pve_steward.server.logs import Formatter
 from pve_steward.simulator import Fault
+from pve_steward.wire.secrets import holds_mask, redact, redact_text
 from tests.harness import Person, writes
 from tests.shared import shared_path
 
@@ -215,7 +215,7 @@ def test_masking_takes_linear_time(piece):
     ],
 )
 async def test_a_new_vm_holds_its_password_only_as_a_hash(assistant, sim, tmp_path, monkeypatch, tool, arguments):
-    monkeypatch.setattr("pve_steward.tools.new_guests.ADDRESS_SECONDS", 0)
+    monkeypatch.setattr("pve_steward.pve.guests.steps.creation.ADDRESS_SECONDS", 0)
     done = await assistant.call(tool, name="fresh", **arguments)
     assert (done["status"], done["risk"]) == ("done", "safe")
     assert sim.guests[done["result"]["vmid"]].config["cipassword"].startswith("$5$")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pve_steward.changes.callers import local_caller
+from pve_steward.gate.callers import local_caller
 from pve_steward.simulator import presets
 from tests.harness import Person, writes
 

@@ -10,9 +10,9 @@ from contextlib import closing
 import pytest
 from click.testing import CliRunner
 
-from pve_steward.changes.store import FORMAT
 from pve_steward.cli.main import main
 from pve_steward.simulator import Fault
+from pve_steward.store.database import FORMAT
 from tests.harness import writes
 
 SECRET = "correct-horse-battery"

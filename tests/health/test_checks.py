@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from pve_steward.cluster.health.findings import NEXT
+from pve_steward.pve.health.decisions.findings import NEXT
 from pve_steward.simulator import presets
 from pve_steward.simulator.faults import Fault
 from pve_steward.simulator.state.extras import Ceph, Firewall

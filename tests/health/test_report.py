@@ -8,9 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from pve_steward.cli.main import main
-from pve_steward.cluster.health.findings import NEXT
-from pve_steward.cluster.health.settings import Thresholds
 from pve_steward.errors import StewardError
+from pve_steward.pve.health.decisions.findings import NEXT
+from pve_steward.pve.health.settings import Thresholds
 from pve_steward.server import assembly
 from pve_steward.simulator import presets
 from pve_steward.simulator.faults import Fault
@@ -47,7 +47,7 @@ async def test_the_demo_clusters_faults_come_worst_first(assistant, sim):
 
 async def test_a_dead_node_and_a_hung_storage_are_named_at_the_deadline(connect, sim, monkeypatch):
     # The client's own timeout is an hour, so only the deadline can end this call.
-    monkeypatch.setattr("pve_steward.tools.health.DEADLINE_SECONDS", 1.5)
+    monkeypatch.setattr("pve_steward.pve.health.tools.DEADLINE_SECONDS", 1.5)
     sim.nodes["pve3"].online = False
     sim.faults.append(Fault(path="/nodes/*/storage/TrueNas_NVMe/*", hang=True))
     report = await (await connect(sim, target={"timeout": 3600})).read("check_health")

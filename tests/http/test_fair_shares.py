@@ -8,7 +8,7 @@ import pytest
 
 from pve_steward.server.http import deadlines, sessions
 from pve_steward.simulator import Fault
-from pve_steward.tools import paging
+from pve_steward.toolkit import paging
 from tests.http.site import bearer, key_of
 
 TEAM = {"ann": {}, "bob": {}}

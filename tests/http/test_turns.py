@@ -4,8 +4,10 @@ import asyncio
 
 import pytest
 
+from pve_steward.pve.backups.tools import listing as backups
+from pve_steward.pve.raw.tools import read as api_read
 from pve_steward.scripting import scripts, slots
-from pve_steward.tools import api_read, backups, turns
+from pve_steward.toolkit import turns
 
 TEAM = {"ann": {}, "bob": {}, "eve": {}}
 LIST_BACKUPS = "len((await list_backups())['rows'])"

@@ -20,7 +20,7 @@ from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
-from pve_steward.changes.callers import Session, local_caller
+from pve_steward.gate.callers import Session, local_caller
 from pve_steward.server.assembly import build_toolbox
 from pve_steward.server.definitions import definitions, instructions
 from tests.harness import settings_for

@@ -9,13 +9,13 @@ import pytest
 
 from pve_steward.config.settings import Target
 from pve_steward.errors import StewardError
-from pve_steward.proxmox import connection as connection_module
-from pve_steward.proxmox.connection import REQUESTS_PER_NODE, Connection
-from pve_steward.proxmox.paths import api_path
-from pve_steward.proxmox.reader import Reader
 from pve_steward.simulator import presets
 from pve_steward.simulator.faults import Fault
 from pve_steward.simulator.https import serve
+from pve_steward.wire import connection as connection_module
+from pve_steward.wire.connection import REQUESTS_PER_NODE, Connection
+from pve_steward.wire.paths import api_path
+from pve_steward.wire.reader import Reader
 from tests.harness import writes
 from tests.sshd import free_port
 

@@ -5,7 +5,7 @@ import json
 import httpx2
 import pytest
 
-from pve_steward.proxmox import failures
+from pve_steward.wire import failures
 from tests.shared import shared_lines
 
 # By the name of the recording; the others go by their status.

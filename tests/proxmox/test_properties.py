@@ -5,16 +5,9 @@ import random
 import pytest
 
 from pve_steward.errors import StewardError
-from pve_steward.proxmox.options import is_property_string, merge_option, parse_option
-from pve_steward.proxmox.properties import (
-    BARE,
-    DISK_KEY,
-    NIC_KEY,
-    parse_properties,
-    parse_size,
-    print_size,
-    volume_of,
-)
+from pve_steward.pve.client.devices import DISK_KEY, NIC_KEY, parse_size, print_size, volume_of
+from pve_steward.pve.client.options import is_property_string, merge_option, parse_option
+from pve_steward.wire.properties import BARE, parse_properties
 from tests.shared import shared_lines
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from pve_steward.config.settings import Ssh, Target
 from pve_steward.errors import StewardError
-from pve_steward.proxmox.connection import Connection
 from pve_steward.simulator import presets
+from pve_steward.wire.connection import Connection
 from tests.harness import writes
 from tests.sshd import free_port, make_key
 

@@ -18,12 +18,12 @@ from unittest.mock import patch
 import httpx2
 import jsonschema
 
-from pve_steward.changes.callers import Session, local_caller
+from pve_steward.gate.callers import Session, local_caller
 from pve_steward.server.assembly import build_toolbox
 from pve_steward.simulator import presets
 from pve_steward.simulator.state.guests import Process
-from pve_steward.tools.results import MAX_CHARACTERS
-from pve_steward.tools.schemas import output_schema
+from pve_steward.toolkit.results import MAX_CHARACTERS
+from pve_steward.toolkit.schemas import output_schema
 from tests.harness import settings_for
 
 EFFORT = float(os.environ.get("FUZZ_EFFORT", "1"))

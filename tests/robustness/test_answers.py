@@ -8,8 +8,8 @@ from random import Random
 
 import pytest
 
-from pve_steward.changes.callers import local_caller
 from pve_steward.cli.onboarding.diagnosis import _check_target
+from pve_steward.gate.callers import local_caller
 from pve_steward.server.http.metrics import Metrics
 from tests.robustness.rig import EFFORT, SEED, Rig
 from tests.robustness.typical import CALLS

@@ -7,13 +7,13 @@ from random import Random
 
 import pytest
 
-from pve_steward.tools.registry import load_tools
-from pve_steward.tools.schemas import input_schema
+from pve_steward.toolkit.registry import load_tools
+from pve_steward.toolkit.schemas import input_schema
 from tests.api_schema import violations
 from tests.robustness.rig import EFFORT, SEED, Rig
 from tests.robustness.typical import CALLS, REFUSED_CALLS
 
-TOOLS = load_tools("pve_steward.tools", "pve_steward.scripting")
+TOOLS = load_tools(*TOOL_PACKAGES)
 CASES_FOR_EACH_ARGUMENT = 5
 
 PLANTED = "planted"

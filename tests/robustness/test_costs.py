@@ -5,11 +5,12 @@ import tracemalloc
 
 import pytest
 
-from pve_steward.cluster import edits
-from pve_steward.proxmox import connection
+from pve_steward.pve.guests.decisions import edits
+from pve_steward.pve.raw.tools import read as api_read
 from pve_steward.scripting import sandbox
 from pve_steward.simulator import presets
-from pve_steward.tools import api_read, paging
+from pve_steward.toolkit import paging
+from pve_steward.wire import connection
 from tests.harness import writes
 
 CONFIG = "/nodes/pve1/qemu/102/config"

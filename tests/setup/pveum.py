@@ -3,8 +3,8 @@
 import shlex
 
 from pve_steward.config.settings import Target
-from pve_steward.proxmox.connection import Connection
-from pve_steward.proxmox.reader import decode
+from pve_steward.wire.connection import Connection
+from pve_steward.wire.reader import decode
 
 
 async def apply_pveum(sim, printed):

@@ -4,7 +4,7 @@ import pytest
 
 from pve_steward.simulator import presets
 from pve_steward.simulator.faults import Fault
-from pve_steward.tools import spanning
+from pve_steward.toolkit import all_targets as spanning
 from tests.harness import writes
 
 

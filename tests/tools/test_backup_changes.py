@@ -1,6 +1,6 @@
 import pytest
 
-from pve_steward.cluster.guests import macs_of
+from pve_steward.pve.guests.reads.guest import macs_of
 from pve_steward.simulator import Fault, presets
 from pve_steward.simulator.state.backup_jobs import BackupJob
 from tests.harness import writes

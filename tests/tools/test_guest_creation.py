@@ -5,8 +5,8 @@ from urllib.parse import unquote
 
 import pytest
 
+from pve_steward.pve.guests.steps import creation as new_guests
 from pve_steward.simulator import Fault, presets
-from pve_steward.tools import new_guests
 from tests.harness import writes
 
 GIB = 1 << 30

@@ -5,10 +5,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from pve_steward.cluster.units import utc
 from pve_steward.simulator import presets
 from pve_steward.simulator.faults import Fault
 from pve_steward.simulator.state.nodes import JournalLine
+from pve_steward.units import utc
 
 
 def log(sim, minutes_ago, text, service="corosync", node="pve1", pid=7):

@@ -5,13 +5,13 @@ from zoneinfo import ZoneInfo
 import msgspec
 import pytest
 
-from pve_steward.cluster.history import GUEST_METRICS, History, Sample, summaries
-from pve_steward.cluster.units import utc
-from pve_steward.cluster.windows import Window, parse_window
 from pve_steward.errors import StewardError
+from pve_steward.pve.metrics.decisions.windows import Window, parse_window
+from pve_steward.pve.metrics.reads import GUEST_METRICS, History, Sample, summaries
 from pve_steward.simulator import presets
 from pve_steward.simulator.faults import Fault
 from pve_steward.simulator.state.extras import Peak
+from pve_steward.units import utc
 from tests.shared import shared_json
 
 BERLIN = ZoneInfo("Europe/Berlin")

@@ -5,10 +5,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from pve_steward.cluster.backups import Backup
-from pve_steward.cluster.inventory import Storage
-from pve_steward.cluster.retention import PERIODS, from_proxmox, removals, sparing_last
 from pve_steward.config.settings import Retention
+from pve_steward.pve.backups.decisions.retention import PERIODS, from_proxmox, removals, sparing_last
+from pve_steward.pve.backups.reads.backups import Backup
+from pve_steward.pve.inventory.reads import Storage
 from pve_steward.simulator import presets
 from tests.shared import shared_lines
 

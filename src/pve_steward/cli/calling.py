@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 
 import click
 
-from pve_steward.changes.callers import Answer, Question, Session, local_caller
-from pve_steward.cluster.units import one_line
 from pve_steward.errors import not_found
-from pve_steward.tools.toolbox import Json, Toolbox
+from pve_steward.gate.callers import Answer, Question, Session, local_caller
+from pve_steward.toolkit.toolbox import Json, Toolbox
+from pve_steward.units import one_line
 
 CLIENT = "command line"
 INTERRUPTED = 130

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from pve_steward.changes.gate import Gate
+    from pve_steward.gate.approval import Gate
 
 
 def is_demo() -> bool:
@@ -25,8 +25,8 @@ def program_name() -> str:
 
 def open_gate(*, demo: bool) -> "Gate":
     """For commands that need only the store, so they run without a cluster's address or secret."""
-    from pve_steward.changes.gate import Gate
     from pve_steward.config.loading import load_store_settings
+    from pve_steward.gate.approval import Gate
     from pve_steward.server.assembly import demo_settings
 
     return Gate(demo_settings(os.environ) if demo else load_store_settings())

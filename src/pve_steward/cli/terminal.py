@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from pve_steward.cluster.units import one_line
+from pve_steward.units import one_line
 
 
 def print_error(error: Mapping[str, str]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from pve_steward.errors import StewardError, shorten
-from pve_steward.tools.results import encoded_size
+from pve_steward.toolkit.results import encoded_size
 
 CODE_CHARACTERS = 20_000
 CPU_SECONDS = 3

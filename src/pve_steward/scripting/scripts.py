@@ -7,20 +7,20 @@ from typing import Annotated, Any
 
 import msgspec
 
-from pve_steward.changes.drafts import joined
-from pve_steward.changes.foresight import foresee
-from pve_steward.changes.outcome import Change
-from pve_steward.changes.plan import Plan
-from pve_steward.changes.review import MAX_STEPS
-from pve_steward.cluster.view import MAX_WARNINGS, Cluster
 from pve_steward.config.coercion import coerce
 from pve_steward.errors import StewardError, invalid, some
+from pve_steward.gate.drafts import joined
+from pve_steward.gate.outcome import Change
+from pve_steward.gate.plan import Plan
+from pve_steward.pve.inventory.view import MAX_WARNINGS, Cluster
+from pve_steward.pve.review.foresight import foresee
+from pve_steward.pve.review.review import MAX_STEPS
 from pve_steward.scripting.sandbox import Sandbox
 from pve_steward.scripting.slots import script_slot
-from pve_steward.tools.arguments import about
-from pve_steward.tools.registry import tool
-from pve_steward.tools.results import Result, with_row_objects
-from pve_steward.tools.toolbox import Call
+from pve_steward.toolkit.arguments import about
+from pve_steward.toolkit.registry import tool
+from pve_steward.toolkit.results import Result, with_row_objects
+from pve_steward.toolkit.toolbox import Call
 
 NOT_IN_SCRIPTS = ("apply_plan", "control_job", "run_script")
 

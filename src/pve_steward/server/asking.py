@@ -9,7 +9,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from pve_steward.changes.callers import Answer, AskLater, Question
+from pve_steward.gate.callers import Answer, AskLater, Question
 
 FORM: dict[str, Any] = {
     "type": "object",

@@ -4,14 +4,14 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from pve_steward.changes.gate import Gate
 from pve_steward.config.coercion import coerce
 from pve_steward.config.loading import config_path, environment_overrides, load_settings, state_path
 from pve_steward.config.settings import Settings, Target
 from pve_steward.errors import StewardError
-from pve_steward.tools.registry import load_tools
-from pve_steward.tools.toolbox import Toolbox
-from pve_steward.tools.validation import check_settings
+from pve_steward.gate.approval import Gate
+from pve_steward.server.validation import check_settings
+from pve_steward.toolkit.registry import load_tools
+from pve_steward.toolkit.toolbox import Toolbox
 
 if TYPE_CHECKING:
     import httpx2
@@ -20,7 +20,7 @@ DEMO_TASK_SECONDS = 0.05
 
 
 def build_toolbox(settings: Settings, transports: "Mapping[str, httpx2.AsyncBaseTransport] | None" = None) -> Toolbox:
-    catalogue = load_tools("pve_steward.tools", "pve_steward.scripting")
+    catalogue = load_tools(*TOOL_PACKAGES)
     check_settings(settings, catalogue)
     return Toolbox(catalogue, Gate(settings, transports))
 

@@ -4,11 +4,11 @@ from collections import Counter
 
 from mcp_types import CompleteRequestParams, ResourceTemplateReference
 
-from pve_steward.changes.callers import Session
+from pve_steward.gate.callers import Session
 from pve_steward.server.prompts import offered_prompts
 from pve_steward.server.resources import guest_templates, on_target
-from pve_steward.tools.results import with_row_objects
-from pve_steward.tools.toolbox import Json, Toolbox
+from pve_steward.toolkit.results import with_row_objects
+from pve_steward.toolkit.toolbox import Json, Toolbox
 
 MOST_VALUES = 100
 TOPOLOGY_TABLES = {"node": "nodes", "storage": "storage"}

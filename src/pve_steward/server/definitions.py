@@ -3,9 +3,9 @@
 from typing import Any
 
 from pve_steward.config.settings import Access
-from pve_steward.tools.registry import Tool
-from pve_steward.tools.schemas import input_schema, output_schema
-from pve_steward.tools.selection import Offer
+from pve_steward.toolkit.registry import Tool
+from pve_steward.toolkit.schemas import input_schema, output_schema
+from pve_steward.toolkit.selection import Offer
 
 INSTRUCTIONS = """Runs Proxmox VE. Name guests by ID or name; their node and type are looked up. \
 One call answers most questions, so do not list first. `warnings` name what could not be seen: unseen is not absent. \

@@ -4,9 +4,9 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from pve_steward.cluster.units import one_line
-from pve_steward.proxmox.secrets import redact_text, scrub
-from pve_steward.tools.toolbox import Toolbox
+from pve_steward.toolkit.toolbox import Toolbox
+from pve_steward.units import one_line
+from pve_steward.wire.secrets import redact_text, scrub
 
 log = logging.getLogger(__name__)
 

@@ -10,18 +10,18 @@ from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from pve_steward import __version__
-from pve_steward.changes.callers import AskLater, Caller, Session, local_caller
-from pve_steward.cluster.units import one_line
 from pve_steward.errors import shorten
+from pve_steward.gate.callers import AskLater, Caller, Session, local_caller
 from pve_steward.server import dashboard
 from pve_steward.server.asking import answer_in, asker, input_required
 from pve_steward.server.completion import complete
 from pve_steward.server.definitions import definitions, instructions
 from pve_steward.server.prompts import fill_prompt, prompts
 from pve_steward.server.resources import read_resource, resources, templates
-from pve_steward.tools.schemas import input_schema
-from pve_steward.tools.selection import Offer
-from pve_steward.tools.toolbox import Toolbox
+from pve_steward.toolkit.schemas import input_schema
+from pve_steward.toolkit.selection import Offer
+from pve_steward.toolkit.toolbox import Toolbox
+from pve_steward.units import one_line
 
 NAME = "pve-steward"
 GREETINGS = ("initialize", "server/discover")

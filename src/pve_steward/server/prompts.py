@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS
 
-from pve_steward.cluster.units import one_line
 from pve_steward.errors import shorten
-from pve_steward.tools.selection import Offer
-from pve_steward.tools.toolbox import Json
+from pve_steward.toolkit.selection import Offer
+from pve_steward.toolkit.toolbox import Json
+from pve_steward.units import one_line
 
 
 @dataclass(frozen=True)

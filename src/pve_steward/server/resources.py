@@ -7,12 +7,12 @@ from urllib.parse import quote, unquote
 from mcp.shared.exceptions import MCPError
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
-from pve_steward.changes.callers import Session
 from pve_steward.errors import shorten
+from pve_steward.gate.callers import Session
 from pve_steward.server import dashboard
-from pve_steward.tools.dashboard import DASHBOARD_URI
-from pve_steward.tools.selection import Offer
-from pve_steward.tools.toolbox import Json, Toolbox
+from pve_steward.toolkit.dashboard import DASHBOARD_URI
+from pve_steward.toolkit.selection import Offer
+from pve_steward.toolkit.toolbox import Json, Toolbox
 
 JSON = "application/json"
 URI = re.compile(r"pve://(?P<target>[^/]+)/(?:topology|guests/(?P<guest>[^/]+))")

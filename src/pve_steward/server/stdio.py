@@ -5,7 +5,7 @@ import logging
 from mcp.server.stdio import stdio_server
 
 from pve_steward.server.mcp_server import build_server
-from pve_steward.tools.toolbox import Toolbox
+from pve_steward.toolkit.toolbox import Toolbox
 
 DRAIN_SECONDS = 30
 

@@ -8,16 +8,16 @@ import click
 from pve_steward.cli.startup import is_demo, open_gate
 
 if TYPE_CHECKING:
-    from pve_steward.changes.records import PlanRecord
+    from pve_steward.gate.records import PlanRecord
 
 
 @click.command("approve")
 @click.argument("plan_id", required=False)
 def command(plan_id: str | None) -> None:
     """List the plans that wait for approval, or show one and ask. Needs a terminal."""
-    from pve_steward.changes.callers import local_caller
-    from pve_steward.changes.gate import check_open
     from pve_steward.errors import StewardError, not_found
+    from pve_steward.gate.approval import check_open
+    from pve_steward.gate.callers import local_caller
 
     gate = open_gate(demo=is_demo())
     if plan_id is None:
@@ -43,9 +43,9 @@ def command(plan_id: str | None) -> None:
 
 
 def _list(plans: "list[PlanRecord]") -> None:
-    from pve_steward.changes.showing import phrase_of
     from pve_steward.cli.terminal import table_lines
-    from pve_steward.cluster.units import utc
+    from pve_steward.gate.showing import phrase_of
+    from pve_steward.units import utc
 
     rows = [[p.id, p.target, p.caller, p.reviewed.risk, utc(p.expires), phrase_of(p.reviewed)] for p in plans]
     columns = ["plan", "target", "caller", "risk", "expires", "summary"]
@@ -54,8 +54,8 @@ def _list(plans: "list[PlanRecord]") -> None:
 
 def _show(record: "PlanRecord") -> None:
     """Every step with its exact request: a summary is the tool's word, the request is what will be sent."""
-    from pve_steward.changes.showing import UNGROUPED_STEPS, step_lines, step_texts
     from pve_steward.cli.terminal import cell
+    from pve_steward.gate.showing import UNGROUPED_STEPS, step_lines, step_texts
 
     plan = record.reviewed.plan
     click.echo(cell(f"{record.caller} asks through {record.client}, on {record.target} ({record.address}):"))

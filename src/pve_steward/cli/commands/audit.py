@@ -8,12 +8,12 @@ import click
 from pve_steward.cli.startup import is_demo, open_gate
 
 if TYPE_CHECKING:
-    from pve_steward.changes.store import Store
+    from pve_steward.store.database import Store
 
 
 def _open_store() -> "closing[Store]":
     """Looking must not create a store, which would hide that the real one is missing."""
-    from pve_steward.changes.store import Store
+    from pve_steward.store.database import Store
 
     return closing(Store(open_gate(demo=is_demo()).store.folder, read_only=True))
 
@@ -29,9 +29,9 @@ def command(context: click.Context, last: int, containing: str, as_json: bool) -
         return
     import json
 
-    from pve_steward.changes.audit import AuditTrail
     from pve_steward.cli.terminal import table_lines
-    from pve_steward.cluster.units import utc
+    from pve_steward.store.audit import AuditTrail
+    from pve_steward.units import utc
 
     with _open_store() as store:
         entries = [] if store.was_never_made() else AuditTrail(store, []).latest(last, containing)
@@ -56,8 +56,8 @@ def command(context: click.Context, last: int, containing: str, as_json: bool) -
 @click.option("--head", default="", help="A head that an earlier run printed. Without one, a cut end cannot show.")
 def verify(head: str) -> None:
     """Check that no entry was edited, removed or moved, and print the head."""
-    from pve_steward.changes.audit import AuditTrail
     from pve_steward.errors import StewardError
+    from pve_steward.store.audit import AuditTrail
 
     with _open_store() as store:
         total, latest = AuditTrail(store, []).verify(head.strip().lower())

@@ -8,7 +8,7 @@ import click
 from pve_steward.cli.startup import is_demo, program_name
 
 if TYPE_CHECKING:
-    from pve_steward.tools.toolbox import Toolbox
+    from pve_steward.toolkit.toolbox import Toolbox
 
 NOT_APPLIED = 3
 # A command shows every row, and stays until its job has ended.
@@ -30,7 +30,7 @@ class Tools(click.Group):
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command:
         from pve_steward.errors import not_found
-        from pve_steward.tools.schemas import input_schema
+        from pve_steward.toolkit.schemas import input_schema
 
         toolbox = _toolbox(ctx)
         tool = toolbox.catalogue.get(name.replace("-", "_"))
@@ -71,7 +71,7 @@ def _option(name: str, schema: dict[str, Any], required: bool) -> click.Option:
 def _run(toolbox: "Toolbox", name: str, /, as_json: bool, yes: bool = False, **given: Any) -> None:
     from pve_steward.cli.calling import call_tool
     from pve_steward.cli.terminal import print_result
-    from pve_steward.tools.results import with_row_objects
+    from pve_steward.toolkit.results import with_row_objects
 
     arguments = {key: _unpacked(value) for key, value in given.items() if value not in (None, ())}
     if given.get("fields"):

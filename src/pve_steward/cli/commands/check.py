@@ -36,7 +36,7 @@ def command(quiet: bool, as_json: bool, **given: Any) -> None:
     """Check health. Exits with 0 (ok), 1 (warning), 2 (critical) or 3 (unknown)."""
     from pve_steward.cli.calling import call_tool
     from pve_steward.server.assembly import open_toolbox
-    from pve_steward.tools.results import with_row_objects
+    from pve_steward.toolkit.results import with_row_objects
 
     toolbox = open_toolbox(demo=is_demo())
     targets = list(toolbox.gate.settings.targets)
@@ -55,7 +55,7 @@ def command(quiet: bool, as_json: bool, **given: Any) -> None:
 
 def _text(verdict: str, result: Json, reports: dict[str, Json]) -> str:
     """Monitoring systems show the first line alone, and read standard output alone."""
-    from pve_steward.cluster.units import one_line
+    from pve_steward.units import one_line
 
     if error := result.get("error"):
         return f"{_coloured(verdict)}: {one_line(error['message'])}\n{one_line(error['next'])}"

@@ -12,24 +12,24 @@ from pathlib import Path
 
 import click
 
-from pve_steward.changes.audit import AuditTrail
-from pve_steward.changes.callers import local_caller
-from pve_steward.changes.store import Store
 from pve_steward.cli.onboarding import recipes
 from pve_steward.cli.onboarding.findings import Finding, failure, has_failed, print_findings
 from pve_steward.cli.onboarding.reaching import check_address
-from pve_steward.cluster.grants import holders_of, read_acl
-from pve_steward.cluster.ha import major_of, read_version
-from pve_steward.cluster.inventory import Inventory
-from pve_steward.cluster.rights import Rights
-from pve_steward.cluster.selectors import Selector, split_terms
-from pve_steward.cluster.view import Cluster
 from pve_steward.config.loading import Environment, config_path, state_path
 from pve_steward.config.settings import Allow, Grant, Protect, Settings, Target
 from pve_steward.errors import StewardError, did_you_mean, some
+from pve_steward.gate.callers import local_caller
+from pve_steward.pve.access.cures import holders_of, read_acl
+from pve_steward.pve.access.reads import Rights
+from pve_steward.pve.ha.reads import major_of, read_version
+from pve_steward.pve.inventory.decisions.selectors import Selector, split_terms
+from pve_steward.pve.inventory.reads import Inventory
+from pve_steward.pve.inventory.view import Cluster
 from pve_steward.server.assembly import open_toolbox
-from pve_steward.tools.selection import offer_for
-from pve_steward.tools.toolbox import Toolbox
+from pve_steward.store.audit import AuditTrail
+from pve_steward.store.database import Store
+from pve_steward.toolkit.selection import offer_for
+from pve_steward.toolkit.toolbox import Toolbox
 
 
 async def diagnose(environment: Environment, *, demo: bool = False) -> bool:

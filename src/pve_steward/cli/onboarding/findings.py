@@ -6,8 +6,8 @@ from typing import Literal
 
 import click
 
-from pve_steward.cluster.units import one_line
 from pve_steward.errors import StewardError
+from pve_steward.units import one_line
 
 COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 

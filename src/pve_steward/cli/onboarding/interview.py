@@ -28,8 +28,8 @@ from pve_steward.config.typed import (
     parse_token_id,
 )
 from pve_steward.errors import StewardError
-from pve_steward.proxmox.reader import Reader
-from pve_steward.proxmox.tls import presented_fingerprint
+from pve_steward.wire.reader import Reader
+from pve_steward.wire.tls import presented_fingerprint
 
 SECRET_ATTEMPTS = 3
 LEVELS = """

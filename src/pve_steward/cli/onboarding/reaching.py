@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from pve_steward.cli.onboarding.findings import Finding, failure
-from pve_steward.cluster.ha import read_version
 from pve_steward.config.settings import Target
 from pve_steward.errors import StewardError, some
-from pve_steward.proxmox.connection import Connection
-from pve_steward.proxmox.reader import Reader
-from pve_steward.proxmox.tls import presented_fingerprint
+from pve_steward.pve.ha.reads import read_version
+from pve_steward.wire.connection import Connection
+from pve_steward.wire.reader import Reader
+from pve_steward.wire.tls import presented_fingerprint
 
 LAYERS = ("connection", "certificate", "login")
 LAYER_OF_CODE = {"tls_untrusted": "certificate", "bad_config": "certificate", "auth_failed": "login"}

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Iterable
 
-from pve_steward.cluster.rights import Rights
 from pve_steward.config.settings import ACCESS_ORDER, Access
+from pve_steward.pve.access.reads import Rights
 
 TOKEN_ID = "steward@pve!mcp"
 

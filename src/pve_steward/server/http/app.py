@@ -12,8 +12,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from pve_steward.changes.callers import Caller
 from pve_steward.errors import StewardError, shorten
+from pve_steward.gate.callers import Caller
 from pve_steward.server.http import approvals, openapi, rest
 from pve_steward.server.http.addresses import Addresses
 from pve_steward.server.http.auth import Authenticator
@@ -24,7 +24,7 @@ from pve_steward.server.http.probes import Readiness
 from pve_steward.server.http.responses import Refusal, come_back, error_response, json_response
 from pve_steward.server.http.sessions import Sessions
 from pve_steward.server.mcp_server import Context, build_server
-from pve_steward.tools.toolbox import Toolbox
+from pve_steward.toolkit.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
 

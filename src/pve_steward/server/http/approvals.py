@@ -4,15 +4,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from pve_steward.changes.callers import Caller, Session
-from pve_steward.changes.gate import Gate
-from pve_steward.changes.policy import OWNER_ONLY
-from pve_steward.changes.records import PlanRecord, PlanState
-from pve_steward.changes.showing import phrase_of, step_lines, step_texts
-from pve_steward.cluster.units import one_line, utc
 from pve_steward.config.settings import Risk
 from pve_steward.errors import StewardError
+from pve_steward.gate.access import OWNER_ONLY
+from pve_steward.gate.approval import Gate
+from pve_steward.gate.callers import Caller, Session
+from pve_steward.gate.records import PlanRecord, PlanState
+from pve_steward.gate.showing import phrase_of, step_lines, step_texts
 from pve_steward.server.http.rest import CLIENT
+from pve_steward.units import one_line, utc
 
 DECISIONS = ("approve", "decline")
 

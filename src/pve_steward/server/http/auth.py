@@ -2,11 +2,11 @@
 
 import re
 
-from pve_steward.changes.callers import Caller, local_caller
 from pve_steward.config.keys import key_hash
 from pve_steward.config.settings import Client, Settings
 from pve_steward.config.typed import bad_config
 from pve_steward.errors import StewardError
+from pve_steward.gate.callers import Caller, local_caller
 from pve_steward.server.http.oauth import InvalidToken, ResourceServer
 from pve_steward.server.http.responses import Refusal
 

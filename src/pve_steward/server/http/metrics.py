@@ -11,14 +11,14 @@ from prometheus_client import CONTENT_TYPE_LATEST, Counter, Histogram, Metric, g
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from starlette.responses import Response
 
-from pve_steward.changes.callers import Caller
-from pve_steward.changes.records import JobStatus
-from pve_steward.cluster.backups import read_backups
-from pve_steward.cluster.view import Cluster
 from pve_steward.config.settings import Allow
 from pve_steward.errors import StewardError
-from pve_steward.tools.toolbox import Toolbox
-from pve_steward.tools.turns import Turns
+from pve_steward.gate.callers import Caller
+from pve_steward.gate.records import JobStatus
+from pve_steward.pve.backups.reads.backups import read_backups
+from pve_steward.pve.inventory.view import Cluster
+from pve_steward.toolkit.toolbox import Toolbox
+from pve_steward.toolkit.turns import Turns
 
 BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60)
 SCRAPE_SECONDS = 8

@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 import httpx2
 import jwt
 
-from pve_steward.changes.callers import Caller
 from pve_steward.config.settings import OAuth
 from pve_steward.config.typed import bad_config
 from pve_steward.errors import StewardError, shorten
+from pve_steward.gate.callers import Caller
 from pve_steward.server.http.addresses import secure_url
 from pve_steward.server.http.responses import Refusal, come_back
 

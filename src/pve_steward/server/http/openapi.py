@@ -9,9 +9,9 @@ from pve_steward.errors import Retry
 from pve_steward.server.http.approvals import DECISIONS, Pending, ShownPlan
 from pve_steward.server.http.responses import FAILED_JOB
 from pve_steward.server.http.rest import NOT_ENDED
-from pve_steward.tools.registry import Tool
-from pve_steward.tools.schemas import Schema, input_schema, output_schema
-from pve_steward.tools.selection import Offer
+from pve_steward.toolkit.registry import Tool
+from pve_steward.toolkit.schemas import Schema, input_schema, output_schema
+from pve_steward.toolkit.selection import Offer
 
 
 class Error(msgspec.Struct):

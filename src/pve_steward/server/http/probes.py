@@ -5,9 +5,9 @@ import contextlib
 import math
 import time
 
-from pve_steward.changes.callers import local_caller
-from pve_steward.changes.gate import Gate
 from pve_steward.errors import StewardError
+from pve_steward.gate.approval import Gate
+from pve_steward.gate.callers import local_caller
 from pve_steward.server.http.responses import come_back
 
 REUSE_SECONDS = 5

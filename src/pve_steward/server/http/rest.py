@@ -7,10 +7,10 @@ from opentelemetry import propagate, trace
 from starlette.requests import Request
 from starlette.responses import Response
 
-from pve_steward.changes.callers import Caller, Session
 from pve_steward.errors import invalid
+from pve_steward.gate.callers import Caller, Session
 from pve_steward.server.http.responses import FAILED_JOB, REFUSED, STATUS, json_response
-from pve_steward.tools.toolbox import Toolbox
+from pve_steward.toolkit.toolbox import Toolbox
 
 CLIENT = "REST"
 NOT_ENDED = 202

@@ -17,7 +17,7 @@ from pve_steward.server.http.app import App
 from pve_steward.server.http.auth import Authenticator
 from pve_steward.server.http.deadlines import ProtocolWithDeadlines
 from pve_steward.server.stdio import DRAIN_SECONDS
-from pve_steward.tools.toolbox import Toolbox
+from pve_steward.toolkit.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,0 @@
-"""The gate: plan, policy, approval, recheck, record, run, verify, record."""

@@ -1,0 +1,101 @@
+"""Checks a plan's facts against the cluster."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from pve_steward.errors import StewardError
+from pve_steward.gate.plan import Fact
+from pve_steward.wire.failures import not_proxmox
+from pve_steward.wire.properties import is_on, parse_properties, split_list
+from pve_steward.wire.reader import Reader
+
+MISSING = object()
+
+
+class Observation:
+    """One look at the cluster. Each read is made once, however many facts rest on it."""
+
+    def __init__(self, api: Reader) -> None:
+        self._api = api
+        self._reads: dict[str, asyncio.Future[Any]] = {}
+        self._indexes: dict[str, dict[tuple[str, ...], Any]] = {}
+
+    async def unmet(self, facts: Sequence[Fact], sent_at: float = 0) -> list[Fact]:
+        verdicts = await asyncio.gather(*(self.holds(fact, sent_at) for fact in facts))
+        return [fact for fact, holds in zip(facts, verdicts, strict=True) if not holds]
+
+    async def holds(self, fact: Fact, sent_at: float = 0) -> bool:
+        found = await self._subject(fact)
+        if fact.absent or found is MISSING:
+            return fact.absent == (found is MISSING)
+        if fact.restarted and not _restarted(_field(found, "uptime"), sent_at):
+            return False
+        if fact.recent and not (isinstance(start := _field(found, "starttime"), int) and start >= int(sent_at)):
+            return False
+        return all(same(expected, _field(found, name)) for name, expected in fact.has.items())
+
+    async def read(self, path: str, params: dict[str, Any]) -> Any:
+        """The answer, or MISSING where Proxmox says that the object does not exist."""
+        key = f"{path} {params}"
+        if key not in self._reads:
+            self._reads[key] = asyncio.ensure_future(self._fetch(path, params))
+        return await self._reads[key]
+
+    async def _fetch(self, path: str, params: dict[str, Any]) -> Any:
+        try:
+            return (await self._api.envelope(path, Any, params)).data
+        except StewardError as error:
+            if error.code in ("not_found", "guest_not_on_node"):
+                return MISSING
+            raise
+
+    async def _subject(self, fact: Fact) -> Any:
+        data = await self.read(fact.path, fact.params)
+        if data is MISSING and fact.row and fact.absent:
+            # A guest that moved still has its snapshots, and a storage that was renamed its volumes.
+            raise StewardError("not_found", f"{fact.path} does not exist.", "Look at the present state.")
+        if data is MISSING or not fact.row:
+            return data
+        if not isinstance(data, list):
+            raise not_proxmox(f"{fact.path} is not a list")
+        key = f"{fact.path} {fact.params} {list(fact.row)}"
+        if key not in self._indexes:
+            self._indexes[key] = {tuple(str(_field(row, name)) for name in fact.row): row for row in data}
+        return self._indexes[key].get(tuple(map(str, fact.row.values())), MISSING)
+
+
+def stale(reason: str) -> StewardError:
+    return StewardError("plan_stale", f"Not sent: {reason}.", "Look at the present state, and plan it again.")
+
+
+def same(expected: Any, actual: Any) -> bool:
+    """Equality that allows for Proxmox's own spelling of what was written."""
+    if isinstance(expected, bool):
+        return expected == is_on(actual)
+    if isinstance(expected, list):
+        return {word.lower() for word in split_list(expected)} == {word.lower() for word in split_list(actual)}
+    if expected is None or actual is None:
+        return expected in (None, "") and actual in (None, "")
+    if isinstance(expected, dict):
+        properties = actual if isinstance(actual, dict) else parse_properties(actual)
+        return all(same(value, properties.get(key)) for key, value in expected.items())
+    try:
+        return str(expected).strip() == str(actual).strip() or (
+            not isinstance(expected, str) and expected == float(actual)
+        )
+    except (TypeError, ValueError):
+        return False
+
+
+def _field(value: Any, name: str) -> Any:
+    if isinstance(value, dict) and name in value:
+        return value[name]
+    for part in name.split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    return value
+
+
+def _restarted(uptime: Any, sent_at: float) -> bool:
+    return isinstance(uptime, int | float) and sent_at > 0 and uptime <= time.time() - sent_at + 1

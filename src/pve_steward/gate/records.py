@@ -1,0 +1,166 @@
+"""Plans and jobs as the store holds them."""
+
+import secrets
+import sqlite3
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from pve_steward.gate.plan import Fact, Progress, Reviewed, Step
+from pve_steward.store.database import Store
+from pve_steward.wire.secrets import redact, redact_params
+
+PlanState = Literal["pending", "asked", "operator", "approved", "declined", "used"]
+JobStatus = Literal["running", "done", "failed", "partial", "unknown"]
+
+
+def new_id(prefix: str) -> str:
+    # Digits cost half the tokens of letters. An ID is no secret: it works only for its own caller.
+    return f"{prefix}{secrets.randbelow(10**12):012}"
+
+
+@dataclass
+class PlanRecord:
+    id: str
+    target: str
+    address: str
+    caller: str
+    client: str
+    state: PlanState
+    approver: str
+    has_secrets: bool
+    expires: float
+    reviewed: Reviewed
+
+
+@dataclass
+class JobRecord:
+    id: str
+    plan_id: str
+    target: str
+    address: str
+    caller: str
+    status: JobStatus
+    started: float
+    ended: float | None
+    reviewed: Reviewed
+    progress: list[Progress]
+
+    @property
+    def identities(self) -> dict[int, str]:
+        return {vmid: guest.identity for vmid, guest in self.reviewed.guests.items()}
+
+
+def without_secrets(reviewed: Reviewed) -> Reviewed:
+    plan = reviewed.plan
+    steps = [_masked(step) for step in plan.steps]
+    # An argument may reach its step under any name, so a call that sends a secret keeps none of its arguments.
+    with_secret = {step.call for step, masked in zip(plan.steps, steps, strict=True) if step.params != masked.params}
+    calls = [
+        replace(call, arguments=None) if number in with_secret or redact(call.arguments) != call.arguments else call
+        for number, call in enumerate(plan.calls)
+    ]
+    return replace(reviewed, plan=replace(plan, steps=steps, calls=calls))
+
+
+def _masked(step: Step) -> Step:
+    def masked(facts: list[Fact]) -> list[Fact]:
+        return [replace(fact, has=redact(fact.has, fact.path)) for fact in facts]
+
+    return replace(
+        step,
+        params=redact_params(step.params, step.path),
+        earlier=redact(step.earlier, step.path),
+        notes=redact(step.notes, step.path),
+        guards=masked(step.guards),
+        expect=masked(step.expect),
+        undo=[_masked(undo) for undo in step.undo],
+    )
+
+
+class Records:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def add_plan(self, plan: PlanRecord) -> None:
+        stored = without_secrets(plan.reviewed)
+        plan.has_secrets = stored != plan.reviewed
+        head = (plan.id, plan.target, plan.address, plan.caller, plan.client, plan.state, plan.approver)
+        rest = (plan.has_secrets, plan.expires, stored.plan.summary, stored.risk, msgspec.json.encode(stored))
+        with self.store.transaction() as db:
+            db.execute("INSERT INTO plans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", head + rest)
+
+    def plan(self, plan_id: str) -> PlanRecord | None:
+        row = self.store.one("SELECT * FROM plans WHERE id = ?", plan_id)
+        return _plan_from(row) if row else None
+
+    def open_plans(self) -> list[PlanRecord]:
+        sql = "SELECT * FROM plans WHERE expires > ? AND state IN ('pending', 'asked', 'operator') ORDER BY expires"
+        return [_plan_from(row) for row in self.store.query(sql, time.time())]
+
+    def move_plan(self, plan: PlanRecord, state: PlanState, approver: str = "", expires: float = 0) -> bool:
+        """False if another call or process moved it first, or it has expired. This is what makes it single-use."""
+        approver, expires = approver or plan.approver, expires or plan.expires
+        with self.store.transaction() as db:
+            moved = db.execute(
+                "UPDATE plans SET state = ?, approver = ?, expires = ? WHERE id = ? AND state = ? AND expires > ?",
+                (state, approver, expires, plan.id, plan.state, time.time()),
+            ).rowcount
+        if moved:
+            plan.state, plan.approver, plan.expires = state, approver, expires
+        return bool(moved)
+
+    def add_job(self, job: JobRecord) -> None:
+        head = (job.id, job.plan_id, job.target, job.address, job.caller, job.status, job.started)
+        body = msgspec.json.encode(without_secrets(job.reviewed))
+        with self.store.transaction() as db:
+            db.execute(
+                "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, 0, ?, NULL, ?, ?)", (*head, job.reviewed.plan.summary, body)
+            )
+
+    def job(self, job_or_plan_id: str) -> JobRecord | None:
+        row = self.store.one("SELECT * FROM jobs WHERE id = ?1 OR plan_id = ?1", job_or_plan_id)
+        if row is None:
+            return None
+        reviewed = msgspec.json.decode(row["body"], type=Reviewed)
+        progress = [Progress() for _ in reviewed.plan.steps]
+        for number, body in self.store.query("SELECT number, body FROM steps WHERE job_id = ?", row["id"]):
+            progress[number] = msgspec.json.decode(body, type=Progress)
+        names = ("id", "plan_id", "target", "address", "caller", "status", "started", "ended")
+        return JobRecord(**{name: row[name] for name in names}, reviewed=reviewed, progress=progress)
+
+    def jobs(self, caller: str, address: str, since: float) -> list[sqlite3.Row]:
+        sql = """SELECT id, status, started, ended, summary FROM jobs
+                 WHERE caller = ? AND address = ? AND (started >= ? OR status = 'running')"""
+        return list(self.store.query(sql, caller, address, since))
+
+    def job_counts(self) -> dict[str, int]:
+        return {row[0]: row[1] for row in self.store.query("SELECT status, count(*) FROM jobs GROUP BY status")}
+
+    def save_step(self, job: JobRecord, number: int) -> None:
+        with self.store.transaction() as db:
+            db.execute(
+                "REPLACE INTO steps VALUES (?, ?, ?)", (job.id, number, msgspec.json.encode(job.progress[number]))
+            )
+
+    def save_job(self, job: JobRecord) -> None:
+        body = msgspec.json.encode(without_secrets(job.reviewed))
+        with self.store.transaction() as db:
+            db.execute(
+                "UPDATE jobs SET status = ?, ended = ?, body = ? WHERE id = ?", (job.status, job.ended, body, job.id)
+            )
+
+    def cancel(self, job_id: str) -> None:
+        with self.store.transaction() as db:
+            db.execute("UPDATE jobs SET cancelled = 1 WHERE id = ?", (job_id,))
+
+    def is_cancelled(self, job_id: str) -> bool:
+        return self.store.one("SELECT 1 FROM jobs WHERE id = ? AND cancelled", job_id) is not None
+
+
+def _plan_from(row: sqlite3.Row) -> PlanRecord:
+    names = ("id", "target", "address", "caller", "client", "state", "approver", "has_secrets", "expires")
+    return PlanRecord(**{name: row[name] for name in names}, reviewed=msgspec.json.decode(row["body"], type=Reviewed))

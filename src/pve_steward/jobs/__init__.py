@@ -1,0 +1,1 @@
+"""Keeps approved jobs running, and plans what they left undone."""

@@ -1,1 +1,0 @@
-"""The wire: how to talk to Proxmox VE."""

@@ -1,0 +1,1 @@
+"""Proxmox VE, a folder for each subject."""

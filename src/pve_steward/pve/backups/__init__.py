@@ -1,0 +1,1 @@
+"""Backups, their jobs and retention, and restores."""

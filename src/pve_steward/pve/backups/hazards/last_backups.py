@@ -1,0 +1,108 @@
+"""Guards a guest's last backup on a storage, whichever tool would delete it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pve_steward.errors import StewardError, some
+from pve_steward.gate.facts import Observation
+from pve_steward.gate.plan import Plan, Step
+from pve_steward.pve.backups.reads.backups import UNFINISHED_SIZE
+from pve_steward.pve.client.paths import STORAGE_PATH
+from pve_steward.pve.inventory.ids import FIRST_ID, is_backup, owner_of, volume_name
+from pve_steward.pve.inventory.reads import Guest, Inventory
+from pve_steward.wire.failures import not_proxmox
+from pve_steward.wire.paths import node_of
+from pve_steward.wire.reader import recover_utf8
+
+
+class Deletion(NamedTuple):
+    listing: str
+    storage: str
+    name: str
+
+    @property
+    def vmid(self) -> int | None:
+        return owner_of(self.name)
+
+    @property
+    def group(self) -> str:
+        return f"{self.listing} {self.vmid}"
+
+
+def deletion_in(step: Step) -> Deletion | None:
+    found = STORAGE_PATH.fullmatch(step.path) if step.method == "DELETE" else None
+    if not found or not found["volume"] or not is_backup(found["volume"]):
+        return None
+    return Deletion(step.path[: found.start("volume") - 1], found["storage"], volume_name(found["volume"]))
+
+
+async def find_survivors(plan: Plan, inventory: Inventory, seen: Observation) -> tuple[dict[str, list[str]], list[str]]:
+    """The backups that each guest keeps where the plan deletes some of them, and warnings for those left with none."""
+    deletions = [deletion for step in plan.steps if (deletion := deletion_in(step))]
+    shared = {storage.storage for storage in inventory.storages if storage.shared}
+
+    def place(deletion: Deletion) -> str:
+        """A shared storage is the same one through every node."""
+        return deletion.storage if deletion.storage in shared else f"{deletion.storage} on {node_of(deletion.listing)}"
+
+    doomed = {(place(deletion), deletion.name) for deletion in deletions}
+    kept: defaultdict[tuple[str, int | None], list[str]] = defaultdict(list)
+    losing: set[tuple[str, int | None]] = set()
+    losing_usable: set[tuple[str, int | None]] = set()
+    keeping_usable: set[tuple[str, int | None]] = set()
+    for where, listing in {place(deletion): deletion.listing for deletion in deletions}.items():
+        for name, row in _by_name(await seen.read(listing, {"content": "backup"})).items():
+            if _is_unfinished(row):
+                continue
+            group, goes = (where, owner_of(name)), (where, name) in doomed
+            if goes:
+                losing.add(group)
+            else:
+                kept[group].append(name)
+            if _is_usable(row, inventory.by_id.get(owner_of(name) or 0)):
+                (losing_usable if goes else keeping_usable).add(group)
+    owned = [deletion for deletion in deletions if deletion.vmid is not None]
+    left_with: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for deletion in owned:
+        group, guest = (place(deletion), deletion.vmid), inventory.by_id.get(deletion.vmid or 0)
+        label = guest.label if guest else str(deletion.vmid)
+        if group in losing and not kept[group]:
+            left_with[f"no backup on {place(deletion)}"][label] = None
+        elif group in losing_usable and group not in keeping_usable:
+            left_with[f"only corrupt backups, or another guest's, on {place(deletion)}"][label] = None
+    warnings = [f"Leaves {', '.join(labels)} with {what}." for what, labels in left_with.items()]
+    if warnings and not plan.include_last:
+        raise StewardError("last_backup", f"Refused: {' '.join(warnings)}", "Pass include_last=true if that is meant.")
+    return {deletion.group: kept[place(deletion), deletion.vmid] for deletion in owned}, warnings
+
+
+async def what_changed(deletion: Deletion, survivors: Sequence[str], seen: Observation) -> str | None:
+    """Why this backup must not be deleted after all."""
+    # A renamed file can hold a number that Proxmox does not take as an ID.
+    vmid = deletion.vmid if (deletion.vmid or 0) >= FIRST_ID else None
+    listed = _by_name(await seen.read(deletion.listing, {"content": "backup", "vmid": vmid}))
+    if deletion.name not in listed:
+        return "the backup is not there, or the token cannot see it"
+    if listed[deletion.name].get("protected") not in (None, 0, "0", ""):
+        return "the backup is protected"
+    if lost := [name for name in survivors if name not in listed]:
+        return f"{some(lost, 2)}, which was to stay, is gone"
+    return None
+
+
+def _is_unfinished(row: dict[str, Any]) -> bool:
+    return str(row.get("size")) == str(UNFINISHED_SIZE)
+
+
+def _is_usable(row: dict[str, Any], guest: Guest | None) -> bool:
+    """It did not fail verification, and is not of an earlier guest of the other type."""
+    verification = row.get("verification")
+    is_corrupt = isinstance(verification, dict) and verification.get("state") == "failed"
+    return not is_corrupt and (guest is None or row.get("subtype", "unknown") in (guest.kind, "unknown"))
+
+
+def _by_name(rows: Any) -> dict[str, dict[str, Any]]:
+    if not isinstance(rows, list) or not all(isinstance(row, dict) and "volid" in row for row in rows):
+        raise not_proxmox("a backup listing without volumes")
+    return {volume_name(recover_utf8(str(row["volid"]))): row for row in rows}

@@ -1,0 +1,1 @@
+"""How Proxmox VE speaks: logins, errors, tasks, paths and option strings."""

@@ -1,0 +1,152 @@
+"""Follows guests through a plan: the config and power state that each step finds, and those that it leaves."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from pve_steward.gate.facts import MISSING
+from pve_steward.gate.plan import Step
+from pve_steward.pve.client.devices import storage_of
+from pve_steward.pve.client.options import merge_option
+from pve_steward.pve.guests.reads.guest import checked_config, nics_of, read_guest_config, read_saved_config
+from pve_steward.pve.inventory.ids import owner_of
+from pve_steward.pve.inventory.reads import Guest
+from pve_steward.pve.review.proposal import Proposal
+from pve_steward.pve.review.reach import Reach
+from pve_steward.pve.review.risk import GUEST_CONFIG, effect_of, is_restore, pattern, starts_when_made
+from pve_steward.wire.paths import node_of
+from pve_steward.wire.properties import is_on, is_set, split_list
+from pve_steward.wire.reader import Json
+
+Event = Literal["create", "restore", "clone", "edit", "rollback", "start", "stop"]
+
+CREATION = pattern(r"POST N/(qemu|lxc)")
+CLONE = pattern(r"POST G/clone")
+ROLLBACK = pattern(r"POST G/snapshot/(?P<name>[^/]+)/rollback")
+NODE_POWER = pattern(r"POST N/status")
+NOT_SETTINGS = ("digest", "delete", "revert", "force")
+
+
+class GuestChange(NamedTuple):
+    step: int
+    event: Event
+    guest: Guest
+    before: Json
+    """The config that the step starts from: for a restore or clone, the one that it copies."""
+    after: Json
+    runs: bool
+    """Whether the guest runs afterwards."""
+    original: int | None = None
+    """The guest that a restore or clone is a copy of."""
+
+
+async def follow_guests(proposal: Proposal) -> list[GuestChange]:
+    """In the order of the steps."""
+    return await _Follower(proposal).follow()
+
+
+class _Follower:
+    def __init__(self, proposal: Proposal) -> None:
+        self._proposal = proposal
+        self._latest: dict[int, GuestChange] = {}
+
+    async def follow(self) -> list[GuestChange]:
+        changes = []
+        for number, (step, reach) in enumerate(zip(self._proposal.steps, self._proposal.reaches, strict=True)):
+            for change in await self._changes_by(number, step, reach):
+                self._latest[change.guest.vmid] = change
+                changes.append(change)
+        return changes
+
+    async def _changes_by(self, number: int, step: Step, reach: Reach) -> list[GuestChange]:
+        request = f"{step.method} {step.path}"
+        if CREATION.fullmatch(request):
+            return [await self._creation(number, step, reach.created or self._guest(min(reach.guests)))]
+        if step.vmid and reach.created and CLONE.fullmatch(request):
+            return [await self._clone(number, step, self._guest(step.vmid), reach.created)]
+        if step.vmid and GUEST_CONFIG.fullmatch(request):
+            return [await self._edit(number, step, self._guest(step.vmid))]
+        if step.vmid and (found := ROLLBACK.fullmatch(request)):
+            return [await self._rollback(number, step, self._guest(step.vmid), found["name"])]
+        if NODE_POWER.fullmatch(request) and step.params.get("command") == "reboot":
+            on_node = (guest.vmid for guest in self._proposal.scoped.whole.guests if guest.node == node_of(step.path))
+            return await self._starts(number, step, on_node, only_onboot=True)
+        action = effect_of(step.method, step.path, step.params).action
+        if action in ("start", "resume"):
+            only_onboot = step.path.endswith("/startall") and not is_set(step.params.get("force"))
+            return await self._starts(number, step, filter(None, reach.guests | reach.others), only_onboot=only_onboot)
+        if action in ("shutdown", "stop", "hibernate") and step.vmid:
+            guest = self._guest(step.vmid)
+            config = await self._config(guest)
+            return [GuestChange(number, "stop", guest, config, config, runs=False)]
+        return []
+
+    async def _creation(self, number: int, step: Step, guest: Guest) -> GuestChange:
+        given, starts = _settings(step), starts_when_made(step.params)
+        if not is_restore(step.params):
+            return GuestChange(number, "create", guest, {}, given, starts)
+        backup = str(given.get("archive", given.get("ostemplate")))
+        # A path on the host is not read: its request is already as risky as any.
+        api, node = self._proposal.cluster.api, node_of(step.path) or ""
+        saved = await read_saved_config(api, node, backup) if storage_of(backup) else {}
+        if not is_on(given.get("unique")):
+            after = saved | given
+        elif guest.kind == "lxc":
+            after = saved | given | _nics_with_new_macs(saved)  # Proxmox then ignores a NIC in the request.
+        else:
+            after = saved | _nics_with_new_macs(saved) | given
+        return GuestChange(number, "restore", guest, saved, after, starts, owner_of(backup))
+
+    async def _clone(self, number: int, step: Step, source: Guest, clone: Guest) -> GuestChange:
+        copied = await self._config(source, step.params.get("snapname"))
+        after = {key: value for key, value in copied.items() if key != "template"} | _nics_with_new_macs(copied)
+        return GuestChange(number, "clone", clone, copied, after, runs=False, original=source.vmid)
+
+    async def _edit(self, number: int, step: Step, guest: Guest) -> GuestChange:
+        before, removed = await self._config(guest), split_list(step.params.get("delete"))
+        after = {key: value for key, value in before.items() if key not in removed} | _settings(step)
+        return GuestChange(number, "edit", guest, before, after, self._runs(guest))
+
+    async def _rollback(self, number: int, step: Step, guest: Guest, snapshot: str) -> GuestChange:
+        before, after = await self._config(guest), await self._config(guest, snapshot)
+        starts = is_set(step.params.get("start")) or "vmstate" in after
+        return GuestChange(number, "rollback", guest, before, after, starts)
+
+    async def _starts(self, number: int, step: Step, vmids: Iterable[int], *, only_onboot: bool) -> list[GuestChange]:
+        whole = self._proposal.scoped.whole
+        reached = sorted(vmid for vmid in vmids if vmid in whole.by_id or vmid in self._latest)
+        # The inventory may still show a guest as running that was stopped seconds ago.
+        is_outright = step.path.endswith("/status/start")
+        guests = [
+            guest
+            for guest in map(self._guest, reached)
+            if guest.node not in whole.down_nodes and not guest.is_template and (is_outright or not self._runs(guest))
+        ]
+        configs = await asyncio.gather(*map(self._config, guests))
+        return [
+            GuestChange(number, "start", guest, config, config, runs=True)
+            for guest, config in zip(guests, configs, strict=True)
+            if is_on(config.get("onboot")) or not only_onboot
+        ]
+
+    def _guest(self, vmid: int) -> Guest:
+        return self._latest[vmid].guest if vmid in self._latest else self._proposal.scoped.whole.by_id[vmid]
+
+    def _runs(self, guest: Guest) -> bool:
+        return self._latest[guest.vmid].runs if guest.vmid in self._latest else guest.status != "stopped"
+
+    async def _config(self, guest: Guest, snapshot: str | None = None) -> Json:
+        """A snapshot that is not there yet will be taken by an earlier step, of the config as it is."""
+        path, seen = guest.path("config"), self._proposal.seen
+        if snapshot and (config := await seen.read(path, {"snapshot": snapshot})) is not MISSING:
+            return checked_config(config, path)
+        return self._latest[guest.vmid].after if guest.vmid in self._latest else await read_guest_config(path, seen)
+
+
+def _settings(step: Step) -> Json:
+    return {key: value for key, value in step.params.items() if value is not None and key not in NOT_SETTINGS}
+
+
+def _nics_with_new_macs(config: Json) -> Json:
+    """Proxmox makes up the new ones, so no other guest has them."""
+    return {key: merge_option(key, nic, {"hwaddr": None, "macaddr": None}) for key, nic in nics_of(config)}

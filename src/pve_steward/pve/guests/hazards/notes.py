@@ -1,0 +1,40 @@
+"""Notes are safe to replace because the old ones can be put back. Secrets are never kept, so those with one cannot."""
+
+import asyncio
+
+from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
+from pve_steward.pve.review.risk import pattern
+from pve_steward.wire.properties import split_list
+from pve_steward.wire.secrets import redact_text
+
+NOTES_KEYS = {
+    pattern(r"(PUT|POST) (G/config|G/snapshot/[^/]+/config|N/config)"): "description",
+    pattern(r"PUT S/content/.+"): "notes",
+}
+
+
+async def lost_notes(proposal: Proposal) -> list[Hazard]:
+    checks = (
+        _check(proposal, number, key)
+        for number, step in enumerate(proposal.steps)
+        for request, key in NOTES_KEYS.items()
+        if (key in step.params or key in split_list(step.params.get("delete")))
+        and request.fullmatch(f"{step.method} {step.path}")
+    )
+    return [hazard for hazard in await asyncio.gather(*checks) if hazard]
+
+
+async def _check(proposal: Proposal, number: int, key: str) -> Hazard | None:
+    step = proposal.steps[number]
+    is_guests_own = step.vmid in proposal.configs and "/snapshot/" not in step.path
+    present = proposal.configs[step.vmid or 0] if is_guests_own else await proposal.seen.read(step.path, {})
+    old = str(present.get(key) or "").strip() if isinstance(present, dict) else ""
+    new = str(step.params.get(key) or "")
+    if old in new:
+        return None
+    owner = names_of([step.vmid], proposal.scoped) if step.vmid and is_guests_own else step.path
+    if redact_text(old) != old:
+        return Hazard(number, "destructive", f"The notes of {owner} hold a secret. No copy is kept, and no undo.")
+    if redact_text(new) != new:
+        return Hazard(number, "disruptive", f"The new notes of {owner} hold a secret, so there will be no undo.")
+    return None

@@ -1,0 +1,117 @@
+"""What creating and cloning share: the ID, the chain of steps, and the address at its end."""
+
+import asyncio
+import time
+
+from msgspec.structs import replace
+
+from pve_steward.errors import StewardError, not_found, some
+from pve_steward.gate.plan import Fact, Step
+from pve_steward.gate.read_back import Finished, Report, reporter
+from pve_steward.pve.guests.decisions.edits import NAME_KEY, valid_name
+from pve_steward.pve.guests.reads.guest import configured_addresses, read_interfaces
+from pve_steward.pve.guests.steps.power import power_step
+from pve_steward.pve.inventory.ids import free_id, id_is_free
+from pve_steward.pve.inventory.reads import Container, Guest, Inventory, Vm
+from pve_steward.pve.inventory.view import Cluster
+from pve_steward.wire.properties import BARE, is_on, parse_properties
+from pve_steward.wire.reader import Json
+
+ADDRESS_SECONDS = 30.0
+
+
+async def reserve_id(cluster: Cluster, chosen: int | None) -> int:
+    if chosen is None:
+        # Should an earlier pick be taken by now, the gate gives the guest another when it sends the step.
+        chosen = cluster.picks.get("vmid") or await free_id(cluster.api, await cluster.scoped(), cluster.reserved_ids)
+        cluster.picks["vmid"] = chosen
+    elif chosen in cluster.reserved_ids or not await id_is_free(cluster.api, chosen):
+        raise StewardError("id_taken", f"ID {chosen} is taken.", "Leave `vmid` out for the next free one.")
+    cluster.reserved_ids.add(chosen)
+    return chosen
+
+
+def new_guest(kind: str, vmid: int, node: str, name: str | None = None) -> Guest:
+    return (Vm if kind == "qemu" else Container)(vmid=vmid, node=node, name=name)
+
+
+def unused_name(inventory: Inventory, typed: str) -> str:
+    """Proxmox allows twins, but a repeated call would make one, and neither could be found by name."""
+    name = valid_name(typed)
+    if twins := inventory.by_name.get(name.lower()):
+        raise StewardError("already_exists", f"{twins[0].label} exists already.", "Choose another name.")
+    return name
+
+
+def known_pool(inventory: Inventory, typed: str | None) -> str | None:
+    """Without Pool.Audit no pool is visible, and Proxmox is left to judge."""
+    if not typed or typed in inventory.pools or not inventory.pools:
+        return typed or None
+    for pool in inventory.pools:
+        if pool.lower() == typed.strip().lower():
+            return pool
+    raise not_found("pool", typed, inventory.pools, f"Use one of {some(inventory.pools, 20)}.")
+
+
+def birth_step(summary: str, path: str, params: Json, guest: Guest, free_id: str) -> Step:
+    has = {NAME_KEY[guest.kind]: guest.name, "lock": None}
+    return Step(
+        summary,
+        "POST",
+        path,
+        {key: value for key, value in params.items() if value is not None},
+        expect=[Fact(f"{guest.label} exists and is complete", guest.path("config"), has)],
+        free_id=free_id,
+        report=created.__name__,
+        notes={"vmid": guest.vmid},
+        leaves=f"{guest.label} exists, unfinished. Finish it with a retry, or remove it with delete_guests.",
+    )
+
+
+def start_step(guest: Guest, config: Json, *, installs: bool = False) -> Step:
+    """`config` is the one that it will have."""
+    step = power_step(guest, "start", "stopped")
+    agent = parse_properties(config.get("agent", ""))
+    notes: Json = {"kind": guest.kind, "vmid": guest.vmid, "node": guest.node, "static": configured_addresses(config)}
+    if installs:
+        notes["why_not"] = "it runs an installer; open its console in Proxmox"
+    elif guest.kind == "qemu" and not is_on(agent.get(BARE) or agent.get("enabled")):
+        notes["why_not"] = "its guest agent is not enabled, so only the DHCP server knows"
+    return replace(step, report=first_address.__name__, notes=notes)
+
+
+def chained(steps: list[Step], vmid: int) -> list[Step]:
+    """Nothing of a creation can be undone but by deleting the guest, and nothing was there before it."""
+    return [replace(step, chain=f"new {vmid}", undo=[], earlier={}) for step in steps]
+
+
+@reporter
+async def created(finished: Finished) -> Report:
+    return Report(result={"vmid": finished.step.notes["vmid"]})
+
+
+@reporter
+async def first_address(finished: Finished) -> Report:
+    notes = finished.step.notes
+    if notes["static"]:
+        return Report("its address is the configured one", {"addresses": notes["static"]})
+    guest, why_not = new_guest(notes["kind"], notes["vmid"], notes["node"]), notes.get("why_not")
+    started = time.monotonic()
+    while not why_not:
+        waited = time.monotonic() - started
+        try:
+            interfaces = await read_interfaces(finished.cluster.api, guest)
+            addresses, reason = [each for found in interfaces for each in found.addresses], "no DHCP server answered"
+        except StewardError as error:
+            addresses, reason = [], error.message.rstrip(".")
+            if error.code == "agent_unavailable":
+                reason = "its guest agent is silent: it is still booting, or lacks qemu-guest-agent"
+            elif error.retry != "later":
+                waited = ADDRESS_SECONDS
+        if addresses:
+            return Report(result={"addresses": addresses})
+        if waited >= ADDRESS_SECONDS:
+            why_not = f'{reason}. get_guest with include=["addresses"] asks again'
+        else:
+            await asyncio.sleep(min(0.1 + waited / 4, 2))
+    return Report(result={"no_address": why_not})

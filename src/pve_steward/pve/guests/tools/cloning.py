@@ -1,0 +1,193 @@
+"""Cloning a guest or a template."""
+
+import asyncio
+from typing import Annotated
+
+from msgspec.structs import replace
+
+from pve_steward.errors import StewardError, invalid, not_found, some
+from pve_steward.gate.plan import Plan, Step
+from pve_steward.pve.client.options import merge_option
+from pve_steward.pve.client.paths import LATE_DIGEST
+from pve_steward.pve.guests.arguments import (
+    Cores,
+    Gateway,
+    Ip,
+    Memory,
+    NewId,
+    NewName,
+    Password,
+    Pool,
+    SshKeys,
+    Start,
+    User,
+)
+from pve_steward.pve.guests.decisions import edits
+from pve_steward.pve.guests.decisions.edits import NAME_KEY, Edit, main_disk
+from pve_steward.pve.guests.decisions.placement import TAKES_SNAPSHOTS, Capacity, overcommit_warnings, pick_storage
+from pve_steward.pve.guests.reads.guest import configured_addresses, disks_of, nics_of, read_snapshots, read_status
+from pve_steward.pve.guests.steps.config import config_step, resize_step, unlocked_config
+from pve_steward.pve.guests.steps.creation import (
+    birth_step,
+    chained,
+    known_pool,
+    new_guest,
+    reserve_id,
+    start_step,
+    unused_name,
+)
+from pve_steward.pve.inventory.reads import Guest, Inventory
+from pve_steward.pve.inventory.view import Cluster, node_offline
+from pve_steward.pve.migration.decisions import Mover, Surroundings, assign
+from pve_steward.pve.migration.steps import migration_step
+from pve_steward.pve.network.reads.bridges import read_bridges
+from pve_steward.toolkit.arguments import about
+from pve_steward.toolkit.registry import tool
+from pve_steward.wire.properties import BARE, is_on
+from pve_steward.wire.reader import Json
+
+AsSource = Annotated[str, about("Default the source's")]
+
+
+@tool("guests", "Clone a guest", risks=("safe", "destructive"))
+async def clone_guest(
+    cluster: Cluster,
+    *,
+    guest: Annotated[str, about("Source ID or name")],
+    name: NewName,
+    full: Annotated[bool, about("Copy the disks; default links to a template")] | None = None,
+    snapshot: Annotated[str, about("Copy this state; a running container needs one")] | None = None,
+    node: AsSource | None = None,
+    storage: AsSource | None = None,
+    cores: Cores | None = None,
+    memory: Memory | None = None,
+    disk_size: Annotated[str, about("32G or +10G")] | None = None,
+    ip: Ip | None = None,
+    gateway: Gateway | None = None,
+    user: User | None = None,
+    password: Password | None = None,
+    ssh_keys: SshKeys | None = None,
+    vmid: NewId | None = None,
+    pool: Pool | None = None,
+    start: Start = False,
+) -> Plan:
+    """Copy a guest or template and set it up. From an image use create_guest."""
+    source, inventory = await cluster.guest(guest), await cluster.named_inventory()
+    name, pool, target = unused_name(inventory, name), known_pool(inventory, pool), inventory.node(node or source.node)
+    if target.is_down:
+        raise node_offline(target.node)
+    config, new_id = await asyncio.gather(_config_to_copy(cluster, source, snapshot), reserve_id(cluster, vmid))
+    disks = [disk for disk in disks_of(config) if disk.storage and not disk.is_unused]
+    size = sum(disk.size or 0 for disk in disks if not disk.is_cdrom)
+    home = pick_storage(inventory, source.node, source.kind, size, storage) if storage else None
+    storage = home.storage if home else None
+    capacity = Capacity((await cluster.scoped()).whole)
+    used = [home, *(capacity.storage(source.node, str(disk.storage)) for disk in disks)]
+    # Proxmox clones to another node only from and to shared storage. Any other copy is made here, and then moved.
+    moves = target.node != source.node and any(each and not each.shared for each in used)
+    full = _is_full(full, _why_not_linked(capacity, source, config, bool(storage), moves))
+
+    clone = new_guest(source.kind, new_id, source.node if moves else target.node, name)
+    params = {
+        "newid": new_id,
+        NAME_KEY[source.kind]: name,
+        "full": int(full),
+        "snapname": snapshot,
+        "storage": storage,
+        "target": clone.node if clone.node != source.node else None,
+        "pool": pool,
+    }
+    summary = f"make {clone.label} a {'full' if full else 'linked'} clone of {source.label}"
+    steps = [birth_step(summary, source.path("clone"), params, clone, "" if vmid else "newid")]
+
+    edit = Edit(source.kind, _without_identity(config))
+    edit.set(cores=cores)
+    if not is_on(config.get("template")):
+        edit.set(onboot=False)  # Else the next boot of its node would start it beside its source.
+    edit.memory(memory)
+    edit.address("net0", ip, gateway)
+    edit.login(user, password, ssh_keys)
+    edit.check()
+    if edit.changes:
+        steps.append(replace(config_step(clone, edit.config, edit.changes), guards=[], report=""))
+    if disk_size:
+        steps += _growth(clone, config, disk_size)
+    if moves:
+        steps.append(await _move_step(cluster, inventory, clone, edit.result, storage, target.node))
+    if start:
+        steps.append(start_step(replace(clone, node=target.node), edit.result))
+    warnings = _address_warnings(config, edit.result) + (overcommit_warnings(home, size) if home else [])
+    facts = {"vmid": new_id, "node": target.node} | ({} if start else {"state": "stopped"})
+    return Plan(f"clone {source.label} as {name} on {target.node}", chained(steps, new_id), warnings, facts)
+
+
+async def _config_to_copy(cluster: Cluster, source: Guest, snapshot: str | None) -> Json:
+    config = await unlocked_config(cluster, source)
+    if snapshot:
+        names = [each.name for each in await read_snapshots(cluster.api, source)]
+        if snapshot not in names:
+            raise not_found(f"snapshot of {source.label} named", snapshot, names, f"It has {some(names) or 'none'}.")
+        return await cluster.api.get(source.path("config"), Json, {"snapshot": snapshot})
+    if source.kind == "lxc" and (await read_status(cluster.api, source)).state != "stopped":
+        message = f"{source.label} is running, and Proxmox copies a running container only from a snapshot."
+        raise StewardError(
+            "wrong_state", message, "Take one with create_snapshot and give `snapshot`, or shut it down."
+        )
+    return config
+
+
+def _why_not_linked(capacity: Capacity, source: Guest, config: Json, has_storage: bool, moves: bool) -> str | None:
+    if not is_on(config.get("template")):
+        return f"{source.label} is not a template"
+    if has_storage or moves:
+        return "a linked clone stays on its template's storage"
+    for disk in disks_of(config):
+        home = capacity.storage(source.node, str(disk.storage))
+        links = not home or home.plugintype in TAKES_SNAPSHOTS or (source.kind == "qemu" and "/" in disk.volume)
+        if disk.is_data and not links:
+            return f"{disk.storage} cannot link clones"
+    return None
+
+
+def _is_full(asked: bool | None, why_not_linked: str | None) -> bool:
+    if asked is False and why_not_linked:
+        raise invalid(f"It cannot be linked: {why_not_linked}.", "Leave `full` out.")
+    return bool(asked or why_not_linked)
+
+
+def _without_identity(config: Json) -> Json:
+    """Writing a NIC of the source to its clone must not hand over the MAC."""
+    nics = {key: merge_option(key, nic, {"hwaddr": None, "macaddr": None}) for key, nic in nics_of(config)}
+    unused = {disk.key for disk in disks_of(config) if disk.is_unused}
+    kept = {key: value for key, value in config.items() if key not in {"parent", "template", *unused}}
+    return kept | nics | {"digest": LATE_DIGEST}
+
+
+def _growth(clone: Guest, config: Json, typed: str) -> list[Step]:
+    disk = main_disk(config)
+    if disk is None:
+        raise invalid("The source has no disk to grow.", "Leave disk_size out.")
+    size = edits.disk_size(typed, disk)
+    return [resize_step(clone, disk.key, disk.size, size)] if size != disk.size else []
+
+
+async def _move_step(
+    cluster: Cluster, inventory: Inventory, clone: Guest, config: Json, storage: str | None, target: str
+) -> Step:
+    copies = {
+        disk.key: merge_option(disk.key, config[disk.key], {BARE: f"{storage or disk.storage}:copy"})
+        for disk in disks_of(config)
+        if disk.storage and not disk.is_cdrom
+    }
+    node, whole = inventory.node(target), (await cluster.scoped()).whole
+    surroundings = Surroundings(whole, await read_bridges(cluster, [node]))
+    moves, refused = assign([Mover(clone, config | copies, "stopped")], [node], surroundings)
+    for _, error in refused:
+        raise StewardError(error.code, f"The copy could not move: {error.message}.", error.next, error.retry)
+    return migration_step(moves[0])
+
+
+def _address_warnings(config: Json, cloned: Json) -> list[str]:
+    """Whether another guest is using the address is judged when the clone starts."""
+    shared = [address for address in configured_addresses(cloned) if address in configured_addresses(config)]
+    return [f"The clone has the same static address as its source: {', '.join(shared)}."] if shared else []

@@ -1,0 +1,184 @@
+"""Why one guest does not start, or is unwell: what blocks it now, and what its last failed task says."""
+
+import re
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from pve_steward.errors import StewardError, shorten, some
+from pve_steward.pve.client.tasks import Task
+from pve_steward.pve.guests.reads.guest import Disk, GuestStatus, nics_of
+from pve_steward.pve.health.decisions import cluster_checks, guest_checks, node_checks
+from pve_steward.pve.health.decisions.findings import Finding, Findings
+from pve_steward.pve.health.evidence import Snapshot
+from pve_steward.pve.inventory.ids import is_image
+from pve_steward.pve.inventory.reads import Guest
+from pve_steward.units import size_text, utc
+from pve_steward.wire.numbers import whole
+from pve_steward.wire.properties import parse_properties
+from pve_steward.wire.reader import Json
+
+LOG_SIGNS = {
+    "no_quorum": r"no quorum",
+    "is_template": r"if it's a template",
+    "ha_error": r"in error state",
+    "stale_lock": r"is locked \(",
+    "storage_unreachable": r"storage '[^']*' (is disabled|is not|does not exist)| activate storage",
+    "iso_missing": r"volume '[^']*:iso/[^']*' does not exist",
+    "volume_missing": r"volume '(?![^']*:iso/)[^']*' does not exist|no such logical volume|zvol device link",
+    "bridge_missing": r"bridge '[^']*' does not exist|Failed to create network device",
+    "device_missing": r"no PCI device found|no IOMMU detected|IOMMU not present|device mapping .* not found|vfio.*busy",
+    "kvm_unavailable": r"KVM virtuali[sz]ation configured, but not available|failed to initialize kvm",
+    "too_many_cpus": r"vcpus allowed per VM",
+    "not_enough_memory": r"Cannot allocate memory|hugepage allocation failed",
+    "hookscript_failed": r"hookscript error",
+    "storage_full": r"No space left on device|out of space|Disk quota exceeded",
+}
+
+
+@dataclass
+class Case:
+    """What was read about one guest. The snapshot has details of this guest and its node alone."""
+
+    guest: Guest
+    snapshot: Snapshot = field(init=False)
+    status: GuestStatus | None = None
+    config: Json = field(default_factory=dict)
+    """What it would start with."""
+    bridges: set[str] | None = None
+    disks: list[Disk] = field(default_factory=list)
+    missing_disks: list[Disk] = field(default_factory=list)
+    storage_errors: dict[str, StewardError] = field(default_factory=dict)
+    failed_task: Task | None = None
+    log: list[str] = field(default_factory=list)
+    examined: set[str] = field(default_factory=set)
+    """Causes whose present state was seen, which outranks an old log."""
+
+    @property
+    def state(self) -> str:
+        return self.status.state if self.status else self.guest.status
+
+    @property
+    def is_off(self) -> bool:
+        return self.state in ("stopped", "hibernated", "unknown")
+
+
+def diagnose(case: Case) -> list[Finding]:
+    found = [finding for check in CHECKS for finding in check(case)]
+    return [*found, *_last_failure(case, found)]
+
+
+def _surroundings(case: Case) -> Findings:
+    snapshot = case.snapshot
+    checks = (cluster_checks.quorum, cluster_checks.nodes_down, node_checks.load, *guest_checks.DEEP_CHECKS)
+    for finding in (finding for check in checks for finding in check(snapshot)):
+        if finding.label == case.guest.node or finding.subject in ("", case.guest):
+            yield finding
+    for check in (cluster_checks.ha_guests, guest_checks.container_disks):
+        yield from (finding for finding in check(snapshot) if finding.subject == case.guest)
+
+
+def _state(case: Case) -> Findings:
+    guest = case.guest
+    if case.status.is_template if case.status else guest.is_template:
+        yield Finding("warning", "is_template", guest, "a template cannot run")
+    elif case.state in guest_checks.FAULTS:
+        next = "Free or mend its storage, then resume it" if case.state == "io-error" else "read_logs, then reset it"
+        yield Finding("critical", "guest_fault", guest, case.state, next)
+    elif case.state == "paused":
+        yield Finding("warning", "guest_paused", guest)
+
+
+def _lock(case: Case) -> Findings:
+    lock, tasks = case.status and case.status.lock, case.snapshot.recent_tasks
+    if not lock or lock == "suspended":
+        return
+    running = (task for task in tasks or () if task.verdict is None)
+    holder = guest_checks.lock_holder(replace(case.guest, lock=lock), running, case.snapshot.now)
+    if holder or tasks is None:
+        evidence = f"{holder.type} since {utc(holder.starttime)}" if holder else "its task cannot be seen"
+        yield Finding("warning", "guest_busy", case.guest, f"locked ({lock}), {evidence}")
+    else:
+        yield Finding("critical" if case.is_off else "warning", "stale_lock", case.guest, f"{lock}, no task running")
+
+
+def _volumes(case: Case) -> Findings:
+    guest, snapshot = case.guest, case.snapshot
+    for name, error in case.storage_errors.items():
+        yield Finding("critical", "storage_unreachable", guest, f"needs {name}: {error.message}")
+    for disk in case.missing_disks:
+        code = "iso_missing" if is_image(disk.volume) else "volume_missing"
+        yield Finding("critical" if case.is_off else "warning", code, guest, f"{disk.key} {disk.volume} does not exist")
+    used = {disk.storage for disk in case.disks if not disk.is_cdrom}
+    for storage in snapshot.inventory.storages:
+        if storage.node == guest.node and storage.storage in used:
+            for finding in node_checks.fullness(
+                "storage_full", storage, storage.disk, storage.maxdisk, snapshot.limits
+            ):
+                # A storage that still has room stops no guest, so it must not outrank what does.
+                yield (
+                    finding
+                    if (storage.disk or 0) >= 0.99 * (storage.maxdisk or 0)
+                    else replace(finding, severity="info")
+                )
+
+
+def _bridges(case: Case) -> Findings:
+    for key, nic in nics_of(case.config) if case.bridges is not None else ():
+        bridge = parse_properties(nic).get("bridge")
+        if bridge and bridge not in (known := case.bridges or set()):
+            evidence = f"{key} needs {bridge}; {case.guest.node} has {some(sorted(known)) or 'none'}"
+            yield Finding("critical" if case.is_off else "warning", "bridge_missing", case.guest, evidence)
+
+
+def _size(case: Case) -> Findings:
+    """A container's cores and memory are limits, and need not be there."""
+    guest = case.guest
+    if guest.kind != "qemu" or not case.is_off or not case.status or case.status.is_template:
+        return
+    for node, status in case.snapshot.statuses:
+        cores = (whole(case.config.get("cores")) or 1) * (whole(case.config.get("sockets")) or 1)
+        if status.cpuinfo.cpus and cores > status.cpuinfo.cpus:
+            yield Finding("critical", "too_many_cpus", guest, f"{cores} cores; {node.node} has {status.cpuinfo.cpus}")
+        free = status.memory.total - (status.memory.used or 0) if status.memory.total else None
+        if free is not None and (wanted := case.status.maxmem or 0) > free:
+            # Linux overcommits, so this is certain only once a start has failed for it.
+            is_certain = "not_enough_memory" in _signs(case)
+            evidence = f"needs {size_text(wanted)}; {node.node} has {size_text(free)} free"
+            yield Finding("critical" if is_certain else "warning", "not_enough_memory", guest, evidence)
+
+
+def _signs(case: Case) -> dict[str, str]:
+    """The causes that the failed task names, each with its line."""
+    lines = [case.failed_task.verdict or "", *case.log] if case.failed_task else []
+    return {code: line for code, sign in LOG_SIGNS.items() for line in lines if re.search(sign, line, re.IGNORECASE)}
+
+
+def _last_failure(case: Case, found: list[Finding]) -> Findings:
+    if not (task := case.failed_task):
+        return
+    guest, signs = case.guest, _signs(case)
+    if any(finding.code in signs and finding.severity != "info" for finding in found):
+        return
+    when = f"{task.type} at {utc(task.starttime)}"
+    said = " | ".join(dict.fromkeys(shorten(line, 150) for line in (task.verdict or "", *case.log[-2:])))
+    if task.type not in cluster_checks.START_TASKS:
+        yield Finding("warning", "task_failed", guest, f"{when}: {said}", f"get_job(job_id={task.upid})")
+    elif unexamined := [code for code in signs if code not in case.examined]:
+        code = unexamined[0]
+        next = "list_storage" if code == "storage_full" else ""
+        yield Finding("critical", code, guest, f"{when}: {signs[code]}", next)
+    elif signs:
+        yield Finding("warning", "start_failed", guest, f"{when}: {min(signs.values())}; not seen now")
+    else:
+        is_explained = any(finding.severity == "critical" for finding in found)
+        yield Finding(
+            "warning" if is_explained else "critical",
+            "start_failed",
+            guest,
+            f"{when}: {said}",
+            f"get_job(job_id={task.upid})",
+        )
+
+
+CHECKS = (_surroundings, _state, _lock, _volumes, _bridges, _size)

@@ -1,0 +1,105 @@
+"""Checks of each node: load, services, clock, certificates, updates and disks."""
+
+from statistics import median_high, median_low
+
+from pve_steward.pve.health.decisions.findings import Finding, Findings, Subject
+from pve_steward.pve.health.evidence import Snapshot
+from pve_steward.pve.health.settings import Thresholds
+from pve_steward.units import DAY, count, percent, size_text, utc
+
+VITAL_SERVICES = ("corosync", "pve-cluster", "pvedaemon", "pveproxy")
+EXPECTED_SERVICES = (*VITAL_SERVICES, "pvestatd", "pvescheduler", "pve-firewall", "pve-ha-crm", "pve-ha-lrm", "chrony")
+# Behind a RAID controller or USB, SMART gives no verdict.
+NO_SMART_ALARM = (None, "", "PASSED", "OK", "UNKNOWN", "SMART Disabled")
+
+
+def fullness(code: str, subject: Subject, used: float | None, total: float | None, limits: Thresholds) -> Findings:
+    if used is not None and total and 100 * used / total > limits.storage_warning_pct:
+        is_critical = 100 * used / total > limits.storage_critical_pct
+        evidence = f"{percent(used, total, 1)}%, {size_text(max(total - used, 0))} free"
+        yield Finding("critical" if is_critical else "warning", code, subject, evidence)
+
+
+def load(snapshot: Snapshot) -> Findings:
+    limits = snapshot.limits
+    for node, status in snapshot.statuses:
+        # The status call's own CPU figure covers the time since that worker was last asked, and starts at 0.
+        for code, share, limit in (
+            ("node_cpu", percent(status.cpu if node.cpu is None else node.cpu), limits.cpu_pct),
+            ("node_memory", percent(status.memory.used, status.memory.total), limits.memory_pct),
+            ("node_swap", percent(status.swap.used, status.swap.total), limits.swap_pct),
+            ("node_iowait", percent(status.wait), limits.iowait_pct),
+        ):
+            if share is not None and share > limit:
+                yield Finding("warning", code, node, f"{share}%")
+
+
+def root_disk(snapshot: Snapshot) -> Findings:
+    for node, status in snapshot.statuses:
+        yield from fullness("root_disk_full", node, status.rootfs.used, status.rootfs.total, snapshot.limits)
+
+
+def services(snapshot: Snapshot) -> Findings:
+    for node, rows in snapshot.services:
+        for service in rows:
+            is_expected = service.name in EXPECTED_SERVICES and service.unit_state == "enabled"
+            is_needless = service.name == "corosync" and not snapshot.cluster_row
+            has_failed = "failed" in (service.state, service.active_state)
+            if has_failed or (is_expected and not is_needless and service.state in ("dead", "stopped")):
+                evidence = f"{service.name} {'failed' if has_failed else 'stopped'}"
+                yield Finding(
+                    "critical" if service.name in VITAL_SERVICES else "warning", "service_down", node, evidence
+                )
+
+
+def clock_drift(snapshot: Snapshot) -> Findings:
+    """Against the median of the nodes and this machine, whose own clock may be the wrong one."""
+    offsets = [0.0, *(offset.seconds for _, offset in snapshot.clocks)]
+    reference = min(median_low(offsets), median_high(offsets), key=abs)
+    doubt = max((offset.error for _, offset in snapshot.clocks if offset.seconds == reference), default=0)
+    for node, offset in snapshot.clocks:
+        drift = offset.seconds - reference
+        if abs(drift) - offset.error - doubt > snapshot.limits.clock_drift_seconds:
+            yield Finding("warning", "clock_drift", node, f"{abs(drift):.0f} s {'ahead' if drift > 0 else 'behind'}")
+
+
+def certificates(snapshot: Snapshot) -> Findings:
+    for node, rows in snapshot.certificates:
+        for row in rows:
+            if row.notafter and row.notafter < snapshot.now + snapshot.limits.certificate_days * DAY:
+                is_over = row.notafter < snapshot.now
+                evidence = f"{row.filename} {'expired' if is_over else 'expires'} {utc(row.notafter)}"
+                yield Finding("critical" if is_over else "warning", "certificate_expiring", node, evidence)
+
+
+def updates(snapshot: Snapshot) -> Findings:
+    for node, rows in snapshot.updates:
+        if rows:
+            yield Finding("info", "updates_pending", node, count(len(rows), "package"))
+
+
+def disks(snapshot: Snapshot) -> Findings:
+    for node, rows in snapshot.disks:
+        for disk in rows:
+            if disk.health not in NO_SMART_ALARM:
+                yield Finding("critical", "disk_failing", node, f"{disk.devpath} SMART {disk.health}")
+            elif disk.life_left_pct is not None and disk.life_left_pct < snapshot.limits.disk_life_left_pct:
+                yield Finding("warning", "disk_worn", node, f"{disk.devpath} {disk.life_left_pct:g}% life left")
+
+
+def zfs(snapshot: Snapshot) -> Findings:
+    for node, pools in snapshot.zfs_pools:
+        for pool in pools:
+            if pool.health != "ONLINE":
+                yield Finding("critical", "zfs_unhealthy", node, f"{pool.name} {pool.health}")
+
+
+def thin_metadata(snapshot: Snapshot) -> Findings:
+    for node, pools in snapshot.thin_pools:
+        for pool in pools:
+            for found in fullness("thin_metadata_full", node, pool.metadata_used, pool.metadata_size, snapshot.limits):
+                found.evidence = f"{pool.vg}/{pool.lv} {found.evidence}"
+                yield found
+
+
+CHECKS = (load, root_disk, services, clock_drift, certificates, updates, disks, zfs, thin_metadata)

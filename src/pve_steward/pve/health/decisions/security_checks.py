@@ -1,0 +1,61 @@
+"""Checks of accounts, containers and the firewall."""
+
+from pve_steward.pve.health.decisions.findings import Finding, Findings
+from pve_steward.pve.health.evidence import Snapshot, User, config_of
+from pve_steward.wire.properties import is_on, split_list
+
+ADMIN_PRIVILEGES = {"Permissions.Modify", "Sys.Modify", "Sys.Console", "User.Modify"}
+
+
+def _active_users(snapshot: Snapshot) -> list[User]:
+    users = snapshot.accounts.users if snapshot.accounts else []
+    active = (user for user in users if user.enable and not 0 < user.expire < snapshot.now)
+    return sorted(active, key=lambda user: user.userid)
+
+
+def admins_without_second_factor(snapshot: Snapshot) -> Findings:
+    if not (accounts := snapshot.accounts):
+        return
+    roles = {role.roleid for role in accounts.roles if ADMIN_PRIVILEGES.intersection(split_list(role.privs))}
+    admins = {acl.ugid for acl in accounts.acls if acl.roleid in roles and _is_system_path(acl.path)} | {"root@pam"}
+    covered = {
+        user.userid
+        for user in accounts.factors
+        if any(each.enable and each.type != "recovery" for each in user.entries)
+    }
+    # An OpenID provider asks for its own second factor, which Proxmox cannot see.
+    covered_realms = {realm.realm for realm in accounts.realms if realm.tfa or realm.type == "openid"}
+    for user in _active_users(snapshot):
+        is_admin = not admins.isdisjoint([user.userid, *split_list(user.groups)])
+        if is_admin and user.userid not in covered and user.userid.rpartition("@")[2] not in covered_realms:
+            yield Finding("warning", "admin_without_2fa", user.userid)
+
+
+def _is_system_path(path: str) -> bool:
+    return path == "/" or path.startswith(("/access", "/nodes"))
+
+
+def tokens_without_expiry(snapshot: Snapshot) -> Findings:
+    for user in _active_users(snapshot):
+        for token in user.tokens or ():
+            if not token.expire and not user.expire:
+                yield Finding("info", "token_without_expiry", f"{user.userid}!{token.tokenid}")
+
+
+def privileged_containers(snapshot: Snapshot) -> Findings:
+    for guest, settings in snapshot.settings:
+        if guest.kind == "lxc" and not is_on(config_of(settings).get("unprivileged")):
+            yield Finding("warning", "privileged_container", guest)
+
+
+def firewall(snapshot: Snapshot) -> Findings:
+    if snapshot.firewall is not None and str(snapshot.firewall.get("enable", 0)) == "0":
+        yield Finding("warning", "firewall_off", "datacenter", "no rule of any node or guest applies")
+        return
+    for node, options in snapshot.node_firewalls:
+        if not is_on(options.get("enable", 1)):
+            yield Finding("warning", "firewall_off", node)
+
+
+CHECKS = (admins_without_second_factor, tokens_without_expiry, privileged_containers, firewall)
+CODES = ("admin_without_2fa", "token_without_expiry", "privileged_container", "firewall_off")

@@ -1,0 +1,95 @@
+"""Is everything OK, and why won't this guest start?"""
+
+from typing import Annotated, Literal
+
+from pve_steward.errors import not_found
+from pve_steward.pve.health.decisions import cluster_checks, guest_checks, node_checks, security_checks, storage_checks
+from pve_steward.pve.health.decisions.diagnosis import diagnose
+from pve_steward.pve.health.decisions.findings import NEXT, Finding, evidence_of, grouped, ranked
+from pve_steward.pve.health.reads.cluster import Reading
+from pve_steward.pve.health.reads.guest import read_case
+from pve_steward.pve.health.reads.probe import Probe
+from pve_steward.pve.health.settings import HealthSettings
+from pve_steward.pve.inventory.view import Cluster
+from pve_steward.toolkit.arguments import about
+from pve_steward.toolkit.dashboard import ON_DASHBOARD
+from pve_steward.toolkit.registry import tool
+from pve_steward.toolkit.results import Columns, Result, Table, table
+from pve_steward.units import one_line
+
+Verdict = Literal["ok", "warning", "critical", "unknown"]
+
+DEADLINE_SECONDS = 8
+MAX_CASES = 100
+CHECKS = (*cluster_checks.CHECKS, *node_checks.CHECKS, *storage_checks.CHECKS, *guest_checks.CHECKS)
+COLUMNS: Columns[list[Finding]] = {
+    "severity": lambda group: group[0].severity,
+    "code": lambda group: group[0].code,
+    "evidence": evidence_of,
+    "next": lambda group: one_line(group[0].next_step),
+}
+
+
+class HealthReport(Result):
+    verdict: Verdict
+    state: str | None = None
+    """Of the guest that was asked about."""
+    findings: Table | None = None
+    """Severity (critical, warning or info), code, evidence and next step; the worst first."""
+    unchecked: list[str] = []
+    """What could not be checked, why, and the cure."""
+    ignored: int = 0
+
+
+@tool("cluster", "Check health", spans=True, meta=ON_DASHBOARD)
+async def check_health(
+    cluster: Cluster,
+    *,
+    guest: Annotated[str, about("ID or name: why it won't start or is unwell")] | None = None,
+    include: Annotated[
+        list[Literal["guests", "security"]], about("Slower passes; guests: snapshots, agents, MACs, unused disks")
+    ]
+    | None = None,
+    code: Annotated[str, about("List each case of this finding")] | None = None,
+) -> HealthReport:
+    """Is everything OK? A verdict and ranked findings, with next steps, on quorum, HA, Ceph, nodes, disks, storage,
+    backups and failed tasks. Start here for any trouble."""
+    if code and (code := code.strip().lower()) not in NEXT:
+        raise not_found("code", code, NEXT, "Take one from the findings of check_health.")
+    settings = HealthSettings(cluster.settings.health)
+    probe = Probe(cluster, min(DEADLINE_SECONDS, cluster.target.timeout))
+    reading, state = Reading(probe, settings), None
+    if guest is not None:
+        # What is tolerated in a cluster may still be why one guest does not start, so the ignore list drops nothing.
+        case = await read_case(reading, guest)
+        found = kept = diagnose(case)
+        state = one_line(f"{case.guest.label} is {case.state} on {case.guest.node}")
+    else:
+        in_depth = "guests" in (include or ()) or code in guest_checks.DEEP_CODES
+        security = "security" in (include or ()) or code in security_checks.CODES
+        snapshot = await reading.snapshot(reading.everything(guests=in_depth, security=security))
+        checks = [
+            *CHECKS,
+            *(guest_checks.DEEP_CHECKS if in_depth else ()),
+            *(security_checks.CHECKS if security else ()),
+        ]
+        found = [finding for check in checks for finding in check(snapshot)]
+        kept = [finding for finding in found if not settings.ignores(finding)]
+    groups = [[finding] for finding in ranked(kept) if finding.code == code] if code else grouped(kept)
+    if code and len(groups) > MAX_CASES:
+        groups[MAX_CASES:] = [[finding for [finding] in groups[MAX_CASES:]]]
+    unchecked = probe.unchecked()
+    return HealthReport(
+        verdict=_verdict(kept, unchecked),
+        state=state,
+        findings=table(groups, COLUMNS) if groups else None,
+        unchecked=unchecked,
+        ignored=len(found) - len(kept),
+    )
+
+
+def _verdict(findings: list[Finding], unchecked: list[str]) -> Verdict:
+    severities = {finding.severity for finding in findings}
+    if "critical" in severities:
+        return "critical"
+    return "warning" if "warning" in severities else "unknown" if unchecked else "ok"

@@ -1,0 +1,1 @@
+"""What exists in a cluster, and what a caller may see of it."""

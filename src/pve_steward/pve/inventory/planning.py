@@ -1,0 +1,89 @@
+"""What the change tools have in common when they make a plan."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from pve_steward.errors import StewardError, some
+from pve_steward.gate.plan import SKIPPED
+from pve_steward.pve.inventory.decisions.selectors import Selector, names_one_guest
+from pve_steward.pve.inventory.reads import Guest
+from pve_steward.pve.inventory.view import Cluster, node_offline
+from pve_steward.units import count
+
+T = TypeVar("T")
+
+
+class Skipped:
+    """Guests that a plan leaves out, by reason."""
+
+    def __init__(self) -> None:
+        self._labels: defaultdict[str, list[str]] = defaultdict(list)
+        self._obstacle: StewardError | None = None
+
+    def needless(self, guest: Guest, reason: str) -> None:
+        """There is nothing to do for it, as with "already running"."""
+        self._labels[reason].append(guest.label)
+
+    def blocked(self, guest: Guest, error: StewardError) -> None:
+        """It cannot be done. The message should not name the guest, so that alike ones are told together."""
+        self._labels[f"{error.message.rstrip('.')}. {error.next}"].append(guest.label)
+        self._obstacle = self._obstacle or error
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{SKIPPED} {some(labels, 10)}: {reason.rstrip('.')}." for reason, labels in self._labels.items()]
+
+    def nothing_left(self, otherwise: str = "The selector matches no guest.") -> str:
+        """The summary of a plan without steps. If an obstacle is the reason, that is an error instead."""
+        text = " ".join(f"{some(labels, 20)}: {reason.rstrip('.')}." for reason, labels in self._labels.items())
+        if self._obstacle:
+            next = self._obstacle.next
+            raise StewardError(self._obstacle.code, text.replace(f" {next}", ""), next, self._obstacle.retry)
+        return text or otherwise
+
+
+def subject_of(guests: Sequence[Guest]) -> str:
+    """For a summary: up to three by name, else their number."""
+    return ", ".join(guest.label for guest in guests) if len(guests) <= 3 else count(len(guests), "guest")
+
+
+async def unprotected(
+    cluster: Cluster, guests: Sequence[Guest], selectors: Sequence[str], skipped: Skipped
+) -> list[Guest]:
+    """Leaves out protected guests that a group selector swept up. The gate refuses one asked for by name."""
+    scoped, kept = await cluster.scoped(), []
+    named = Selector(term for term in Selector(selectors).terms if names_one_guest(term))
+    for guest in guests:
+        if scoped.protects(guest) and not named.matches(guest):
+            skipped.blocked(
+                guest, StewardError("protected", "under `protect`", "Only the server's owner can lift that.", "no")
+            )
+        else:
+            kept.append(guest)
+    return kept
+
+
+async def inspect_each(
+    cluster: Cluster, guests: Sequence[Guest], read: Callable[[Guest], Awaitable[T]], skipped: Skipped
+) -> list[tuple[Guest, T]]:
+    """Reads something of each guest at once. A guest for which `read` raises is skipped, with that reason."""
+    down = (await cluster.scoped()).whole.down_nodes
+
+    async def inspect(guest: Guest) -> list[tuple[Guest, T]]:
+        try:
+            if guest.node in down:
+                raise node_offline(guest.node)
+            return [(guest, await read(guest))]
+        except StewardError as error:
+            skipped.blocked(guest, error)
+            return []
+
+    return [pair for found in await asyncio.gather(*map(inspect, guests)) for pair in found]
+
+
+def locked(guest: Guest, lock: str) -> StewardError:
+    command = "qm" if guest.kind == "qemu" else "pct"
+    next = f"Wait for its task. If list_jobs shows none running, the lock is stale: `{command} unlock ID` on its node."
+    return StewardError("locked", f"locked ({lock})", next, "later")

@@ -1,0 +1,228 @@
+"""Which guests, nodes, storages and pools exist, from one request."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from msgspec import Struct
+
+from pve_steward.config.settings import GuestType
+from pve_steward.errors import StewardError, not_found, some
+from pve_steward.wire.numbers import Amount, Whole
+from pve_steward.wire.paths import api_path
+from pve_steward.wire.properties import split_list
+from pve_steward.wire.reader import Reader
+
+
+class Resource(Struct, tag_field="type", gc=False, kw_only=True):
+    """Figures are samples up to ten seconds old, and None where there is none."""
+
+    node: str = ""
+    status: str = "unknown"
+    disk: Amount | None = None
+    maxdisk: Amount | None = None
+
+
+class Machine(Resource, kw_only=True):
+    cpu: Amount | None = None
+    maxcpu: Amount | None = None
+    mem: Amount | None = None
+    maxmem: Amount | None = None
+    uptime: Amount | None = None
+    hastate: str | None = None
+
+
+class Guest(Machine, kw_only=True):
+    vmid: Whole
+    name: str | None = None
+    template: int | str | None = None
+    pool: str | None = None
+    tags: str | None = None
+    lock: str | None = None
+
+    @property
+    def kind(self) -> str:
+        """Its name in API paths."""
+        return "qemu" if isinstance(self, Vm) else "lxc"
+
+    @property
+    def guest_type(self) -> GuestType:
+        return "vm" if isinstance(self, Vm) else "container"
+
+    @property
+    def is_template(self) -> bool:
+        return self.template in (1, "1")
+
+    @property
+    def is_ha(self) -> bool:
+        return self.hastate not in (None, "", "ignored")
+
+    @property
+    def tag_list(self) -> list[str]:
+        return split_list(self.tags)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.vmid})" if self.name else str(self.vmid)
+
+    def path(self, *segments: object) -> str:
+        return api_path("nodes", self.node, self.kind, self.vmid, *segments)
+
+
+class Vm(Guest, tag="qemu"):
+    pass
+
+
+class Container(Guest, tag="lxc"):
+    pass
+
+
+class Node(Machine, tag="node"):
+    @property
+    def is_down(self) -> bool:
+        """`unknown` is a live node whose statistics are stuck, so it is still worth asking."""
+        return self.status == "offline"
+
+    def path(self, *segments: object) -> str:
+        return api_path("nodes", self.node, *segments)
+
+
+class Storage(Resource, tag="storage", kw_only=True):
+    """One storage as one node sees it."""
+
+    storage: str
+    plugintype: str = ""
+    content: str = ""
+    shared: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.storage if self.shared else f"{self.storage} on {self.node}"
+
+    @property
+    def is_available(self) -> bool:
+        return self.status == "available"
+
+    def holds(self, content: str) -> bool:
+        return content in self.content.split(",")
+
+    def path(self, *segments: object, tail: str = "") -> str:
+        return api_path("nodes", self.node, "storage", self.storage, *segments, tail=tail)
+
+
+class _Pool(Struct, tag_field="type", tag="pool"):
+    pool: str
+
+
+class _Sdn(Struct, tag_field="type", tag="sdn"):
+    pass
+
+
+class _Network(Struct, tag_field="type", tag="network"):
+    pass
+
+
+@dataclass
+class Inventory:
+    guests: list[Guest]
+    nodes: list[Node]
+    storages: list[Storage]
+    pools: list[str]
+    missing_terms: dict[str, StewardError] | None = None
+    """Where given, a selector's terms that name nothing here are noted in it, since another cluster may have them."""
+    configs_read: dict[int, Any] = field(default_factory=dict, compare=False, repr=False)
+    """By guest. A tool and the gate both ask who holds a volume, and share what they read for it."""
+
+    @cached_property
+    def by_id(self) -> dict[int, Guest]:
+        return {guest.vmid: guest for guest in self.guests}
+
+    @cached_property
+    def by_name(self) -> dict[str, list[Guest]]:
+        named: dict[str, list[Guest]] = {}
+        for guest in self.guests:
+            if guest.name:
+                named.setdefault(guest.name.lower(), []).append(guest)
+        return named
+
+    @cached_property
+    def down_nodes(self) -> set[str]:
+        return {node.node for node in self.nodes if node.is_down}
+
+    @cached_property
+    def distinct_storages(self) -> list[Storage]:
+        """A shared storage once, through a node that reaches it; a local one for each node."""
+        distinct: dict[tuple[str, str], Storage] = {}
+        for storage in sorted(self.storages, key=lambda row: (not row.is_available, row.node in self.down_nodes)):
+            distinct.setdefault((storage.storage, "" if storage.shared else storage.node), storage)
+        return [distinct[key] for key in sorted(distinct)]
+
+    def guest(self, reference: str) -> Guest:
+        """By ID or whole name, never by a near match."""
+        wanted = reference.strip().lower()
+        if re.fullmatch(r"[0-9]{1,9}", wanted) and int(wanted) in self.by_id:
+            return self.by_id[int(wanted)]
+        match self.by_name.get(wanted, []):
+            case [guest]:
+                return guest
+            case []:
+                names = (guest.name for guest in self.guests if guest.name)
+                raise not_found("guest", reference, names, "list_guests shows those that this token and scope may see.")
+            case several:
+                candidates = some(f"{guest.vmid} on {guest.node}" for guest in several)
+                raise StewardError("ambiguous", f"Several guests are named {wanted}: {candidates}.", "Give the ID.")
+
+    def node(self, name: str) -> Node:
+        for node in sorted(self.nodes, key=lambda node: node.node != name):
+            if node.node.lower() == name.strip().lower():
+                return node
+        known = [node.node for node in self.nodes]
+        raise not_found("node", name, known, f"Use one of {some(known, 20)}.")
+
+    def storages_named(self, name: str, node: str | None = None) -> list[Storage]:
+        """The distinct storages of that name: one if it is shared or `node` is given, else one for each node."""
+        on_node = self.node(node).node if node else None
+        rows = [row for row in self.storages if row.node == on_node] if on_node else self.distinct_storages
+        found = [row for row in rows if row.storage == name]
+        found = found or [row for row in rows if row.storage.lower() == name.strip().lower()]
+        if not found:
+            known = sorted({row.storage for row in rows})
+            kind = f"storage on {on_node} named" if on_node else "storage"
+            raise not_found(kind, name, known, f"Use one of {some(known, 20)}." if known else "Check Datastore.Audit.")
+        return found
+
+    def storage(self, name: str, node: str | None = None) -> Storage:
+        found = self.storages_named(name, node)
+        if len(found) > 1:
+            raise StewardError(
+                "ambiguous",
+                f"{name} is a different storage on each of {some(row.node for row in found)}.",
+                "Give `node`.",
+            )
+        return found[0]
+
+
+_ROW = Vm | Container | Node | Storage | _Pool | _Sdn | _Network
+
+
+async def read_inventory(api: Reader) -> Inventory:
+    rows = (await api.envelope("/cluster/resources", list[_ROW])).data
+    inventory = Inventory(
+        guests=sorted((row for row in rows if isinstance(row, Guest)), key=lambda guest: guest.vmid),
+        nodes=sorted((row for row in rows if isinstance(row, Node)), key=lambda node: node.node),
+        storages=sorted((row for row in rows if isinstance(row, Storage)), key=lambda row: (row.storage, row.node)),
+        pools=sorted(row.pool for row in rows if isinstance(row, _Pool)),
+    )
+    if inventory.down_nodes:
+        _forget_samples(inventory)
+    return inventory
+
+
+def _forget_samples(inventory: Inventory) -> None:
+    """Proxmox keeps reporting a dead node's last sample for five minutes."""
+    for row in (*inventory.guests, *inventory.storages):
+        if row.node in inventory.down_nodes:
+            row.status = "unknown"
+            if isinstance(row, Guest):
+                row.cpu = row.mem = row.uptime = None

@@ -1,0 +1,106 @@
+"""Moving guests between nodes."""
+
+import asyncio
+from typing import Annotated
+
+from pve_steward.errors import StewardError, some
+from pve_steward.gate.plan import Plan
+from pve_steward.pve.client.options import parse_option
+from pve_steward.pve.guests.reads.guest import read_config, read_replications, read_status
+from pve_steward.pve.ha.reads import read_ha_rules, read_ha_status
+from pve_steward.pve.inventory.arguments import GuestList
+from pve_steward.pve.inventory.decisions.selectors import Selector
+from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, subject_of, unprotected
+from pve_steward.pve.inventory.reads import Guest, Node
+from pve_steward.pve.inventory.view import Cluster, node_offline
+from pve_steward.pve.migration.decisions import Mover, Surroundings, assign
+from pve_steward.pve.migration.steps import migration_step
+from pve_steward.pve.network.reads.bridges import read_bridges
+from pve_steward.toolkit.arguments import about
+from pve_steward.toolkit.registry import tool
+from pve_steward.wire.properties import BARE
+
+AT_ONCE = 2  # For each source node: migrations share its network, often with corosync.
+
+
+@tool("guests", "Migrate guests", risks=("disruptive",))
+async def migrate_guests(
+    cluster: Cluster,
+    *,
+    guests: GuestList,
+    node: Annotated[str, about("Destination; default by free memory")] | None = None,
+    storage: Annotated[str, about("For local disks; default same name")] | None = None,
+) -> Plan:
+    """Move guests to other nodes; node:x empties x. VMs move live, containers restart. dry_run shows blockers."""
+    inventory, skipped = await cluster.inventory(), Skipped()
+    nodes = _destinations(inventory.nodes, guests) if node is None else [inventory.node(node)]
+    if node and nodes[0].is_down:
+        raise node_offline(nodes[0].node)
+    leaving = []
+    for guest in await cluster.guests(guests):
+        if node and guest.node == nodes[0].node:
+            skipped.needless(guest, f"already on {guest.node}")
+        else:
+            leaving.append(guest)
+    storage = storage and inventory.storages_named(storage)[0].storage
+    inspected, surroundings = await asyncio.gather(
+        inspect_each(cluster, leaving, lambda guest: _inspect(cluster, guest), skipped),
+        _surroundings(cluster, leaving, nodes, storage),
+    )
+    surroundings.destinations = {int(vmid): name for vmid, name in cluster.picks.get("nodes", {}).items()}
+    # `protect` allows only a live migration.
+    interrupted = await unprotected(cluster, [guest for guest, each in inspected if not each.is_live], guests, skipped)
+    allowed = {guest.vmid for guest in interrupted}
+    moves, refused = assign([m for guest, m in inspected if m.is_live or guest.vmid in allowed], nodes, surroundings)
+    for guest, error in refused:
+        skipped.blocked(guest, error)
+    if not moves:
+        return Plan(skipped.nothing_left())
+    movers = [mover for move in moves for mover in move.movers]
+    cluster.picks["nodes"] = {str(mover.guest.vmid): move.target for move in moves for mover in move.movers}
+    warnings = skipped.warnings + [warning for move in moves for warning in move.warnings]
+    if exposed := [m.guest.label for m in movers if m.is_live and _has_host_cpu(m)]:
+        warnings.append(f"CPU type host: {', '.join(exposed)} may crash unless both nodes have the same processor.")
+    summary = f"migrate {subject_of([mover.guest for mover in movers])} to {some(sorted({m.target for m in moves}), 4)}"
+    summary += f", leaving {len(leaving) - len(movers)} behind" if len(movers) < len(leaving) else ""
+    return Plan(summary, [migration_step(move) for move in moves], warnings, parallel=AT_ONCE)
+
+
+def _has_host_cpu(mover: Mover) -> bool:
+    return parse_option("cpu", mover.config.get("cpu", "")).get(BARE) in ("host", "max")
+
+
+def _destinations(nodes: list[Node], selectors: list[str]) -> list[Node]:
+    emptied = {term.lower() for term in Selector(selectors).terms}
+    return [node for node in nodes if not node.is_down and f"node:{node.node.lower()}" not in emptied]
+
+
+async def _inspect(cluster: Cluster, guest: Guest) -> Mover:
+    config, status = await asyncio.gather(
+        read_config(cluster.api, guest, current=True), read_status(cluster.api, guest)
+    )
+    if status.state == "hibernated":
+        raise StewardError("wrong_state", "hibernated", "Start it first.")
+    if lock := config.get("lock"):
+        raise locked(guest, lock)
+    if status.ha.state == "error":
+        raise StewardError("wrong_state", "in HA's error state", "Disable it in HA, and mend the cause.")
+    return Mover(guest, config, status.state, status.ha.managed)
+
+
+async def _surroundings(cluster: Cluster, guests: list[Guest], nodes: list[Node], storage: str | None) -> Surroundings:
+    async def under_ha() -> Surroundings:
+        found = Surroundings((await cluster.scoped()).whole, {}, storage=storage)
+        if any(guest.is_ha for guest in guests):
+            # Without the rules, HA might take along a guest that the plan does not name.
+            found.rules, rows = await asyncio.gather(read_ha_rules(cluster.api), read_ha_status(cluster.api))
+            found.stay_put = frozenset(row.vmid for row in rows if not row.failback)
+        return found
+
+    found, bridges, replications = await asyncio.gather(
+        under_ha(),
+        read_bridges(cluster, nodes),
+        cluster.attempt("the replication jobs", read_replications(cluster.api)),
+    )
+    found.bridges, found.replications = bridges, replications or []
+    return found

@@ -1,0 +1,1 @@
+"""Bridges, SDN and addresses."""

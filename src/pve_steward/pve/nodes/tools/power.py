@@ -1,0 +1,102 @@
+"""Rebooting a node, or shutting it down."""
+
+import asyncio
+import time
+from typing import Annotated, Literal
+
+from pve_steward.errors import StewardError
+from pve_steward.gate.plan import Plan, Step
+from pve_steward.gate.read_back import Finished, Report, not_as_planned, reporter
+from pve_steward.pve.guests.reads.guest import read_config
+from pve_steward.pve.inventory.arguments import NodeName
+from pve_steward.pve.inventory.reads import Node
+from pve_steward.pve.inventory.view import Cluster, node_offline
+from pve_steward.pve.nodes.decisions import has_arbiter, quorum_without, read_votes
+from pve_steward.pve.nodes.reads import Member, read_members
+from pve_steward.pve.nodes.steps import NODE_SECONDS, online_fact, rebooted_fact
+from pve_steward.toolkit.arguments import about
+from pve_steward.toolkit.registry import tool
+from pve_steward.wire.properties import is_on
+
+
+@tool("cluster", "Reboot or shut down a node", risks=("destructive",))
+async def power_node(
+    cluster: Cluster,
+    *,
+    node: NodeName,
+    action: Annotated[Literal["reboot", "shutdown"], about("Nothing here undoes a shutdown")],
+    break_quorum: Annotated[bool, about("Even if the cluster loses quorum")] = False,
+) -> Plan:
+    """Reboot or shut down a node, and wait for it. Its guests stop: migrate_guests moves them first."""
+    found = (await cluster.inventory()).node(node)
+    name, verb = found.node, "reboot" if action == "reboot" else "shut down"
+    if found.is_down:
+        if action == "shutdown":
+            return Plan(f"{name} is offline already.")
+        raise node_offline(name)
+    members, guest_warnings = await asyncio.gather(read_members(cluster.api), _guest_warnings(cluster, found, action))
+    step = Step(f"{verb} {name}", "POST", found.path("status"), {"command": action}, patience=NODE_SECONDS)
+    plan = Plan(f"{verb} node {name}", [step], guest_warnings)
+    if others := [member for member in members if member.type == "node" and member.name != name and member.online]:
+        step.guards = [online_fact(member.name, True) for member in others]
+        await _weigh_quorum(cluster, plan, name, members, break_quorum)
+    is_ours = any(member.local and member.name == name for member in members)
+    if is_ours:
+        plan.warnings.append(
+            f"This server talks to {name}, and is cut off while it is down unless `url` lists another."
+        )
+    if action == "reboot":
+        step.expect = [rebooted_fact(name)]
+    elif is_ours:
+        step.report, step.notes = fell_silent.__name__, {"node": name}
+    else:
+        step.expect = [online_fact(name, False)]
+    return plan
+
+
+async def _weigh_quorum(cluster: Cluster, plan: Plan, name: str, members: list[Member], may_break: bool) -> None:
+    votes, arbiter = await asyncio.gather(read_votes(cluster.api), has_arbiter(cluster.api))
+    quorum = quorum_without(name, members, votes, arbiter)
+    figures = f"{quorum.left} of {quorum.total} votes remain, and it takes {quorum.needed}"
+    if quorum.holds:
+        plan.warnings.append(f"Quorum holds: {figures}.")
+        return
+    has_ha = any(guest.is_ha for guest in (await cluster.scoped()).whole.guests)
+    effect = "No guest can then be started or changed" + (
+        ", and nodes with HA guests reset themselves." * has_ha or "."
+    )
+    if not may_break:
+        message = f"Without {name} the cluster loses quorum: {figures}. {effect}"
+        raise StewardError("no_quorum", message, "Bring other nodes back first, or give break_quorum=true.")
+    plan.summary += " and lose quorum"
+    plan.warnings.insert(0, f"Quorum is lost: {figures}. {effect}")
+
+
+async def _guest_warnings(cluster: Cluster, node: Node, action: str) -> list[str]:
+    guests = (await cluster.inventory()).guests
+    running = [guest for guest in guests if guest.node == node.node and guest.status != "stopped"]
+    plain = [guest for guest in running if not guest.is_ha]
+    configs = await cluster.survey("the config", plain, lambda guest: read_config(cluster.api, guest))
+    groups = {
+        "Still running, and shut down with it": plain,
+        "Under HA, whose shutdown policy stops or moves them": [guest for guest in running if guest.is_ha],
+        f"Not set to start at boot, so off after the {action}": [g for g, c in configs if not is_on(c.get("onboot"))],
+    }
+    return [f"{what}: {', '.join(each.label for each in found)}." for what, found in groups.items() if found]
+
+
+@reporter
+async def fell_silent(finished: Finished) -> Report:
+    """The node that we talk to cannot report that it is off."""
+    name, started = finished.step.notes["node"], time.monotonic()
+    while (waited := time.monotonic() - started) < NODE_SECONDS:
+        try:
+            if any(each.name == name and not each.online for each in await read_members(finished.cluster.api)):
+                return Report()
+        except StewardError as error:
+            if error.code == "unreachable":
+                return Report("it no longer answers, which is all that can be seen from here")
+            if error.retry != "later":
+                raise
+        await asyncio.sleep(min(0.1 + waited * 0.08, 5))
+    raise not_as_planned(f"Proxmox accepted it, but {name} still answers.")

@@ -1,0 +1,95 @@
+"""Lets a script's later call be drafted on what the earlier ones will leave, or refuses it where nobody can tell."""
+
+from collections.abc import Iterable
+
+from pve_steward.errors import StewardError, some
+from pve_steward.gate.plan import Plan, Step
+from pve_steward.pve.client.options import merge_option
+from pve_steward.pve.client.paths import GUEST_PATH
+from pve_steward.pve.guests.reads.guest import read_config
+from pve_steward.pve.inventory.reads import Guest, Inventory
+from pve_steward.pve.inventory.view import Cluster, Foresight
+from pve_steward.pve.review.reach import guest_ids
+from pve_steward.pve.review.risk import effect_of
+from pve_steward.wire.paths import node_of
+from pve_steward.wire.properties import is_set, split_list
+
+RUNNING = {"status": "running", "qmpstatus": "running", "lock": None}
+STOPPED = {"status": "stopped", "qmpstatus": "stopped"}
+STATUS_AFTER: dict[str, dict[str, str | None]] = {
+    "start": RUNNING,
+    "resume": RUNNING,
+    "shutdown": {**STOPPED},
+    "stop": {**STOPPED},
+    "pause": RUNNING | {"qmpstatus": "paused"},
+    "hibernate": {**STOPPED, "lock": "suspended"},
+}
+NOT_SETTINGS = ("digest", "delete", "revert", "force", "background_delay", "skiplock")
+POWERS_A_NODE = ("status", "startall", "stopall", "suspendall", "migrateall")
+
+
+async def foresee(cluster: Cluster, steps: Iterable[Step]) -> None:
+    """Notes what these steps will leave, for the drafts that follow in this view."""
+    foresight, whole = cluster.foresight, (await cluster.scoped()).whole
+    for step in steps:
+        found = GUEST_PATH.match(step.path)
+        if found is None:
+            foresight.unsettled |= _changed_indirectly(step, foresight, whole)
+        elif guest := whole.by_id.get(int(found["vmid"])):
+            await _foresee_on(guest, step, step.path[found.end() :], cluster)
+
+
+async def _foresee_on(guest: Guest, step: Step, call: str, cluster: Cluster) -> None:
+    foresight, action = cluster.foresight, effect_of(step.method, step.path, step.params).action
+    config = foresight.values.setdefault(guest.path("config"), {})
+    if action == "migrate" or (step.method, call) == ("DELETE", ""):
+        # The guards are about each guest that moves, those that HA takes along included.
+        along = (GUEST_PATH.match(fact.path) for fact in step.guards)
+        foresight.gone |= {guest.vmid, *(int(found["vmid"]) for found in along if found and action == "migrate")}
+    elif action in STATUS_AFTER:
+        foresight.values[guest.path("status", "current")] = STATUS_AFTER[action]
+    elif call == "/config":
+        config |= {key: value for key, value in step.params.items() if key not in NOT_SETTINGS}
+        config |= dict.fromkeys(split_list(step.params.get("delete")))
+    elif call == "/resize" and not str(step.params.get("size")).startswith("+"):
+        key = str(step.params.get("disk"))
+        if disk := config.get(key) or (await read_config(cluster.api, guest)).get(key):
+            config[key] = merge_option(key, disk, {"size": step.params.get("size")})
+    elif action in ("rollback", "configure"):
+        foresight.unsettled.add(guest.vmid)
+
+
+def _changed_indirectly(step: Step, foresight: Foresight, whole: Inventory) -> set[int]:
+    """By an overwrite, by HA, or with their node. A guest that the script has shut down is taken to stay so."""
+    if step.path.endswith(("/qemu", "/lxc")):
+        return guest_ids(step.params.get("vmid")) if is_set(step.params.get("force")) else set()
+    if step.path.startswith("/cluster/ha/resources"):
+        return guest_ids(step.params.get("sid") or step.path.split("/")[4:5])
+    if step.path.rpartition("/")[2] not in POWERS_A_NODE and not step.path.startswith("/cluster/bulk-action"):
+        return set()
+    return {
+        guest.vmid
+        for guest in whole.guests
+        if node_of(step.path) in (None, guest.node)
+        and foresight.values.get(guest.path("status", "current"), {}).get("status", guest.status) != "stopped"
+    }
+
+
+async def check_foreseeable(cluster: Cluster, draft: Plan) -> None:
+    """A call that finds nothing to do for a guest may be wrong about that, and would be lost without a word."""
+    foresight = cluster.foresight
+    left_alone = cluster.selected - {int(step.subject) for step in draft.steps if step.subject.isdecimal()}
+    if gone := cluster.selected & foresight.gone:
+        raise await _conflict(cluster, "moves or deletes", gone)
+    if unsettled := left_alone & foresight.unsettled:
+        raise await _conflict(cluster, "may change the state or settings of", unsettled)
+
+
+async def _conflict(cluster: Cluster, does: str, vmids: set[int]) -> StewardError:
+    known = (await cluster.inventory()).by_id
+    labels = some((known[vmid].label for vmid in sorted(vmids)), 20)
+    return StewardError(
+        "script_conflict",
+        f"Refused: an earlier call {does} {labels}, so this one cannot be planned yet.",
+        "Put this call first, or run the earlier calls and then plan the rest.",
+    )

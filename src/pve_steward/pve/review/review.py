@@ -1,0 +1,246 @@
+"""Holds a plan against the policy and against the cluster: when it is made, and again before each step."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from pve_steward.errors import StewardError, some
+from pve_steward.gate.access import check_access, highest
+from pve_steward.gate.facts import Observation, stale
+from pve_steward.gate.plan import Judged, Plan, Reviewed, SeenGuest, Step
+from pve_steward.pve.access.reads import no_guest_is_hidden
+from pve_steward.pve.backups.hazards import last_backups
+from pve_steward.pve.client.paths import GUEST_PATH, LATE_DIGEST
+from pve_steward.pve.guests.reads.guest import disks_of, macs_of, read_guest_config, read_saved_config
+from pve_steward.pve.ha.reads import read_ha_rules
+from pve_steward.pve.inventory.decisions.scope import ScopedInventory
+from pve_steward.pve.inventory.ids import free_id, id_is_free
+from pve_steward.pve.inventory.reads import Inventory, read_inventory
+from pve_steward.pve.inventory.view import Cluster, node_offline
+from pve_steward.pve.review.hazards import find_hazards
+from pve_steward.pve.review.policy import Policy, out_of_scope
+from pve_steward.pve.review.proposal import Proposal
+from pve_steward.pve.review.reach import Reach, reach_of
+from pve_steward.pve.review.renumber import renumber
+from pve_steward.pve.review.risk import Effect, effect_of, pattern
+from pve_steward.pve.review.sequence import check_sequence
+from pve_steward.pve.storage.holders import Holders
+from pve_steward.wire.paths import node_of
+
+MAX_STEPS = 25_000
+TAKES_GUEST_DIGEST = pattern(r"G/(config|resize|move_disk|move_volume)")
+
+
+def identity_of(config: dict[str, Any]) -> str:
+    """What tells a guest from a later one with the same ID."""
+    marks = [config.get(key) for key in ("name", "hostname", "smbios1", "meta")]
+    return _hashed([marks, macs_of(config)])
+
+
+def seen_guest(path: str, config: dict[str, Any]) -> SeenGuest:
+    data = [sorted(disk.volume for disk in disks_of(config) if not disk.is_cdrom), config.get("parent")]
+    return SeenGuest(path, config.get("digest"), identity_of(config), _hashed(data))
+
+
+def _hashed(marks: object) -> str:
+    return hashlib.sha256(repr(marks).encode()).hexdigest()[:16]
+
+
+def config_path_of(step: Step) -> str | None:
+    found = GUEST_PATH.match(step.path)
+    return f"{found[0]}/config" if found else None
+
+
+class Review:
+    """One caller's plan on one cluster."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.policy = Policy(cluster.access, cluster.target.commands)
+        self._holders = Holders(cluster.api)
+
+    async def admit(self, plan: Plan) -> Reviewed:
+        """Judges a new plan, and notes what it rests on."""
+        if len(plan.steps) > MAX_STEPS:
+            raise StewardError("too_large", f"A plan has at most {MAX_STEPS} steps.", "Select fewer guests at a time.")
+        seen = Observation(self.cluster.api)
+        scoped = await self.cluster.scoped()
+        effects, reaches = await self._judge(plan.steps, scoped, seen)
+        whole = scoped.whole
+        named = sorted({vmid for reach in reaches for vmid in reach.guests} - self.policy.created.keys())
+        configs = dict(zip(named, await asyncio.gather(*(self._config(id, whole, seen) for id in named)), strict=True))
+        if renamed := self._with_live_names(whole, configs):
+            await self._judge(plan.steps, ScopedInventory(self.cluster.scope, renamed), seen)
+        guests = {vmid: seen_guest(whole.by_id[vmid].path("config"), config) for vmid, config in configs.items()}
+        _check_basis(plan, guests)
+        check_sequence(plan.steps, effects, reaches, whole)
+        judged = [self._judged(effect, reach, whole) for effect, reach in zip(effects, reaches, strict=True)]
+        survivors, warnings = await last_backups.find_survivors(plan, whole, seen)
+        as_sent = await self._with_free_ids(plan.steps, reaches, scoped, seen)
+        hazards = await find_hazards(Proposal(*as_sent, configs, self.cluster, scoped, seen))
+        for hazard in hazards:
+            self.policy.judge_hazard(hazard, plan.steps[hazard.step], reaches[hazard.step], scoped)
+            judged[hazard.step].risk = highest(judged[hazard.step].risk, hazard.risk)
+        warnings += dict.fromkeys(hazard.says for hazard in hazards)
+        return Reviewed(
+            replace(plan, warnings=[*warnings, *plan.warnings]),
+            highest(*(each.risk for each in judged)),
+            guests,
+            survivors,
+            judged,
+            self.policy.moves_protected_guest,
+        )
+
+    async def _judge(
+        self, steps: Iterable[Step], scoped: ScopedInventory, seen: Observation
+    ) -> tuple[list[Effect], list[Reach]]:
+        effects, reaches = [], []
+        ha_groups: list[set[int]] | None = None
+        for step in steps:
+            reach = await reach_of(step, scoped.whole, seen)
+            await self._holders.add_to(reach, step, scoped.whole, seen)
+            effect = self._effect_of(step, reach)
+            check_access(self.cluster.access, effect.risk, step.summary)
+            if moving := _moving_under_ha(reach, scoped.whole):
+                ha_groups = await self._kept_together() if ha_groups is None else ha_groups
+                reach.others |= _with_companions(moving, ha_groups)
+            if self.policy.opens_to_commands(reach, scoped):
+                effect = effect._replace(risk="destructive")
+            if scoped.scope.hides_storages and "archive" in step.params and "storage" not in step.params:
+                reach.storages |= await self._storages_in_backup(step)
+            self.policy.judge(step, effect, reach, scoped)
+            effects.append(effect)
+            reaches.append(reach)
+        if scoped.scope.is_limited:
+            await self._check_gone({vmid for reach in reaches for vmid in reach.others | reach.sources}, scoped.whole)
+        limits_guests = scoped.scope.hides_guests or scoped.scope.protects_guests
+        if limits_guests and any(reach.sweeps for reach in reaches) and not await no_guest_is_hidden(self.cluster.api):
+            raise out_of_scope("it could reach guests that the token cannot see, so the scope cannot be evaluated")
+        return effects, reaches
+
+    def _judged(self, effect: Effect, reach: Reach, whole: Inventory) -> Judged:
+        concerned = reach.guests | ({reach.created.vmid} if reach.created else set())
+        # A backup job's other members lose nothing by it, and a stopped guest nothing by a stop.
+        for vmid in () if effect.action == "backup" else filter(None, reach.others):
+            is_stopped = vmid in whole.by_id and whole.by_id[vmid].status == "stopped"
+            if not (reach.sweeps and is_stopped and effect.action in ("stop", "hibernate")):
+                concerned.add(vmid)
+        guests = {vmid: self.policy.created.get(vmid) or whole.by_id.get(vmid) for vmid in sorted(concerned)}
+        labels = {vmid: guest.label if guest else str(vmid) for vmid, guest in guests.items()}
+        return Judged(effect.risk, labels, reach.created.vmid if reach.created else None)
+
+    async def recheck(self, number: int, reviewed: Reviewed, seen: Observation) -> str | None:
+        """Raises unless all that the step rests on still holds. Returns the digest of the guest in its path."""
+        step, scoped = reviewed.plan.steps[number], await self.cluster.scoped()
+        if self.cluster.scope.is_limited:
+            scoped = ScopedInventory(self.cluster.scope, await read_inventory(self.cluster.api))
+        [effect], [reach] = await self._judge([step], scoped, seen)
+        shown, now = reviewed.judged[number].guests, self._judged(effect, reach, scoped.whole).guests
+        if others := [label for vmid, label in now.items() if vmid not in shown]:
+            raise stale(f"it would now also reach {some(others, 20)}")
+        unmet, *digests = await asyncio.gather(
+            seen.unmet(step.guards), *(self._check_guest(vmid, step, reviewed, seen) for vmid in sorted(reach.guests))
+        )
+        if unmet:
+            raise stale(f"it is no longer so that {unmet[0].says}")
+        if (deletion := last_backups.deletion_in(step)) and (
+            change := await last_backups.what_changed(deletion, reviewed.survivors.get(deletion.group, []), seen)
+        ):
+            raise stale(change)
+        return dict(zip(sorted(reach.guests), digests, strict=True)).get(step.vmid or 0)
+
+    async def _with_free_ids(
+        self, steps: list[Step], reaches: list[Reach], scoped: ScopedInventory, seen: Observation
+    ) -> tuple[list[Step], list[Reach]]:
+        """Where a new guest's ID has been taken meanwhile, the hazards must not mistake the one for the other."""
+        taken, given = sorted(self.policy.created.keys() & scoped.whole.by_id.keys()), set(self.policy.created)
+        for old in taken:
+            given.add(new := await free_id(self.cluster.api, scoped, given))
+            steps = [renumber(step, old, new) for step in steps]
+        if taken:
+            _, reaches = await Review(self.cluster)._judge(steps, scoped, seen)
+        return steps, reaches
+
+    async def _kept_together(self) -> list[set[int]]:
+        rules = await read_ha_rules(self.cluster.api)
+        return [set(rule.guests) for rule in rules if rule.kind == "together" and not rule.disabled]
+
+    async def _storages_in_backup(self, step: Step) -> set[str]:
+        """Without `storage`, a VM's disks go back to where the backup says they were."""
+        config = await read_saved_config(self.cluster.api, node_of(step.path) or "", str(step.params["archive"]))
+        return {disk.storage for disk in disks_of(config) if disk.storage and (disk.is_cloud_init or not disk.is_cdrom)}
+
+    def _effect_of(self, step: Step, reach: Reach) -> Effect:
+        """Setting up a guest that this very plan creates is part of its creation, keys and passwords included."""
+        effect = effect_of(step.method, step.path, step.params, reach.owners)
+        if step.vmid not in self.policy.created:
+            return effect
+        if step.path.endswith("/config"):
+            settings = {key: value for key, value in step.params.items() if key != "digest"}
+            is_setup = effect_of("POST", step.path.rsplit("/", 2)[0], settings).risk == "safe"
+        else:
+            is_setup = step.path.endswith(("/resize", "/migrate")) and effect.risk == "disruptive"
+        return Effect("safe", "create") if is_setup else effect
+
+    async def _check_guest(self, vmid: int, step: Step, reviewed: Reviewed, seen: Observation) -> Any:
+        before = reviewed.guests.get(vmid)
+        path = config_path_of(step) if step.vmid == vmid else before.config_path if before else None
+        if path is None:
+            return None
+        config = await read_guest_config(path, seen)
+        if before and identity_of(config) != before.identity:
+            raise stale(f"ID {vmid} now belongs to another guest, or the guest was renamed")
+        if before and before.digest not in (None, config.get("digest")):
+            raise stale(f"the config of guest {vmid} has changed since the plan was made")
+        return config.get("digest")
+
+    async def _config(self, vmid: int, whole: Inventory, seen: Observation) -> dict[str, Any]:
+        guest = whole.by_id[vmid]
+        if guest.node in whole.down_nodes:
+            raise node_offline(guest.node)
+        return await read_guest_config(guest.path("config"), seen)
+
+    def _with_live_names(self, whole: Inventory, configs: dict[int, dict[str, Any]]) -> Inventory | None:
+        """The inventory with the names from the configs, if any differs: a reused ID shows the old name for a while."""
+        renamed = {}
+        for vmid, config in configs.items():
+            guest, name = whole.by_id[vmid], config.get("name", config.get("hostname"))
+            if name is not None and str(name) != guest.name:
+                if vmid in self.cluster.chosen_by_name and guest.name:
+                    raise stale(f"guest {vmid} is now named {name}, not {guest.name}")
+                renamed[vmid] = replace(guest, name=str(name))
+        guests = [renamed.get(guest.vmid, guest) for guest in whole.guests]
+        return Inventory(guests, whole.nodes, whole.storages, whole.pools) if renamed else None
+
+    async def _check_gone(self, reached: set[int | None], whole: Inventory) -> None:
+        """An owner that the inventory lacks may only be hidden from the token, and then no selector can judge it."""
+        unseen = [vmid for vmid in reached if vmid and vmid not in whole.by_id and vmid not in self.policy.created]
+        free = await asyncio.gather(*(id_is_free(self.cluster.api, vmid) for vmid in unseen))
+        if not all(free):
+            raise out_of_scope("it reaches a guest that the token cannot see, so the scope cannot be evaluated")
+
+
+def _moving_under_ha(reach: Reach, whole: Inventory) -> set[int]:
+    moving = reach.guests | reach.others if "node" in reach.changes else set()
+    return {vmid for vmid in moving if vmid in whole.by_id and whole.by_id[vmid].is_ha}
+
+
+def _with_companions(moving: set[int], groups: list[set[int]]) -> set[int]:
+    """HA takes along the guests that a rule keeps together with one that moves."""
+    while joining := {vmid for group in groups if group & moving for vmid in group} - moving:
+        moving = moving | joining
+    return moving
+
+
+def _check_basis(plan: Plan, guests: dict[int, SeenGuest]) -> None:
+    """The tool read the cluster a moment before the gate did, or an earlier job long before."""
+    for step in plan.steps:
+        digest, guest = step.params.get("digest", LATE_DIGEST), guests.get(step.vmid or 0)
+        if guest and TAKES_GUEST_DIGEST.fullmatch(step.path) and digest not in (LATE_DIGEST, guest.digest):
+            raise stale(f"the config of guest {step.vmid} has changed")
+    for vmid, identity in plan.identities.items():
+        if vmid in guests and guests[vmid].identity != identity:
+            raise stale(f"ID {vmid} now belongs to another guest, or the guest was renamed")

@@ -1,0 +1,97 @@
+"""Whose a disk is. Proxmox destroys a guest's own disks with it, whoever else has them attached."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from pve_steward.errors import StewardError
+from pve_steward.pve.client.devices import storage_of
+from pve_steward.pve.guests.reads.guest import Disk, disks_of
+from pve_steward.pve.inventory.ids import is_backup, is_image, owner_of
+from pve_steward.pve.inventory.reads import Guest
+from pve_steward.pve.storage.reads.holdings import GuestConfigs, short_name
+from pve_steward.units import size_text
+from pve_steward.wire.numbers import Whole
+from pve_steward.wire.paths import api_path
+from pve_steward.wire.reader import Reader, recover_utf8
+
+
+class OwnedDisk(NamedTuple):
+    key: str
+    volume: str
+    size: int | None
+
+    @property
+    def label(self) -> str:
+        return f"{self.volume} ({'size unknown' if self.size is None else size_text(self.size)})"
+
+
+class _Row(Struct, gc=False):
+    volid: str
+    size: Whole | None = None
+    vmid: Whole | None = None
+
+
+class Ownership:
+    """Storage plugins name disks as they like, and then only a listing tells the owner. Each is read once."""
+
+    def __init__(self, api: Reader) -> None:
+        self._api = api
+        self._listings: dict[tuple[str, str, str | None], asyncio.Future[dict[str, _Row]]] = {}
+
+    async def owner_of(self, volid: str, node: str) -> int | None:
+        owner = owner_of(volid)
+        if owner is not None or is_backup(volid):
+            return owner
+        row = await self._listed(volid, node, None)
+        return (row.vmid or None) if row else None
+
+    async def disks_of(self, configs: GuestConfigs) -> list[OwnedDisk]:
+        """Attached, unused and pending ones, without the cloud-init drive, which holds no data."""
+        owned: dict[str, OwnedDisk] = {}
+        for disk in (*disks_of(configs.current), *disks_of(configs.pending)):
+            if disk.volume not in owned and await self._is_own(disk, configs.guest):
+                owned[disk.volume] = OwnedDisk(disk.key, disk.volume, await self._size(disk, configs.guest))
+        return list(owned.values())
+
+    async def _is_own(self, disk: Disk, guest: Guest) -> bool:
+        if not disk.storage or disk.is_cloud_init or is_image(disk.volume):
+            return False
+        if owner := owner_of(disk.volume):
+            return owner == guest.vmid
+        # Where the listing is hidden or cannot be read, the config decides.
+        row = await self._listed(disk.volume, guest.node, None)
+        return row is None or row.vmid == guest.vmid
+
+    async def _size(self, disk: Disk, guest: Guest) -> int | None:
+        """The config has no size for an unused disk."""
+        if disk.size is not None:
+            return disk.size
+        row = await self._listed(disk.volume, guest.node, "images" if guest.kind == "qemu" else "rootdir")
+        return row.size if row else None
+
+    async def _listed(self, volid: str, node: str, content: str | None) -> _Row | None:
+        storage = storage_of(volid)
+        if storage is None:
+            return None
+        if (node, storage, content) not in self._listings:
+            self._listings[node, storage, content] = asyncio.ensure_future(self._list(node, storage, content))
+        return (await self._listings[node, storage, content]).get(short_name(volid))
+
+    async def _list(self, node: str, storage: str, content: str | None) -> dict[str, _Row]:
+        path = api_path("nodes", node, "storage", storage, "content")
+        try:
+            rows = await self._api.rows(path, _Row, {"content": content} if content else None)
+        except StewardError:
+            return {}
+        return {short_name(recover_utf8(row.volid)): row for row in rows}
+
+
+def total_size_text(disks: Iterable[OwnedDisk]) -> str:
+    sizes = [disk.size for disk in disks]
+    known = size_text(sum(size or 0 for size in sizes))
+    if None not in sizes:
+        return known
+    return f"over {known}" if any(sizes) else "an unknown size"

@@ -1,0 +1,1 @@
+"""Proxmox's tasks, beside our own jobs."""

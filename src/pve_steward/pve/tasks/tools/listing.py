@@ -1,0 +1,163 @@
+"""Plans and jobs: ours, and the cluster's own tasks."""
+
+import asyncio
+import contextlib
+import time
+from typing import Annotated, Any, Literal
+
+from msgspec import Struct
+
+from pve_steward.errors import StewardError, not_found, shorten, some
+from pve_steward.gate import outcome
+from pve_steward.pve.client.tasks import Task, Upid, parse_upid, read_log, read_verdict, succeeded
+from pve_steward.pve.inventory.arguments import GuestRef
+from pve_steward.pve.inventory.view import Cluster
+from pve_steward.pve.tasks.reads import read_tasks, task_status
+from pve_steward.toolkit.arguments import about
+from pve_steward.toolkit.plans import STEP_COLUMNS, JobHead, job_listing, plan_listing
+from pve_steward.toolkit.registry import tool
+from pve_steward.toolkit.results import Columns, Listing
+from pve_steward.toolkit.toolbox import Call
+from pve_steward.units import DAY, utc
+from pve_steward.wire.secrets import redact_text
+
+VAGUE_VERDICTS = ("job errors", "migration aborted", "migration problems")
+EXPLAINED = 5
+
+
+class Entry(Struct):
+    job_id: str
+    started: float
+    what: str
+    user: str
+    status: str
+    ended: float | None
+    detail: str | None = None
+
+
+JOB_COLUMNS: Columns[Entry] = {
+    "started": lambda entry: utc(entry.started),
+    "what": lambda entry: entry.what,
+    "user": lambda entry: entry.user,
+    "status": lambda entry: entry.status,
+    "seconds": lambda entry: None if entry.ended is None else round(entry.ended - entry.started),
+    "detail": lambda entry: entry.detail,
+    "job_id": lambda entry: entry.job_id,
+}
+
+
+@tool("always", "List jobs and tasks", columns=JOB_COLUMNS, live=True)
+async def list_jobs(
+    call: Call,
+    cluster: Cluster,
+    *,
+    status: Annotated[Literal["running", "failed"], about("Default all")] | None = None,
+    guest: GuestRef | None = None,
+    days: Annotated[float, about("Look back; default 7", gt=0, le=3650)] = 7,
+) -> Listing[Entry]:
+    """Who did what, and what failed: our jobs and Proxmox's tasks, newest first."""
+    since = time.time() - days * DAY
+    vmid = (await cluster.guest(guest)).vmid if guest else None
+    tasks = await read_tasks(cluster, since=since, vmid=vmid, only=status)
+    inventory, causes = await cluster.inventory(), await _causes(cluster, tasks)
+
+    def subject(task: Task) -> str:
+        known = inventory.by_id.get(task.vmid or 0)
+        return known.label if known else task.id or f"on {task.node}"
+
+    entries = [
+        Entry(
+            task.upid,
+            task.starttime,
+            f"{task.type} {subject(task)}",
+            task.owner,
+            task_status(task),
+            task.endtime,
+            None if task.verdict in (None, "OK") else shorten(redact_text(causes.get(task.upid) or task.verdict or "")),
+        )
+        for task in tasks
+    ]
+    try:
+        entries += await _our_jobs(call, cluster, since, vmid, status)
+    except StewardError as error:
+        cluster.unseen("our own jobs", error)
+    entries.sort(key=lambda entry: -entry.started)
+    return Listing(entries, JOB_COLUMNS, lambda entry: entry.job_id)
+
+
+async def _causes(cluster: Cluster, tasks: list[Task]) -> dict[str, str]:
+    """For the newest tasks whose verdict hides what went wrong, the errors in their logs."""
+    vague = [upid for task in tasks if task.verdict in VAGUE_VERDICTS and (upid := parse_upid(task.upid))][:EXPLAINED]
+    logs = await asyncio.gather(*(cluster.attempt("a task's log", read_log(cluster.api, upid)) for upid in vague))
+    return {upid.text: _errors_in(log or []) for upid, log in zip(vague, logs, strict=True)}
+
+
+def _errors_in(log: list[str]) -> str:
+    errors = (line.partition("ERROR: ")[2] for line in log if "ERROR: " in line and not line.startswith("TASK "))
+    return some(dict.fromkeys(errors), 3)
+
+
+async def _our_jobs(call: Call, cluster: Cluster, since: float, vmid: int | None, only: str | None) -> list[Entry]:
+    if not call.gate.store.path.exists():
+        return []
+    caller, entries = call.session.caller, []
+    for row in call.gate.records.jobs(caller.name, call.gate.address(cluster.name), since):
+        entry = Entry(row["id"], row["started"], row["summary"], caller.name, row["status"], row["ended"])
+        if vmid or entry.status == "running":
+            job = call.gate.find_job(entry.job_id, caller)
+            if job is None or (vmid and all(step.vmid != vmid for step in job.reviewed.plan.steps)):
+                continue
+            job = await call.gate.jobs.settled(job, call.session)
+            entry.status, entry.ended = job.status, job.ended
+        if only in (None, entry.status) or (only == "failed" and entry.status in outcome.FAILED):
+            entries.append(entry)
+    return entries
+
+
+@tool("always", "Get a job, plan or task", columns=[*STEP_COLUMNS, "line"], head=JobHead)
+async def get_job(
+    call: Call,
+    *,
+    job_id: Annotated[str, about("Job ID, plan ID or UPID")],
+    wait_seconds: Annotated[float, about("Wait for its end; default 0", ge=0, le=3600)] = 0,
+) -> Listing[Any]:
+    """A job's or plan's steps, or a task's log, newest line first."""
+    job_id, caller = job_id.strip(), call.session.caller
+    if upid := parse_upid(job_id):
+        return await _task(call, upid, wait_seconds)
+    if job := call.gate.find_job(job_id, caller):
+        job = await call.gate.jobs.settled(job, call.session)
+        return job_listing(await call.gate.jobs.wait(job, wait_seconds, call.session))
+    if plan := call.gate.find_plan(job_id, caller):
+        return plan_listing(plan)
+    raise not_found("job, plan or task of yours", job_id, [], "list_jobs shows them.")
+
+
+async def cluster_with_task(call: Call, upid: Upid) -> tuple[Cluster, str | None]:
+    """The cluster that knows this task, and its verdict so far."""
+    error = not_found("task", upid.text, [], "list_jobs shows those that this token and scope may see.")
+    for target in call.gate.targets(call.session.caller):
+        cluster = call.gate.cluster(target, call.session.caller)
+        try:
+            scoped = await cluster.scoped()
+            on_our_node = any(node.node == upid.node for node in scoped.visible.nodes)
+            if on_our_node and scoped.allows_id(Task(upid.text, id=upid.id).vmid):
+                return cluster, await read_verdict(cluster.api, upid)
+        except StewardError as failure:
+            error = error if "no such task" in failure.message else failure
+    raise error
+
+
+async def _task(call: Call, upid: Upid, wait: float) -> Listing[tuple[int, str]]:
+    cluster, verdict = await cluster_with_task(call, upid)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(wait):
+            verdict = verdict or await call.gate.follow_task(cluster.name, upid)
+    log = await read_log(cluster.api, upid)
+    told = (_errors_in(log) if verdict in VAGUE_VERDICTS else "") or verdict or "running"
+    lines = list(enumerate(log))[::-1]
+    head = JobHead(
+        status="running" if verdict is None else "done" if succeeded(verdict) else "failed",
+        summary=shorten(redact_text(f"{upid.type} {upid.id or 'job'} on {upid.node} by {upid.user}: {told}"), 600),
+    )
+    return Listing(lines, {"line": lambda row: shorten(redact_text(row[1]), 500)}, lambda row: row[0], head=head)

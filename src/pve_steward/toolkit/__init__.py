@@ -1,0 +1,1 @@
+"""Declaring and calling a tool: the registry, arguments, schemas, paging and results."""

@@ -1,0 +1,284 @@
+"""Calls a tool by name. MCP, REST, the command line and scripts all come through here."""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from pve_steward.config.coercion import coerce
+from pve_steward.errors import StewardError, invalid, not_found, some
+from pve_steward.gate.access import OWNER_ONLY, check_access
+from pve_steward.gate.approval import DEFAULT_WAIT_SECONDS, Gate
+from pve_steward.gate.callers import Answer, AskLater, Caller, Session
+from pve_steward.gate.plan import Plan, ToolCall
+from pve_steward.pve.inventory.view import Cluster
+from pve_steward.pve.review.foresight import check_foreseeable
+from pve_steward.toolkit import paging
+from pve_steward.toolkit.all_targets import ask_all
+from pve_steward.toolkit.registry import Tool, arguments_of
+from pve_steward.toolkit.results import within_limit
+from pve_steward.toolkit.selection import Offer, offer_for
+from pve_steward.toolkit.turns import Turns
+from pve_steward.wire.secrets import scrub
+
+log = logging.getLogger(__name__)
+
+MAX_VALUE_CHARACTERS = 65_536
+Json = dict[str, Any]
+Observer = Callable[[str, str, float], None]
+"""Is told each call's tool, outcome (`ok` or an error code) and seconds."""
+
+MAX_ARGUMENT_BYTES = 256 * 1024
+MAX_ARGUMENT_DEPTH = 16
+
+
+@dataclass(frozen=True)
+class Call:
+    """For the few tools that deal with the gate or with other tools."""
+
+    toolbox: "Toolbox"
+    session: Session
+    bounded: bool = True
+    """False for a script or a command, which takes a result of any size."""
+
+    @property
+    def gate(self) -> Gate:
+        return self.toolbox.gate
+
+
+class Toolbox:
+    def __init__(self, catalogue: Mapping[str, Tool], gate: Gate, problem: StewardError | None = None) -> None:
+        """With a `problem` in the configuration the server still starts, and each tool says what to mend."""
+        self.catalogue = catalogue
+        self.gate = gate
+        self.problem = problem
+        self.observers: list[Observer] = []
+        self._cursors = paging.Cursors()
+        self._turns = Turns()
+        self._secrets = gate.settings.secrets()
+        gate.draft = self._draft_again
+
+    def offer(self, caller: Caller) -> Offer:
+        return offer_for(self.catalogue, self.gate.settings, caller.grant)
+
+    async def call(self, name: str, arguments: Mapping[str, Any], session: Session, *, bounded: bool = True) -> Json:
+        """The result, with an `error` if the call or its change failed. Unless `bounded`, it has no size limit."""
+        return await self._guarded(name, self._call(name, arguments, Call(self, session, bounded)), bounded)
+
+    async def answer(
+        self, name: str, arguments: Mapping[str, Any], plan_id: str, answer: Answer, session: Session
+    ) -> Json:
+        """Goes on with a call that ended in a question."""
+
+        async def resume() -> Json:
+            offer = self.offer(session.caller)
+            wait = self._parse(self._find(name, offer, session), offer, arguments).get(
+                "wait_seconds", DEFAULT_WAIT_SECONDS
+            )
+            return _as_json(await self.gate.answer(plan_id, answer, session, wait))
+
+        return await self._guarded(name, resume(), True)
+
+    async def draft(
+        self, name: str, arguments: Mapping[str, Any], session: Session, views: dict[str, Cluster]
+    ) -> tuple[Cluster, Plan]:
+        """A change tool's plan, not yet submitted. Drafts that share `views` never pick the same new ID."""
+        offer = self.offer(session.caller)
+        tool = self._find(name, offer, session)
+        values = self._parse(tool, offer, arguments)
+        target = values.get("target", offer.targets[0])
+        cluster = views.setdefault(target, self.gate.cluster(target, session.caller))
+        return cluster, await self._plan(tool, _tool_call(tool, values), session, cluster)
+
+    async def _draft_again(self, kept: ToolCall, cluster: Cluster, session: Session) -> Plan:
+        return await self._plan(self._find(kept.tool, self.offer(session.caller), session), kept, session, cluster)
+
+    async def _plan(self, tool: Tool, call: ToolCall, session: Session, cluster: Cluster) -> Plan:
+        """The tool's plan, which holds the call that made it."""
+        assert call.arguments is not None, "a call whose arguments were not stored is refused before this"
+        cluster.picks = dict(call.picks)
+        cluster.guests_left = None if call.guests_left is None else set(call.guests_left)
+        cluster.selected, real = set(), cluster.api
+        cluster.api = real.assuming(cluster.foresight.values)
+        try:
+            plan: Plan = await self._invoke(tool, deepcopy(call.arguments), Call(self, session), cluster)
+        finally:
+            cluster.api = real
+        await check_foreseeable(cluster, plan)
+        finished = set(call.finished)
+        plan.steps = [step for step in plan.steps if (step.subject, step.request) not in finished]
+        plan.calls = [replace(call, summary=plan.summary, picks=cluster.picks)]
+        return plan
+
+    def render(self, result: Json) -> str:
+        return msgspec.json.encode(result).decode()
+
+    async def _guarded(self, name: str, work: Awaitable[Json], bounded: bool) -> Json:
+        started = time.monotonic()
+        try:
+            result = await work
+        except StewardError as error:
+            result = {"error": error.as_dict()}
+        except AskLater:
+            raise
+        except Exception as error:
+            log.exception("%s broke", name)
+            next = "Proxmox may have sent something unusual. The server's log has the details; please report it."
+            result = {
+                "error": StewardError(
+                    "internal_error", f"{name} failed with {type(error).__name__}.", next, "no"
+                ).as_dict()
+            }
+        for observe in self.observers:
+            outcome = result["error"]["code"] if "error" in result else "ok"
+            observe(name if name in self.catalogue else "unknown", outcome, time.monotonic() - started)
+        return self._without_our_secrets(within_limit(result) if bounded else result)
+
+    def _without_our_secrets(self, result: Json) -> Json:
+        """A proxy's error page, or a guest's notes, may hold our own token."""
+        text = self.render(result)
+        if not any(msgspec.json.encode(secret).decode()[1:-1] in text for secret in self._secrets):
+            return result
+
+        def clean(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: clean(item) for name, item in value.items()}
+            if isinstance(value, list | tuple):
+                return [clean(item) for item in value]
+            return scrub(value, self._secrets) if isinstance(value, str) else value
+
+        return {name: clean(item) for name, item in result.items()}
+
+    async def _call(self, name: str, arguments: Mapping[str, Any], call: Call) -> Json:
+        offer = self.offer(call.session.caller)
+        tool = self._find(name, offer, call.session)
+        if tool.is_listing:
+            return await self._list(tool, offer, arguments, call)
+        values = self._parse(tool, offer, arguments)
+        if not tool.is_per_cluster:
+            return _as_json(await self._invoke(tool, values, call, None))
+        if tool.is_planner:
+            started = time.monotonic()
+            cluster = self.gate.cluster(values.get("target", offer.targets[0]), call.session.caller)
+            with self.gate.recording_refusal(call.session, name, cluster.name):
+                check_access(cluster.access, tool.risks[0], name)
+                plan = await self._plan(tool, _tool_call(tool, values), call.session, cluster)
+            dry_run, wait = values["dry_run"], max(values["wait_seconds"] - (time.monotonic() - started), 0)
+            return _as_json(await self.gate.submit(plan, cluster, call.session, dry_run=dry_run, wait=wait))
+        answers, warnings = await self._on_clusters(tool, offer, values, call)
+        if "target" in values or len(offer.targets) == 1:
+            [result] = map(_as_json, answers.values())
+        elif tool.spans:
+            result = {"clusters": {target: _as_json(answer) for target, answer in answers.items()}}
+        elif len(answers) > 1:
+            raise StewardError("ambiguous", f"That exists on the clusters {some(answers)}.", "Give `target`.")
+        else:
+            [(target, answer)] = answers.items()
+            result = {"target": target, **_as_json(answer)}
+        return _with_warnings(result, warnings)
+
+    async def _list(self, tool: Tool, offer: Offer, arguments: Mapping[str, Any], call: Call) -> Json:
+        owner, cursor = f"{call.session.caller.name} {tool.name}", arguments.get("cursor")
+        position = self._cursors.find(cursor, owner) if cursor else None
+        values = self._parse(tool, offer, {**(position.arguments if position else {}), **arguments})
+        question = {name: value for name, value in values.items() if name != "cursor"}
+        if position and any(
+            value != position.arguments.get(name) for name, value in question.items() if name != "limit"
+        ):
+            raise StewardError("bad_cursor", "This cursor belongs to other arguments.", "Pass it with the same ones.")
+        if tool.is_per_cluster:
+            answers, warnings = await self._on_clusters(tool, offer, values, call)
+        else:
+            answers, warnings = {"": await self._invoke(tool, values, call, None)}, []
+        if tool.is_per_cluster and len(offer.targets) > 1:
+            listing, head = paging.combine(answers)
+        else:
+            [listing] = answers.values()
+            head = paging.head_of(listing)
+        result, served = paging.page(listing, values, position, bounded=call.bounded)
+        if served:
+            result["next_cursor"] = self._cursors.add(paging.Position(owner, question, served, position))
+        return _with_warnings(head | result, warnings)
+
+    async def _on_clusters(self, tool: Tool, offer: Offer, values: Json, call: Call) -> tuple[Json, list[str]]:
+        names = [values["target"]] if "target" in values else offer.targets
+        clusters = [self.gate.cluster(name, call.session.caller) for name in names]
+        for cluster in () if tool.live or tool.is_change else clusters:
+            cluster.api = cluster.api.accepting_age(self.gate.settings.cache_seconds)
+        if len(clusters) == 1:
+            return {names[0]: await self._invoke(tool, values, call, clusters[0])}, clusters[0].warnings
+        question = partial(self._invoke, tool, values, call)
+        return await ask_all(clusters, question, is_list=tool.is_listing or tool.spans)
+
+    async def _invoke(self, tool: Tool, values: Json, call: Call, cluster: Cluster | None) -> Any:
+        injected = [cluster if kind is Cluster else call for kind in tool.injected]
+        path = values.get("path") or ""
+        async with self._turns.for_tool(tool.name, path, call.session.caller.name, cluster.name if cluster else ""):
+            return await tool.function(*injected, **{each.name: values.get(each.name) for each in tool.own_arguments})
+
+    def _find(self, name: str, offer: Offer, session: Session) -> Tool:
+        if name not in self.catalogue:
+            raise not_found("tool", name, offer.usable, f"Use one of {some(offer.usable, 40)}.")
+        if self.problem:
+            raise self.problem
+        tool = self.catalogue[name]
+        if name not in offer.usable or not offer.targets:
+            with self.gate.recording_refusal(session, name):
+                if tool.is_change:
+                    check_access(offer.access, tool.risks[0], name)
+                raise StewardError("access_denied", f"Refused: {name} is not enabled for you.", OWNER_ONLY, "no")
+        return tool
+
+    def _parse(self, tool: Tool, offer: Offer, arguments: Mapping[str, Any]) -> Json:
+        _check_size(arguments)
+        declared = arguments_of(tool, offer.targets)
+        parsed = coerce(dict(arguments), declared, "invalid_argument", f"Mend that argument of {tool.name}.")
+        values = {name: value for name, value in msgspec.structs.asdict(parsed).items() if value is not None}
+        _check_size(values)
+        return values
+
+
+def _check_lengths(value: Any) -> None:
+    """Each text of a plan is searched for secrets several times, and no other call is served meanwhile."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_lengths(item)
+    elif isinstance(value, str) and len(value) > MAX_VALUE_CHARACTERS:
+        raise StewardError("too_large", f"A value has at most {MAX_VALUE_CHARACTERS} characters.", "Shorten it.")
+
+
+def _tool_call(tool: Tool, values: Json) -> ToolCall:
+    _check_lengths(values)
+    given = {each.name: values[each.name] for each in tool.own_arguments if each.name in values}
+    return ToolCall(tool.name, arguments=given)
+
+
+def _check_size(arguments: Mapping[str, Any]) -> None:
+    level: list[Any] = [dict(arguments)]
+    for _ in range(MAX_ARGUMENT_DEPTH):
+        holders = (each for each in level if isinstance(each, dict | list))
+        level = [item for each in holders for item in (each.values() if isinstance(each, dict) else each)]
+    if level:
+        raise StewardError("too_large", f"Arguments nest at most {MAX_ARGUMENT_DEPTH} deep.", "Flatten them.")
+    try:
+        size = len(msgspec.json.encode(dict(arguments)))
+    except (UnicodeError, TypeError, OverflowError):
+        raise invalid("An argument is not valid JSON or Unicode text.", "Send it again as plain text.") from None
+    if size > MAX_ARGUMENT_BYTES:
+        raise StewardError("too_large", f"Arguments take at most {MAX_ARGUMENT_BYTES // 1024} KiB.", "Split the call.")
+
+
+def _as_json(result: Any) -> Json:
+    converted: Json = msgspec.to_builtins(result)
+    return converted
+
+
+def _with_warnings(result: Json, warnings: list[str]) -> Json:
+    every = [*result.get("warnings", []), *warnings]
+    return result | {"warnings": every} if every else result

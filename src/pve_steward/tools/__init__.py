@@ -1,1 +1,0 @@
-"""A file per subject, one typed function per tool."""

@@ -1,0 +1,1 @@
+"""HTTPS, TLS and SSH, and the schema catalogue with its search."""
