@@ -63,7 +63,7 @@ async def connect(tmp_path, witnessed):
             witnessed.extend(sims.values())
             written = settings_for(tmp_path / "state", {name: own.get(name, {}) for name in sims}, **settings)
             toolbox = build_toolbox(written, {name: each.transport() for name, each in sims.items()})
-            stack.push_async_callback(toolbox.gate.close)
+            stack.push_async_callback(toolbox.close)
             client = Client(build_server(toolbox), mode=era, elicitation_callback=person, validate_tool_results=False)
             await stack.enter_async_context(client)
             return Assistant(client, (await client.list_tools()).tools, toolbox)

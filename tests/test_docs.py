@@ -9,9 +9,10 @@ from click.testing import CliRunner
 
 from pve_steward.cli.main import main
 from pve_steward.config.loading import load_settings
-from pve_steward.gate.plan import Fact
+from pve_steward.gate.plan import EndState, Fact
+from pve_steward.pve.inventory.arguments import GuestRef
 from pve_steward.pve.snapshots.tools import listing as snapshots
-from pve_steward.server.assembly import build_toolbox
+from pve_steward.server.assembly import TOOL_PACKAGES, build_toolbox
 from pve_steward.toolkit import arguments, registry
 from scripts.reference import reference
 
@@ -64,7 +65,7 @@ async def test_the_example_script_plans_its_change(assistant):
 async def test_the_example_tool_works(connect, sim, monkeypatch):
     monkeypatch.setattr(registry, "_DECLARED", dict(registry.load_tools(*TOOL_PACKAGES)))
     [source] = [block for page, block in blocks("python") if page == "architecture.md"]
-    exec(source, vars(arguments) | vars(snapshots) | {"Fact": Fact})
+    exec(source, vars(arguments) | vars(snapshots) | {"GuestRef": GuestRef, "EndState": EndState} | {"Fact": Fact})
     await (await connect(sim)).change("describe_snapshot", guest="gitlab", name="pre-migration", text="keep this")
     assert sim.guests[107].snapshots["pre-migration"].description.strip() == "keep this"
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pve_steward.scripting.scripts import NOT_IN_SCRIPTS
+from pve_steward.scripting.tools import NOT_IN_SCRIPTS
 
 from .. import jobs, tokens
 from ..client import Failed, Launch, connect, run_to_end

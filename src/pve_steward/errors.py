@@ -5,13 +5,90 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Literal
 
+# Programs act on these, so none is ever renamed.
+ErrorCode = Literal[
+    "access_denied",
+    "agent_unavailable",
+    "already_exists",
+    "ambiguous",
+    "audit_broken",
+    "auth_failed",
+    "backup_limit",
+    "bad_answer",
+    "bad_config",
+    "bad_cursor",
+    "bad_host",
+    "bad_origin",
+    "busy",
+    "cancelled",
+    "cannot_migrate",
+    "clock_ahead",
+    "command_denied",
+    "connection_lost",
+    "draining",
+    "exists",
+    "guest_not_on_node",
+    "id_taken",
+    "in_use",
+    "internal_error",
+    "interrupted",
+    "invalid_argument",
+    "issuer_unreachable",
+    "job_running",
+    "last_backup",
+    "limit_reached",
+    "locked",
+    "needs_terminal",
+    "no_quorum",
+    "no_room",
+    "no_undo",
+    "node_unreachable",
+    "not_a_read",
+    "not_as_planned",
+    "not_configured",
+    "not_found",
+    "not_ready",
+    "out_of_scope",
+    "outcome_unknown",
+    "partial_view",
+    "permission_denied",
+    "plan_changed",
+    "plan_declined",
+    "plan_expired",
+    "plan_stale",
+    "plan_used",
+    "protected",
+    "proxmox_error",
+    "root_only",
+    "script_conflict",
+    "script_error",
+    "script_limit",
+    "ssh_refused",
+    "ssh_untrusted",
+    "still_running",
+    "storage_unavailable",
+    "store_too_new",
+    "store_unavailable",
+    "task_failed",
+    "timeout",
+    "tls_untrusted",
+    "too_large",
+    "too_many_requests",
+    "tour_failed",
+    "unauthenticated",
+    "unreachable",
+    "unsupported",
+    "wrong_method",
+    "wrong_phrase",
+    "wrong_state",
+]
 Retry = Literal["no", "later", "after_fix"]
 
 
 class StewardError(Exception):
-    def __init__(self, code: str, message: str, next: str, retry: Retry = "after_fix") -> None:
+    def __init__(self, code: ErrorCode, message: str, next: str, retry: Retry = "after_fix") -> None:
         super().__init__(message)
-        self.code = code
+        self.code: ErrorCode = code
         self.message = message
         self.next = next
         self.retry = retry

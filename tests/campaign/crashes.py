@@ -63,7 +63,7 @@ async def run_crashes(episode, length):
         episode.counts.update(["calls", *([f"SIGKILL {stage}"] if killed else [])])
         await episode.calm_down()
         episode.judge(operation, lines_of(plan))
-    episode.toolboxes[0].gate.audit.verify()
+    episode.toolboxes[0].audit.verify()
 
 
 async def _apply_in_a_process(episode, plan, stage, interface, environment):
@@ -76,7 +76,7 @@ async def _apply_in_a_process(episode, plan, stage, interface, environment):
     def kill_in_time(request, is_write):
         nonlocal has_written
         reached = {
-            "before the write": episode.toolboxes[0].gate.records.job(plan["plan_id"]) is not None,
+            "before the write": episode.toolboxes[0].records.job(plan["plan_id"]) is not None,
             "as the write arrives": is_write,
             "while following it": has_written,
             "while verifying": has_written and not is_write and "/tasks" not in request.path,

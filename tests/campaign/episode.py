@@ -76,7 +76,7 @@ class Episode(AsyncExitStack):
             self.folder / "state", {"lab": lab}, confirm=self.confirm, approval=self.approval, clients=clients
         )
         self.toolboxes.append(build_toolbox(settings, {"lab": self.sim.transport()}))
-        self.push_async_callback(self.toolboxes[-1].gate.close)
+        self.push_async_callback(self.toolboxes[-1].close)
         return self.toolboxes[-1]
 
     async def mcp(self, era="auto", **target):
@@ -92,7 +92,7 @@ class Episode(AsyncExitStack):
 
     async def rest(self):
         toolbox = self.new_toolbox()
-        settings = toolbox.gate.settings
+        settings = toolbox.settings
         app = App(toolbox, Addresses(settings.http, "127.0.0.1"), Authenticator(settings, open_to_all=False))
         http, self.approver_http = await self.http_client(app, KEY), await self.http_client(app, APPROVER_KEY)
 
@@ -140,7 +140,7 @@ class Episode(AsyncExitStack):
                 )
                 name, operation, first_asked = job.interface, job.control(action), job.first_asked
             await self.change(operation, first_asked, name, *interfaces[name])
-        self.toolboxes[0].gate.audit.verify()
+        self.toolboxes[0].audit.verify()
 
     async def change(self, operation, first_asked, interface, call, other_server):
         self.counts["calls"] += 1
@@ -287,8 +287,8 @@ class Episode(AsyncExitStack):
         self.sim.faults.clear()
         self.sim.quorate = True
         for toolbox in self.toolboxes:
-            await toolbox.gate.jobs.drain(60)
-            if toolbox.gate.store.path.exists():
+            await toolbox.worker.drain(60)
+            if toolbox.store.path.exists():
                 trouble.fill_disk(toolbox, full=False)
         self.sim.advance(2)
         self.witness.check_scope()

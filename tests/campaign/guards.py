@@ -9,9 +9,11 @@ from pve_steward.gate.approval import Gate
 from pve_steward.gate.read_back import Report
 from pve_steward.gate.replanning import Difference, Replanner
 from pve_steward.pve.backups.hazards import last_backups
+from pve_steward.pve.client.paths import config_path_of
+from pve_steward.pve.guests.reads.guest import read_guest_config
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
-from pve_steward.pve.review.review import Review
-from pve_steward.pve.target import Link
+from pve_steward.pve.review.review import ClusterReview
+from pve_steward.pve.target import ClusterTarget
 from pve_steward.store.audit import AuditTrail
 from tests.campaign import operations
 
@@ -54,8 +56,8 @@ def _reusable(add_job):
 
 async def _only_the_digest(review, number, reviewed, seen):
     step = reviewed.plan.steps[number]
-    path = runner.config_path_of(step)
-    return (await runner.read_guest_config(path, seen)).get("digest") if path and "digest" in step.params else None
+    path = config_path_of(step)
+    return (await read_guest_config(path, seen)).get("digest") if path and "digest" in step.params else None
 
 
 async def _no_difference(*arguments):
@@ -82,10 +84,10 @@ GUARDS = {
         "sent once",
         lambda: patch.object(records.Records, "add_job", _reusable(records.Records.add_job)),
     ),
-    "no resending": ("sent once", lambda: patch.object(Link, "send", _resending(Link.send))),
+    "no resending": ("sent once", lambda: patch.object(ClusterTarget, "send", _resending(ClusterTarget.send))),
     "allow": ("in scope", lambda: patch.object(ScopedInventory, "allows", lambda *_: True)),
     "protect": ("protected", lambda: patch.object(ScopedInventory, "protection", lambda *_: False)),
-    "recheck": ("rechecked", lambda: patch.object(Review, "recheck", _only_the_digest)),
+    "recheck": ("rechecked", lambda: patch.object(ClusterReview, "recheck", _only_the_digest)),
     "replanning": ("no surprise", lambda: patch.object(Replanner, "_compare", _no_difference)),
     "showing every step": ("no surprise", _only_the_first_steps),
     "verification": ("done is true", lambda: patch.object(runner, "verify", _unverified)),

@@ -67,4 +67,4 @@ TROUBLES = (
 
 def fill_disk(toolbox, full=True):
     """SQLite then fails every write that needs a new page, with the error of a full disk."""
-    list(toolbox.gate.store.query(f"PRAGMA max_page_count = {1 if full else 2**30}"))
+    list(toolbox.store.query(f"PRAGMA max_page_count = {1 if full else 2**30}"))

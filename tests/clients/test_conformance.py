@@ -7,7 +7,7 @@ from fnmatch import fnmatch
 import pytest
 
 from tests.clients.node import run
-from tests.http.site import process
+from tests.server.http.site import process
 
 pytestmark = pytest.mark.external
 

@@ -37,7 +37,7 @@ def load(tmp_path):
         toolbox = open_toolbox(environment={"PVE_STEWARD_CONFIG": str(tmp_path / "config.toml"), **environment})
         if toolbox.problem:
             raise toolbox.problem
-        return toolbox.gate.settings
+        return toolbox.settings
 
     return load
 

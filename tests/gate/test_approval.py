@@ -28,7 +28,7 @@ async def test_read_access_lists_no_change_tool_and_refuses_one(connect, sim):
     error = await assistant.error("power_guests", guests=["build"], action="start")
     assert error["code"] == "access_denied"
     assert not sim.requests
-    assert assistant.toolbox.gate.audit.latest(1)[0]["event"] == "refused"
+    assert assistant.toolbox.audit.latest(1)[0]["event"] == "refused"
 
 
 async def test_a_target_can_only_lower_access(connect, sim):

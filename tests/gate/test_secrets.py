@@ -88,7 +88,7 @@ async def test_the_approver_still_sees_the_host(whole_api, assistant):
 )
 async def test_a_refusal_records_no_secret(assistant, tmp_path, source):
     await assistant.error("download_image", source=source, node="pve1")
-    assert assistant.toolbox.gate.audit.latest(1) and SECRET.encode() not in stored(tmp_path)
+    assert assistant.toolbox.audit.latest(1) and SECRET.encode() not in stored(tmp_path)
 
 
 async def test_a_replaced_secret_is_neither_shown_nor_stored(assistant, sim, tmp_path):
@@ -289,7 +289,7 @@ async def test_a_command_is_stored_whole_but_for_its_secret(connect, sim, tmp_pa
         sim.requests.clear()
         await assistant.attempt(tool, **arguments)
         assert any(SECRET in str(request.params) for request in sim.requests) == is_allowed
-        entries = assistant.toolbox.gate.audit.latest(1, '"planned"' if is_allowed else '"refused"')
+        entries = assistant.toolbox.audit.latest(1, '"planned"' if is_allowed else '"refused"')
         assert "visible" in entries[0]["summary"] and SECRET.encode() not in stored(tmp_path)
 
 
@@ -323,7 +323,7 @@ async def test_the_command_line_says_at_once_that_a_secret_cannot_wait_for_the_o
     gate, person = assistant.toolbox.gate, local_caller()
     tool, arguments = raw("PUT", "/cluster/options", http_proxy=f"http://u:{SECRET}@proxy.invalid:3128")
     refused = await assistant.toolbox.call(tool, arguments, Session(person, "test", command_line=True))
-    assert "pve-steward serve" in refused["error"]["next"] and not gate.records.open_plans()
+    assert "pve-steward serve" in refused["error"]["next"] and not assistant.toolbox.records.open_plans()
     plan = await assistant.call(tool, **arguments)
     gate.decide(plan["plan_id"], person, "terminal", approve=True, at_terminal=True)
     assert (await assistant.call("apply_plan", plan_id=plan["plan_id"]))["status"] == "done"

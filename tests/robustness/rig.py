@@ -166,7 +166,7 @@ class Rig:
                 result = await (name(toolbox) if callable(name) else _apply(toolbox, name, arguments, faults))
         except Exception as error:
             faults.append(place_of(error))
-        await toolbox.gate.close()
+        await toolbox.close()
         outcome = Outcome(result, faults, list(sim.requests), transport.answers)
         if outcome.writes or time.time() > NOW + 1:
             self._sim = None

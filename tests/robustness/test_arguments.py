@@ -7,6 +7,7 @@ from random import Random
 
 import pytest
 
+from pve_steward.server.assembly import TOOL_PACKAGES
 from pve_steward.toolkit.registry import load_tools
 from pve_steward.toolkit.schemas import input_schema
 from tests.api_schema import violations

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.http.conftest import serve  # noqa: F401
-from tests.setup.conftest import steward  # noqa: F401
+from tests.cli.conftest import steward  # noqa: F401
+from tests.server.http.conftest import serve  # noqa: F401
 
 PATH = "/nodes/pve1/qemu/102/config"
 

@@ -17,7 +17,7 @@ INTERRUPTED = 130
 
 
 def call_tool(toolbox: Toolbox, name: str, arguments: Json, *, yes: bool = False) -> Json:
-    targets = list(toolbox.gate.settings.targets)
+    targets = list(toolbox.settings.targets)
     if len(targets) == 1 and "target" in arguments:
         # Tools take `target` only where there are several, but a timer may name the only one.
         arguments = dict(arguments)
@@ -43,7 +43,7 @@ async def _call(toolbox: Toolbox, name: str, arguments: Json, session: Session) 
             click.echo("\nNo further step is sent. Waiting for those begun; Ctrl-C leaves them to Proxmox.", err=True)
         raise
     finally:
-        await toolbox.gate.close(drain_seconds)
+        await toolbox.close(drain_seconds)
 
 
 async def _ask(question: Question) -> Answer:

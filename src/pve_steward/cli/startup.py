@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from pve_steward.gate.approval import Gate
+    from pve_steward.toolkit.toolbox import Toolbox
 
 
 def is_demo() -> bool:
@@ -23,13 +23,12 @@ def program_name() -> str:
     return "pve-steward --demo" if is_demo() else "pve-steward"
 
 
-def open_gate(*, demo: bool) -> "Gate":
+def open_store(*, demo: bool) -> "Toolbox":
     """For commands that need only the store, so they run without a cluster's address or secret."""
     from pve_steward.config.loading import load_store_settings
-    from pve_steward.gate.approval import Gate
-    from pve_steward.server.assembly import demo_settings
+    from pve_steward.server.assembly import demo_settings, store_toolbox
 
-    return Gate(demo_settings(os.environ) if demo else load_store_settings())
+    return store_toolbox(demo_settings(os.environ) if demo else load_store_settings())
 
 
 @contextmanager

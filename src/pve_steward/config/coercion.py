@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from pve_steward.errors import StewardError, did_you_mean, shorten, some
+from pve_steward.errors import ErrorCode, StewardError, did_you_mean, shorten, some
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ WITH_UNIT = re.compile(r"[0-9.]+ ?[A-Za-z%]+")
 IPV6_ADDRESS = re.compile(r"\s*\[[0-9A-Fa-f]*:")
 
 
-def coerce(value: Any, declared: type[T], code: str, next: str) -> T:
+def coerce(value: Any, declared: type[T], code: ErrorCode, next: str) -> T:
     described: type = declared
     try:
         return msgspec.convert(_fit(value, _type_info(described), ""), declared, strict=False)

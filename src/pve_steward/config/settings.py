@@ -72,6 +72,7 @@ class CommandRule(Section):
 
 
 class Target(Section):
+    kind: Literal["pve"] = "pve"
     url: list[str] = []
     token_id: str | None = None
     token_secret: str | None = None

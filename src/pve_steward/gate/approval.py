@@ -1,37 +1,24 @@
-"""Every change passes here: plan, policy, approval, and then a job."""
+"""Judges a plan, and gets it approved: by nobody, at a prompt, by a phrase, or by the operator."""
 
-import asyncio
 import contextlib
 import logging
-import math
 import time
-from collections.abc import Iterator, Mapping
-from functools import partial
-from typing import Literal
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
-import httpx2
 from msgspec.structs import replace
 
-from pve_steward.config.loading import state_path
-from pve_steward.config.settings import Risk, Settings, lowest_access
+from pve_steward.config.settings import Risk, Settings
 from pve_steward.errors import StewardError, not_found, shorten
 from pve_steward.gate import outcome, showing
 from pve_steward.gate.access import at_least, check_access
 from pve_steward.gate.callers import Answer, Caller, Question, Session
-from pve_steward.gate.drafts import Drafter
+from pve_steward.gate.kinds import Review, View
 from pve_steward.gate.outcome import Change
-from pve_steward.gate.plan import Plan, Progress, Reviewed, ToolCall
+from pve_steward.gate.plan import Plan, Reviewed, ToolCall
 from pve_steward.gate.records import JobRecord, PlanRecord, PlanState, Records, new_id, without_secrets
-from pve_steward.gate.replanning import Replanner
-from pve_steward.jobs.worker import Jobs
-from pve_steward.pve.client.tasks import Upid
-from pve_steward.pve.inventory.decisions.scope import Scope
-from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.review.privileges import lacking_privileges
-from pve_steward.pve.review.review import Review
-from pve_steward.pve.target import Link
+from pve_steward.gate.targets import Targets
 from pve_steward.store.audit import AuditTrail
-from pve_steward.store.database import Store
 from pve_steward.wire.secrets import holds_mask
 
 log = logging.getLogger(__name__)
@@ -45,77 +32,64 @@ TOO_LONG = "Only a terminal shows a plan this long in whole; a narrower call mak
 Route = Literal["none", "yes", "ask", "phrase", "operator"]
 
 
+class Approved(NamedTuple):
+    """A plan that may run now."""
+
+    record: PlanRecord
+    approver: str
+    just_admitted: tuple[View, Review] | None = None
+    """The view and review that admitted it, if it has not waited since."""
+
+
 class Gate:
-    def __init__(self, settings: Settings, transports: Mapping[str, httpx2.AsyncBaseTransport] | None = None) -> None:
-        self.settings = settings
-        self.store = Store(state_path(settings))
-        self.records = Records(self.store)
-        self.audit = AuditTrail(self.store, settings.secrets())
-        self._links = {name: Link(target, (transports or {}).get(name)) for name, target in settings.targets.items()}
-        self.jobs = Jobs(self.records, self.audit, self._links)
-        self.draft: Drafter = _without_tools
-        """The toolbox puts its own here."""
+    def __init__(self, settings: Settings, targets: Targets, records: Records, audit: AuditTrail) -> None:
+        self._settings = settings
+        self._targets = targets
+        self._records = records
+        self._audit = audit
         self._with_secrets: dict[str, PlanRecord] = {}
 
-    def targets(self, caller: Caller) -> list[str]:
-        granted = caller.grant.targets
-        return [name for name in self.settings.targets if granted is None or name in granted]
-
-    def cluster(self, name: str, caller: Caller) -> Cluster:
-        """A new view of a cluster, which can only read."""
-        if name not in self.targets(caller):
-            raise not_found("target", name, self.targets(caller), f"Use one of {', '.join(self.targets(caller))}.")
-        target, grant = self.settings.targets[name], caller.grant
-        scope = Scope([target.allow, grant.allow], [target.protect, grant.protect])
-        access = lowest_access(self.settings.access, target.access, grant.access)
-        return Cluster(name, self.settings, self._links[name].reader, scope, access)
-
-    def address(self, target: str) -> str:
-        return self._links[target].address
-
-    def request_counts(self) -> dict[str, Mapping[tuple[str, str], int]]:
-        """For each target, by method and by status or error code."""
-        return {name: link.connection.request_counts for name, link in self._links.items()}
-
-    async def submit(self, plan: Plan, cluster: Cluster, session: Session, *, dry_run: bool, wait: float) -> Change:
-        plan = replace(plan, warnings=[*plan.warnings, *cluster.all_warnings], calls=plan.calls or [ToolCall()])
+    async def submit(
+        self, plan: Plan, view: View, session: Session, *, dry_run: bool, wait: float
+    ) -> Change | Approved:
+        plan = replace(plan, warnings=[*plan.warnings, *view.warnings.all], calls=plan.calls or [ToolCall()])
         if not plan.steps:
             return outcome.of_plan("unchanged", Reviewed(plan, "safe"))
-        review = Review(cluster)
-        with self.recording_refusal(session, plan.summary, cluster.name):
+        review = self._targets.by_name[view.name].review(view)
+        with self.recording_refusal(session, plan.summary, view.name):
             if any(holds_mask(value) for step in plan.steps for value in step.params.values()):
                 raise StewardError("invalid_argument", "A masked secret is never written back.", "Give the real value.")
             reviewed = await review.admit(plan)
             if len(plan.calls) > 1:
                 reviewed.plan.summary = showing.script_summary(reviewed)
-            if len(self.targets(session.caller)) > 1:
-                reviewed.plan.summary += f" on cluster {cluster.name}"
-            if dry_run or _needs_approval(reviewed, self.settings.confirm):
-                reviewed.plan.warnings[:0] = await lacking_privileges(cluster.api, plan.steps)
+            if len(self._targets.names_for(session.caller)) > 1:
+                reviewed.plan.summary += f" on cluster {view.name}"
+            if dry_run or _needs_approval(reviewed, self._settings.confirm):
+                reviewed.plan.warnings[:0] = await review.lacking_privileges(plan.steps)
             if not dry_run:
                 self._check_can_wait(reviewed, session)
-            record = self._add_plan(reviewed, cluster.name, session)
+            record = self._add_plan(reviewed, view.name, session)
         if dry_run:
             phrase = showing.phrase_of(reviewed) if self._route(record, session) == "phrase" else None
             return outcome.of_plan("planned", reviewed, record.id, confirm=phrase)
-        return await self._proceed(record, session, None, wait, review)
+        return await self._proceed(record, session, None, wait, (view, review))
 
-    async def apply(self, plan_id: str, confirm: str | None, session: Session, wait: float) -> Change:
+    async def apply(self, plan_id: str, confirm: str | None, session: Session, wait: float) -> Change | Approved:
         return await self._proceed(self._reopen(plan_id, session), session, confirm, wait)
 
-    async def answer(self, plan_id: str, answer: Answer, session: Session, wait: float) -> Change:
+    async def answer(self, plan_id: str, answer: Answer, session: Session, wait: float) -> Change | Approved:
         """The answer to a question that ended an earlier call."""
         record = self._reopen(plan_id, session)
         if record.state != "asked":
             return await self._proceed(record, session, None, wait)
-        return await self._answered(record, session, answer, wait)
+        return self._answered(record, session, answer)
 
     def decide(
         self, plan_id: str, approver: Caller, client: str, *, approve: bool, at_terminal: bool = False
     ) -> PlanRecord:
         """The operator's yes or no: someone at a terminal, or another caller with the approver right."""
         with self.recording_refusal(Session(approver, client), f"decide on plan {shorten(plan_id, 40)}"):
-            record = self.records.plan(plan_id)
+            record = self._records.plan(plan_id)
             if record is None or not (at_terminal or record in self.awaiting(approver)):
                 raise not_found("plan for you to approve", plan_id, [], "Nobody approves their own plan.")
             check_open(record)
@@ -125,31 +99,20 @@ class Gate:
 
     def awaiting(self, approver: Caller) -> list[PlanRecord]:
         """The open plans of other callers that this one may approve."""
-        targets = self.targets(approver) if approver.grant.approver else []
-        return [
-            plan for plan in self.records.open_plans() if plan.caller != approver.name and self._is_on(plan, targets)
-        ]
+        plans = self._records.open_plans() if approver.grant.approver else []
+        return [plan for plan in plans if plan.caller != approver.name and self._targets.include(plan, approver)]
 
     def find_plan(self, plan_id: str, caller: Caller) -> PlanRecord | None:
-        record = self.records.plan(plan_id)
-        return record if record and record.caller == caller.name and self._is_on(record, self.targets(caller)) else None
+        record = self._records.plan(plan_id)
+        return record if record and record.caller == caller.name and self._targets.include(record, caller) else None
 
-    def find_job(self, job_id: str, caller: Caller) -> JobRecord | None:
-        """Also by its plan's ID. A job that nobody runs any more begins to be settled."""
-        job = self.jobs.live(job_id) or self.records.job(job_id)
-        if job is None or job.caller != caller.name or not self._is_on(job, self.targets(caller)):
-            return None
-        return self.jobs.adopt(job, Review(self.cluster(job.target, caller)))
-
-    async def follow_task(self, target: str, upid: Upid) -> str:
-        return await self._links[target].tasks.verdict(upid)
-
-    def cancel(self, job: JobRecord, session: Session) -> None:
-        """No further step of it is sent, by whichever process runs it."""
-        self.jobs.halt(job.id)
-        with self.store.transaction():
-            self.records.cancel(job.id)
-            self.audit.record("cancelled", session.caller.name, client=session.client, target=job.target, job=job.id)
+    def spend(self, approved: Approved, job: JobRecord, session: Session) -> None:
+        """Uses the plan up and records its job, in one transaction. So no plan runs twice."""
+        record = approved.record
+        with self._records.store.transaction():
+            self._move(record, "used", record.caller, session.client, approved.approver, job=job.id)
+            self._records.add_job(job)
+        self._with_secrets.pop(record.id, None)
 
     @contextlib.contextmanager
     def recording_refusal(self, session: Session, what: str, target: str = "") -> Iterator[None]:
@@ -163,23 +126,14 @@ class Gate:
                 "detail": shorten(error.message, 500),
             }
             try:
-                self.audit.record("refused", session.caller.name, client=session.client, **details)
+                self._audit.record("refused", session.caller.name, client=session.client, **details)
             except StewardError as unrecorded:
                 log.error("%s", unrecorded.message)
             raise
 
-    async def close(self, drain_seconds: float | None = 0) -> None:
-        await self.jobs.drain(drain_seconds)
-        for link in self._links.values():
-            await link.close()
-        self.store.close()
-
-    def _is_on(self, record: PlanRecord | JobRecord, targets: list[str]) -> bool:
-        return record.target in targets and record.address == self.address(record.target)
-
     def _check_can_wait(self, reviewed: Reviewed, session: Session) -> None:
         """A command ends before the operator answers, and a plan's secrets end with it."""
-        needs_operator = self.settings.approval == "operator" and _needs_approval(reviewed, self.settings.confirm)
+        needs_operator = self._settings.approval == "operator" and _needs_approval(reviewed, self._settings.confirm)
         is_retention = session.assume_yes and _only_retention(reviewed)
         if session.command_line and needs_operator and not is_retention and without_secrets(reviewed) != reviewed:
             raise StewardError(
@@ -196,7 +150,7 @@ class Gate:
         record = PlanRecord(
             new_id("p"),
             name,
-            self.address(name),
+            self._targets.address(name),
             session.caller.name,
             session.client,
             "pending",
@@ -206,9 +160,9 @@ class Gate:
             reviewed,
         )
         record.expires = now + (OPERATOR_SECONDS if self._route(record, session) == "operator" else PLAN_SECONDS)
-        self.store.clear_old()
-        with self.store.transaction():
-            self.records.add_plan(record)
+        self._records.store.clear_old()
+        with self._records.store.transaction():
+            self._records.add_plan(record)
             self._record("planned", record, record.caller, session.client, risk=reviewed.risk)
         self._with_secrets = {
             id: kept for id, kept in self._with_secrets.items() if kept.expires + OPERATOR_SECONDS > now
@@ -229,14 +183,14 @@ class Gate:
                 record.reviewed = self._with_secrets[record.id].reviewed
             if not record.reviewed.plan.calls:
                 raise _expired("was made by an earlier release")
-            access = self.cluster(record.target, session.caller).access
+            access = self._targets.view(record.target, session.caller).access
             check_access(access, record.reviewed.risk, showing.phrase_of(record.reviewed))
         return record
 
     def _route(self, record: PlanRecord, session: Session) -> Route:
-        reviewed, mode = record.reviewed, self.settings.approval
+        reviewed, mode = record.reviewed, self._settings.approval
         # A person at the command line is asked before every change.
-        confirm = "safe" if session.command_line and session.ask and mode != "operator" else self.settings.confirm
+        confirm = "safe" if session.command_line and session.ask and mode != "operator" else self._settings.confirm
         if record.state == "approved" or not _needs_approval(reviewed, confirm):
             return "none"
         if mode == "operator" or record.state == "operator":
@@ -251,9 +205,13 @@ class Gate:
         return "phrase" if takes_a_phrase and showing.fits_a_phrase(reviewed) else "operator"
 
     async def _proceed(
-        self, record: PlanRecord, session: Session, confirm: str | None, wait: float, review: Review | None = None
-    ) -> Change:
-        """`review` is the one that admitted the plan, if that was in this very call."""
+        self,
+        record: PlanRecord,
+        session: Session,
+        confirm: str | None,
+        wait: float,
+        just_admitted: tuple[View, Review] | None = None,
+    ) -> Change | Approved:
         route, phrase = self._route(record, session), showing.phrase_of(record.reviewed)
         if route == "operator":
             return _for_operator(record, "" if showing.fits_a_phrase(record.reviewed) else TOO_LONG)
@@ -269,58 +227,21 @@ class Gate:
                 )
         if route == "ask":
             assert session.ask
-            asked_at = time.monotonic()
             self._move(record, "asked", record.caller, session.client)
             text = showing.question_text(record.reviewed, record.target)
             answer = await session.ask(Question(record.id, text, wait or DEFAULT_WAIT_SECONDS))
-            return await self._answered(record, session, answer, wait - (time.monotonic() - asked_at))
+            return self._answered(record, session, answer)
         approver = {"none": record.approver or "not needed", "yes": "--yes", "phrase": "phrase"}[route]
-        return await self._run(record, session, approver, wait, review)
+        return Approved(record, approver, just_admitted)
 
-    async def _answered(self, record: PlanRecord, session: Session, answer: Answer, wait: float) -> Change:
+    def _answered(self, record: PlanRecord, session: Session, answer: Answer) -> Change | Approved:
         if answer == "yes":
-            return await self._run(record, session, f"user of {session.client}", wait)
+            return Approved(record, f"user of {session.client}")
         if answer == "no":
             self._move(record, "declined", record.caller, session.client)
             return outcome.of_plan("declined", record.reviewed, next=f"Nothing was sent. {UNSEEN_PROMPT}")
         self._move(record, "operator", record.caller, session.client, expires=time.time() + OPERATOR_SECONDS)
         return _for_operator(record, f"The prompt was not answered. {UNSEEN_PROMPT} ")
-
-    async def _run(
-        self, record: PlanRecord, session: Session, approver: str, wait: float, review: Review | None = None
-    ) -> Change:
-        progress = [Progress() for _ in record.reviewed.plan.steps]
-        job = JobRecord(
-            new_id("j"),
-            record.id,
-            record.target,
-            record.address,
-            record.caller,
-            "running",
-            time.time(),
-            None,
-            record.reviewed,
-            progress,
-        )
-        lock = self.jobs.own(job.id)
-        assert lock, "nobody else knows this ID yet"
-        try:
-            with self.store.transaction():
-                self._move(record, "used", record.caller, session.client, approver, job=job.id)
-                self.records.add_job(job)
-        except StewardError:
-            self.jobs.disown(lock)
-            raise
-        self._with_secrets.pop(record.id, None)
-        new_view = partial(self.cluster, record.target, session.caller)
-        replanner = Replanner(record.reviewed, self.draft, new_view, session)
-        self.jobs.start(job, review or Review(new_view()), lock, replanner, has_waited=review is None)
-        try:
-            return outcome.of_job(await self.jobs.wait(job, math.inf if session.command_line else wait, session))
-        except asyncio.CancelledError:
-            # The caller pressed stop. What has left is followed to its end; nothing more is sent.
-            self.jobs.halt(job.id)
-            raise
 
     def _move(
         self,
@@ -332,9 +253,9 @@ class Gate:
         expires: float = 0,
         job: str = "",
     ) -> None:
-        with self.store.transaction():
-            if not self.records.move_plan(record, state, approver, expires):
-                check_open(self.records.plan(record.id) or record)
+        with self._records.store.transaction():
+            if not self._records.move_plan(record, state, approver, expires):
+                check_open(self._records.plan(record.id) or record)
                 raise StewardError(
                     "plan_changed", "Someone decided on this plan meanwhile.", "Call apply_plan.", "later"
                 )
@@ -343,7 +264,7 @@ class Gate:
 
     def _record(self, event: str, record: PlanRecord, by: str, client: str, **details: str) -> None:
         summary = showing.phrase_of(record.reviewed)
-        self.audit.record(event, by, client=client, target=record.target, plan=record.id, summary=summary, **details)
+        self._audit.record(event, by, client=client, target=record.target, plan=record.id, summary=summary, **details)
 
 
 def _needs_approval(reviewed: Reviewed, confirm: Risk) -> bool:
@@ -352,10 +273,6 @@ def _needs_approval(reviewed: Reviewed, confirm: Risk) -> bool:
 
 def _only_retention(reviewed: Reviewed) -> bool:
     return all(step.configured_retention for step in reviewed.plan.steps)
-
-
-async def _without_tools(call: ToolCall, cluster: Cluster, session: Session) -> Plan:
-    raise StewardError("unsupported", "This process has no tools to make a plan with.", "Call apply_plan.", "no")
 
 
 def _for_operator(record: PlanRecord, before: str = "") -> Change:

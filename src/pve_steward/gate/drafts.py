@@ -5,12 +5,10 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from pve_steward.gate.callers import Session
+from pve_steward.gate.kinds import View
 from pve_steward.gate.plan import Plan, Step, ToolCall
-from pve_steward.pve.client.paths import LATE_DIGEST
-from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.review.review import TAKES_GUEST_DIGEST
 
-Drafter = Callable[[ToolCall, Cluster, Session], Awaitable[Plan]]
+Drafter = Callable[[ToolCall, View, Session], Awaitable[Plan]]
 """Makes a kept call again."""
 
 
@@ -31,9 +29,3 @@ def joined(drafts: list[Plan]) -> Plan:
         identities={vmid: identity for draft in reversed(drafts) for vmid, identity in draft.identities.items()},
         calls=[call for draft in drafts for call in draft.calls],
     )
-
-
-def with_late_digest(step: Step) -> Step:
-    """For a step of an earlier job, whose digest is out of date. Its guards and the guest's identity stand in."""
-    has_digest = "digest" in step.params and TAKES_GUEST_DIGEST.fullmatch(step.path)
-    return replace(step, params=step.params | {"digest": LATE_DIGEST}) if has_digest else step

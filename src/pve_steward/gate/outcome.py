@@ -79,7 +79,7 @@ def of_job(job: JobRecord) -> Change:
         ]
         message = f"{tally(job)}. {first.detail}" if len(pairs) > 1 else first.detail
         change.error = {
-            "code": first.code,
+            "code": first.code or "internal_error",
             "message": f"{message.rstrip('.')}. {some(left)}" if left else message,
             "retry": "no" if job.status == "unknown" else "after_fix",
             "next": first.next or f'control_job("{job.id}", "retry") plans what is left.',

@@ -2,14 +2,16 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from pve_steward.config.settings import Risk
-from pve_steward.pve.client.paths import GUEST_PATH
+from pve_steward.config.settings import Action, Risk
+from pve_steward.errors import ErrorCode
+from pve_steward.gate.read_back import ReadBack
 
 Method = Literal["GET", "POST", "PUT", "DELETE", "SSH"]
 StepStatus = Literal["waiting", "sending", "running", "done", "failed", "skipped", "unknown"]
 
+MAX_STEPS = 25_000
 SKIPPED = "Skipped"
 """Begins a warning about what a plan leaves alone. Such a warning never makes a plan stale."""
 
@@ -36,16 +38,9 @@ class Fact(Struct, omit_defaults=True):
     """For `fails_if`: its `starttime` must not be before that of the step's own task."""
 
 
-class Step(Struct, omit_defaults=True):
-    """One request. The gate itself watches the config of the guests that it touches, and their last backups."""
+class EndState(Struct, omit_defaults=True):
+    """How a step is known to be done."""
 
-    summary: str
-    method: Method
-    path: str
-    params: dict[str, Any] = {}
-    """A guest's `digest` is late: the gate checks it against the plan, then sends the present one."""
-    guards: list[Fact] = []
-    """Read again just before it is sent."""
     expect: list[Fact] = []
     """Must hold afterwards. This also settles a request whose answer was lost."""
     fails_if: list[Fact] = []
@@ -54,16 +49,26 @@ class Step(Struct, omit_defaults=True):
     """Seconds that `expect` may take to hold once the task has ended."""
     verify_last: bool = False
     """Check `expect` after all steps, so that one listing serves them all."""
+    read_back: ReadBack | None = None
+    """For what facts cannot express: a new volume, an address, a command's output."""
+
+
+class Step(Struct, omit_defaults=True):
+    """One request."""
+
+    summary: str
+    method: Method
+    path: str
+    params: dict[str, Any] = {}
+    guards: list[Fact] = []
+    """Read again just before it is sent."""
+    end: EndState = field(default_factory=EndState)
     chain: str = ""
     """Steps of one chain run in order, and a failure skips the rest. By default each guest has its own."""
     stage: int = 0
     """A stage starts when those before it are done, and not at all if one of their steps failed."""
     free_id: str = ""
     """The parameter that holds a new guest's ID, if the gate may take another should it be taken by then."""
-    report: str = ""
-    """The name of a `@reporter` that reads the result back."""
-    notes: dict[str, Any] = {}
-    """For the reporter."""
     earlier: dict[str, Any] = {}
     """The values that it replaces, for the audit trail."""
     leaves: str = ""
@@ -74,16 +79,6 @@ class Step(Struct, omit_defaults=True):
     """It deletes a backup under the retention in the config, the one thing that may do so to a protected guest."""
     call: int = 0
     """Which of the plan's `calls` made it."""
-
-    @property
-    def vmid(self) -> int | None:
-        found = GUEST_PATH.match(self.path)
-        return int(found["vmid"]) if found else None
-
-    @property
-    def subject(self) -> str:
-        """What it is about: a guest's ID, or else its path. Plans are compared subject by subject."""
-        return str(self.params.get("newid") or self.vmid or self.params.get("vmid") or self.path)
 
     @property
     def request(self) -> str:
@@ -133,6 +128,14 @@ class SeenGuest(Struct):
     """Stands for its volumes and its newest snapshot."""
 
 
+class DeletedBackup(Struct):
+    """Enough to sum up many of them for the approver."""
+
+    storage: str
+    vmid: int
+    day: str | None
+
+
 class Judged(Struct, omit_defaults=True):
     """What the gate found that one step does."""
 
@@ -140,6 +143,10 @@ class Judged(Struct, omit_defaults=True):
     guests: dict[int, str] = {}
     """The label of each guest that it concerns."""
     creates: int | None = None
+    action: Action = "other"
+    deletes: DeletedBackup | None = None
+    secret_fields: frozenset[str] = frozenset()
+    """Parameters that are secret here, beyond those that are everywhere."""
 
 
 class Reviewed(Struct):
@@ -153,17 +160,13 @@ class Reviewed(Struct):
     """One for each step."""
     moves_protected_guest: bool = False
 
-    def __post_init__(self) -> None:
-        # Format 1 stored only the risk of the whole plan.
-        self.judged = self.judged or [Judged(self.risk) for _ in self.plan.steps]
-
 
 class Progress(Struct, omit_defaults=True):
     """What became of one step."""
 
     status: StepStatus = "waiting"
     detail: str = ""
-    code: str = ""
+    code: ErrorCode | None = None
     next: str = ""
     sent_at: float = 0
     upid: str = ""

@@ -1,25 +1,26 @@
-"""Reporters read back what facts cannot express: a new volume, an address, a command's output.
+"""Reads back what a step has done, where facts cannot express it."""
 
-A step names its reporter, so that a job can be settled from the store by another process.
-"""
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple
+import msgspec
 
 from pve_steward.errors import StewardError
-from pve_steward.gate.plan import Step
-from pve_steward.pve.client.tasks import Upid
-from pve_steward.pve.inventory.view import Cluster
+
+if TYPE_CHECKING:
+    from pve_steward.gate.plan import Step
+
+V = TypeVar("V")
 
 
-class Finished(NamedTuple):
-    cluster: Cluster
+@dataclass(frozen=True)
+class Finished(Generic[V]):
+    view: V
     """Its inventory is from before the job."""
-    step: Step
-    sent_at: float
-    upid: Upid | None
+    step: "Step"
+    task_id: str
     answer: Any
-    """Proxmox's answer, unredacted. None if it was lost, or if the job is settled after a restart."""
+    """The server's answer, with its secrets. None if it was lost, or if the job is settled after a restart."""
 
 
 class Report(NamedTuple):
@@ -28,14 +29,24 @@ class Report(NamedTuple):
     """Merged into the change's `result`: lists are joined, and other values replaced."""
 
 
-Reporter = Callable[[Finished], Awaitable[Report]]
-REPORTERS: dict[str, Reporter] = {}
+class ReadBack:
+    """Declare one as `class NewBackup(Struct, ReadBack, tag="new_backup")`.
+
+    It is stored with its step, under that tag. So the class may be renamed, but its tag and fields are part of the
+    store's format.
+    """
+
+    __slots__ = ()
+
+    async def read(self, finished: Finished[Any]) -> Report:
+        """Raising `not_as_planned` fails the step. Any other error leaves it unknown."""
+        raise NotImplementedError
 
 
-def reporter(function: Reporter) -> Reporter:
-    """Registers it under its own name. Raising `not_as_planned` fails the step; any other error leaves it unknown."""
-    REPORTERS[function.__name__] = function
-    return function
+def decode_read_back(_: type, stored: dict[str, Any]) -> ReadBack:
+    declared: list[Any] = ReadBack.__subclasses__()
+    by_tag: dict[str, type[ReadBack]] = {each.__struct_config__.tag: each for each in declared}
+    return msgspec.convert(stored, by_tag[stored["type"]])
 
 
 def not_as_planned(message: str, next: str = "Look at the present state before you try again.") -> StewardError:

@@ -10,11 +10,13 @@ import msgspec
 from msgspec.structs import replace
 
 from pve_steward.gate.plan import Fact, Progress, Reviewed, Step
+from pve_steward.gate.read_back import decode_read_back
 from pve_steward.store.database import Store
-from pve_steward.wire.secrets import redact, redact_params
+from pve_steward.wire.secrets import redact, redact_sent
 
 PlanState = Literal["pending", "asked", "operator", "approved", "declined", "used"]
 JobStatus = Literal["running", "done", "failed", "partial", "unknown"]
+REVIEWED = msgspec.json.Decoder(Reviewed, dec_hook=decode_read_back)
 
 
 def new_id(prefix: str) -> str:
@@ -56,7 +58,7 @@ class JobRecord:
 
 def without_secrets(reviewed: Reviewed) -> Reviewed:
     plan = reviewed.plan
-    steps = [_masked(step) for step in plan.steps]
+    steps = [_masked(step, judged.secret_fields) for step, judged in zip(plan.steps, reviewed.judged, strict=True)]
     # An argument may reach its step under any name, so a call that sends a secret keeps none of its arguments.
     with_secret = {step.call for step, masked in zip(plan.steps, steps, strict=True) if step.params != masked.params}
     calls = [
@@ -66,18 +68,17 @@ def without_secrets(reviewed: Reviewed) -> Reviewed:
     return replace(reviewed, plan=replace(plan, steps=steps, calls=calls))
 
 
-def _masked(step: Step) -> Step:
+def _masked(step: Step, fields: frozenset[str]) -> Step:
     def masked(facts: list[Fact]) -> list[Fact]:
-        return [replace(fact, has=redact(fact.has, fact.path)) for fact in facts]
+        return [replace(fact, has=redact(fact.has, fields)) for fact in facts]
 
     return replace(
         step,
-        params=redact_params(step.params, step.path),
-        earlier=redact(step.earlier, step.path),
-        notes=redact(step.notes, step.path),
+        params=redact_sent(step.params, fields),
+        earlier=redact(step.earlier, fields),
         guards=masked(step.guards),
-        expect=masked(step.expect),
-        undo=[_masked(undo) for undo in step.undo],
+        end=replace(step.end, expect=masked(step.end.expect)),
+        undo=[_masked(undo, fields) for undo in step.undo],
     )
 
 
@@ -125,7 +126,7 @@ class Records:
         row = self.store.one("SELECT * FROM jobs WHERE id = ?1 OR plan_id = ?1", job_or_plan_id)
         if row is None:
             return None
-        reviewed = msgspec.json.decode(row["body"], type=Reviewed)
+        reviewed = REVIEWED.decode(row["body"])
         progress = [Progress() for _ in reviewed.plan.steps]
         for number, body in self.store.query("SELECT number, body FROM steps WHERE job_id = ?", row["id"]):
             progress[number] = msgspec.json.decode(body, type=Progress)
@@ -163,4 +164,4 @@ class Records:
 
 def _plan_from(row: sqlite3.Row) -> PlanRecord:
     names = ("id", "target", "address", "caller", "client", "state", "approver", "has_secrets", "expires")
-    return PlanRecord(**{name: row[name] for name in names}, reviewed=msgspec.json.decode(row["body"], type=Reviewed))
+    return PlanRecord(**{name: row[name] for name in names}, reviewed=REVIEWED.decode(row["body"]))

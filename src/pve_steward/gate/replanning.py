@@ -5,21 +5,19 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec.structs import replace
 
 from pve_steward.errors import StewardError, some
 from pve_steward.gate.access import at_least
 from pve_steward.gate.callers import Session
-from pve_steward.gate.drafts import Drafter, with_late_digest
+from pve_steward.gate.drafts import Drafter
 from pve_steward.gate.facts import Observation, stale
+from pve_steward.gate.kinds import Review, Target, View
 from pve_steward.gate.plan import SKIPPED, Plan, Reviewed, Step
-from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.review.foresight import foresee
-from pve_steward.pve.review.review import Review
 from pve_steward.units import without_ages, without_load
 from pve_steward.wire.failures import ProxmoxError
-from pve_steward.wire.secrets import redact_params
 
 
 @dataclass
@@ -35,18 +33,21 @@ class Difference:
 
 
 class Replanner:
-    def __init__(self, shown: Reviewed, draft: Drafter, new_view: Callable[[], Cluster], session: Session) -> None:
+    def __init__(
+        self, shown: Reviewed, target: Target[Any], new_view: Callable[[], View], draft: Drafter, session: Session
+    ) -> None:
         self._shown = shown
+        self._target = target
         self._draft = draft
         self._new_view = new_view
         self._session = session
 
-    async def whole_plan(self, review: Review) -> Difference:
-        """Raises `plan_stale` unless the plan still says all that it would do. `review` has read nothing yet."""
+    async def whole_plan(self, view: View, review: Review) -> Difference:
+        """Raises `plan_stale` unless the plan still says all that it would do. `view` has read nothing yet."""
         plan = self._shown.plan
-        difference = await self._compare(range(len(plan.calls)), review)
+        difference = await self._compare(range(len(plan.calls)), view, review)
         if len(difference.needless) == len(plan.steps):
-            raise stale(f"it is already so that {plan.steps[0].expect[0].says}")
+            raise stale(f"it is already so that {plan.steps[0].end.expect[0].says}")
         if difference.dropped and len(plan.calls) > 1:
             # The script would stop there, with its earlier calls done and its later ones not.
             number, error = min(difference.dropped.items())
@@ -57,15 +58,14 @@ class Replanner:
         """The same for one call of a script, now that those before it are done."""
         if only_sets_up_new_guests(self._shown, call):
             return Difference()
-        return await self._compare([call], Review(self._new_view()))
+        view = self._new_view()
+        return await self._compare([call], view, self._target.review(view))
 
-    async def _compare(self, calls: Sequence[int], review: Review) -> Difference:
+    async def _compare(self, calls: Sequence[int], view: View, review: Review) -> Difference:
         try:
-            numbers, fresh, difference = await self._plan_again(calls, review.cluster)
+            numbers, fresh, difference = await self._plan_again(calls, view)
             reviewed = await review.admit(fresh)
-            for number in await already_done(
-                {n: self._shown.plan.steps[n] for n in difference.dropped}, review.cluster
-            ):
+            for number in await already_done({n: self._shown.plan.steps[n] for n in difference.dropped}, view):
                 del difference.dropped[number]
                 difference.needless.append(number)
         except StewardError as error:
@@ -77,29 +77,29 @@ class Replanner:
             raise stale(f"the approver was not shown this. {' '.join(news[:5]).rstrip('.')}")
         return difference
 
-    async def _plan_again(self, calls: Sequence[int], cluster: Cluster) -> tuple[list[int], Plan, Difference]:
+    async def _plan_again(self, calls: Sequence[int], view: View) -> tuple[list[int], Plan, Difference]:
         """The numbers of the shown steps that are still planned, and a plan of those steps as they are now."""
         shown, difference = self._shown.plan, Difference()
-        fresh = Plan(shown.summary, include_last=shown.include_last)
+        fresh = Plan(shown.summary, include_last=shown.include_last, calls=shown.calls)
         by_call: defaultdict[int, dict[int, Step]] = defaultdict(dict)
         for number, step in enumerate(shown.steps):
             by_call[step.call][number] = step
-        await cluster.scoped()
-        about_the_cluster = set(cluster.all_warnings)  # A node that is offline counts only where a tool minds it.
+        await view.look_around()
+        about_the_target = set(view.warnings.all)  # A node that is offline counts only where a tool minds it.
         numbers: list[int] = []
         for call in calls:
             if shown.calls[call].tool:
-                draft = await self._draft(shown.calls[call], cluster, self._session)
+                draft = await self._draft(shown.calls[call], view, self._session)
             else:
-                draft = Plan("", [with_late_digest(step) for step in by_call[call].values()])
+                draft = Plan("", list(by_call[call].values()))
             draft.steps = [replace(step, call=call) for step in draft.steps]
-            matched = _match(by_call[call], draft, difference)
+            matched = _match(by_call[call], draft, self._target.subject_of, difference)
             numbers += matched
             fresh.steps += matched.values()
             if call != calls[-1]:
-                await foresee(cluster, matched.values())
+                await self._target.foresee(view, matched.values())
             fresh.warnings += draft.warnings
-        fresh.warnings += [warning for warning in cluster.all_warnings if warning not in about_the_cluster]
+        fresh.warnings += [warning for warning in view.warnings.all if warning not in about_the_target]
         return numbers, fresh, difference
 
     def _changed_steps(self, numbers: list[int], fresh: Reviewed) -> list[str]:
@@ -128,14 +128,14 @@ class Replanner:
         ]
 
 
-async def already_done(steps: Mapping[int, Step], cluster: Cluster) -> list[int]:
+async def already_done(steps: Mapping[int, Step], view: View) -> list[int]:
     """Those whose result is there. If what a step rests on still holds too, as for a reset, that proves nothing."""
-    seen = Observation(cluster.api)
+    seen = Observation(view.api)
 
     async def is_done(step: Step) -> bool:
         try:
             has_moved_on = not step.guards or bool(await seen.unmet(step.guards))
-            return bool(step.expect) and has_moved_on and not await seen.unmet(step.expect)
+            return bool(step.end.expect) and has_moved_on and not await seen.unmet(step.end.expect)
         except StewardError:
             return False
 
@@ -150,7 +150,9 @@ def only_sets_up_new_guests(reviewed: Reviewed, call: int) -> bool:
     return all(judged.guests and judged.guests.keys() <= new for step, judged in pairs if step.call == call)
 
 
-def _match(shown: dict[int, Step], draft: Plan, difference: Difference) -> dict[int, Step]:
+def _match(
+    shown: dict[int, Step], draft: Plan, subject_of: Callable[[Step], str], difference: Difference
+) -> dict[int, Step]:
     """For each shown step, the fresh one that sends the same request."""
     unmatched: defaultdict[str, list[Step]] = defaultdict(list)
     for step in draft.steps:
@@ -161,17 +163,17 @@ def _match(shown: dict[int, Step], draft: Plan, difference: Difference) -> dict[
             matched[number] = same.pop(0)
         else:
             difference.dropped[number] = stale(f"a fresh plan leaves it out. {_why_left_out(draft)}".rstrip(". "))
-    subjects = {step.subject for step in shown.values()}
+    subjects = {subject_of(step) for step in shown.values()}
     extra = [step for steps in unmatched.values() for step in steps]
-    if instead := [f"{step.summary} ({step.request})" for step in extra if step.subject in subjects]:
+    if instead := [f"{step.summary} ({step.request})" for step in extra if subject_of(step) in subjects]:
         raise stale(f"it would now have to {some(instead, 5)}")
     difference.unapproved += extra
     return matched
 
 
 def _exact_request(step: Step) -> str:
-    # The digest is checked before each step, and a secret may be salted anew.
-    params = {key: value for key, value in redact_params(step.params, step.path).items() if key != "digest"}
+    # The digest is checked before each step.
+    params = {key: value for key, value in step.params.items() if key != "digest"}
     return f"{step.request} {sorted(params.items())}"
 
 

@@ -13,24 +13,18 @@ from msgspec.structs import replace
 
 from pve_steward.errors import StewardError, shorten, some
 from pve_steward.gate.facts import Observation
+from pve_steward.gate.kinds import EndedTask, Review, Target, View
 from pve_steward.gate.plan import Progress, Step, StepStatus
 from pve_steward.gate.records import JobRecord, JobStatus, Records
 from pve_steward.gate.replanning import Difference, Replanner
-from pve_steward.gate.settling import Unknown, follow_task, verify
-from pve_steward.pve.client.tasks import parse_upid
-from pve_steward.pve.guests.reads.guest import read_guest_config
-from pve_steward.pve.inventory.ids import free_id
-from pve_steward.pve.review.renumber import renumber_plan
-from pve_steward.pve.review.review import TAKES_GUEST_DIGEST, Review, config_path_of, seen_guest
-from pve_steward.pve.target import Link
+from pve_steward.gate.settling import Sent, Unknown, verify
 from pve_steward.store.audit import AuditTrail
 from pve_steward.wire.failures import ProxmoxError
 from pve_steward.wire.paths import node_of
-from pve_steward.wire.secrets import redact, redact_params, redact_text, scrub, secret_values
+from pve_steward.wire.secrets import redact, redact_sent, redact_text, scrub, secret_values
 
 log = logging.getLogger(__name__)
 
-ID_ATTEMPTS = 20
 IN_FLIGHT: tuple[StepStatus, ...] = ("sending", "running")
 
 
@@ -43,28 +37,25 @@ def status_of(progress: list[Progress]) -> JobStatus:
 
 class Runner:
     def __init__(
-        self, job: JobRecord, review: Review, link: Link, records: Records, audit: AuditTrail, ids: set[int]
+        self, job: JobRecord, target: Target[Any], view: View, review: Review, records: Records, audit: AuditTrail
     ) -> None:
-        """`ids` are those that this process is giving to new guests right now."""
         self.job = job
         self.halted = False
+        self._target = target
+        self._view = view
         self._review = review
-        self._cluster = review.cluster
-        self._link = link
         self._records = records
         self._audit = audit
-        self._claimed_ids = ids
         self._steps = job.reviewed.plan.steps
-        parallel = min(self._cluster.target.parallel, job.reviewed.plan.parallel or self._cluster.target.parallel)
+        parallel = min(self._view.target.parallel, job.reviewed.plan.parallel or self._view.target.parallel)
         self._slots: defaultdict[str | None, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(parallel))
         self._is_stale = False
-        self._unverified: list[int] = []
-        self._last_step_on = {step.vmid: number for number, step in enumerate(self._steps)}
+        self._unverified: dict[int, Sent] = {}
 
     async def run(self, replanner: Replanner, *, has_waited: bool) -> None:
         """A plan that `has_waited` for its approval is made again first. A script's later calls always are."""
         if has_waited:
-            await self._concluding(0, self._plan_again(replanner.whole_plan(self._review), 0))
+            await self._concluding(0, self._plan_again(replanner.whole_plan(self._view, self._review), 0))
         call = 0
         for _, stage in groupby(range(len(self._steps)), key=lambda number: self._steps[number].stage):
             numbers = list(stage)
@@ -94,10 +85,10 @@ class Runner:
             plan.warnings = [*plan.warnings, f"Not done, as the plan did not show it: {some(unapproved, 5)}."]
 
     async def _run_stage(self, numbers: list[int]) -> None:
-        chains: defaultdict[object, list[int]] = defaultdict(list)
+        chains: defaultdict[str, list[int]] = defaultdict(list)
         for number in numbers:
             if self.job.progress[number].status != "done":
-                chains[self._steps[number].chain or self._steps[number].vmid or (number,)].append(number)
+                chains[self._steps[number].chain or self._target.subject_of(self._steps[number])].append(number)
         whole = (chain for chain in chains.values() if all(self.job.progress[n].status == "waiting" for n in chain))
         await asyncio.gather(*map(self._run_chain, whole))
         await self._verify_together()
@@ -105,14 +96,14 @@ class Runner:
     async def settle(self) -> None:
         """For a job whose process died, or whose outcome was unknown. It only reads."""
         open_steps = [n for n, progress in enumerate(self.job.progress) if progress.status in (*IN_FLIGHT, "unknown")]
-        seen = Observation(self._cluster.api)
+        seen = Observation(self._view.api)
 
         async def settle_step(number: int) -> None:
             progress = self.job.progress[number]
-            patience = max(0.0, progress.sent_at + self._steps[number].patience - time.time())
+            patience = max(0.0, progress.sent_at + self._steps[number].end.patience - time.time())
             patience = 0 if progress.status == "unknown" else patience
-            progress.detail = await follow_task(self._link, progress)
-            await self._verify(number, None, Observation(self._cluster.api) if progress.upid else seen, patience)
+            sent = Sent(task=await self._follow(progress))
+            await self._verify(number, sent, Observation(self._view.api) if progress.upid else seen, patience)
 
         await asyncio.gather(*(self._concluding(number, settle_step(number)) for number in open_steps))
         self._finish("the server stopped first")
@@ -126,81 +117,63 @@ class Runner:
                 return
 
     async def _run_step(self, number: int, is_last: bool) -> None:
-        step, progress = self._steps[number], self.job.progress[number]
-        answer = await (self._create_guest(number) if step.free_id else self._carry_out(number))
-        if progress.status == "waiting":
+        sent = await self._send_until_taken(number)
+        step = self._steps[number]
+        if self.job.progress[number].status == "waiting":
             return
-        if step.verify_last and is_last:
-            self._unverified.append(number)
+        if step.end.verify_last and is_last:
+            self._unverified[number] = sent
             return
-        await self._verify(number, answer, Observation(self._cluster.api), step.patience)
-        await self._look_again(number)
+        await self._verify(number, sent, Observation(self._view.api), step.end.patience)
+        await self._review.note_done(number, self.job.reviewed)
 
-    async def _create_guest(self, number: int) -> Any:
-        """Proxmox reserves no ID, so a refusal for a taken one is answered with another. That one did nothing."""
-        taken: set[int] = set()
+    async def _send_until_taken(self, number: int) -> Sent:
+        """A step is sent again only if it was refused without effect, and the review has mended the cause."""
         while True:
-            vmid = int(self._steps[number].params[self._steps[number].free_id])
             try:
-                if vmid not in self._claimed_ids:
-                    with self._claiming(vmid):
-                        return await self._carry_out(number)
-            except StewardError as error:
-                if error.code != "id_taken" or len(taken) >= ID_ATTEMPTS:
+                return await self._send(number)
+            except StewardError as refusal:
+                if not await self._review.mend(number, self.job.reviewed, refusal):
                     raise
-                self._update(number, "waiting", upid="", answered=False, detail=f"ID {vmid} was taken")
-            taken.add(vmid)
-            avoid = taken | self._claimed_ids | self._review.policy.created.keys()
-            self._renumber(vmid, await free_id(self._cluster.api, await self._cluster.scoped(), avoid))
+                self._update(number, "waiting", upid="", answered=False, detail=refusal.message)
+                self._records.save_job(self.job)
 
-    @contextlib.contextmanager
-    def _claiming(self, vmid: int) -> Iterator[None]:
-        self._claimed_ids.add(vmid)
-        try:
-            yield
-        finally:
-            self._claimed_ids.discard(vmid)
+    async def _send(self, number: int) -> Sent:
+        step, seen = self._steps[number], Observation(self._view.api)
+        async with contextlib.AsyncExitStack() as held:
+            params, held_before = await asyncio.gather(
+                held.enter_async_context(self._review.rechecked(number, self.job.reviewed, seen)),
+                self._already_holds(step, seen),
+            )
+            self.halted |= self._records.is_cancelled(self.job.id)
+            if self.halted:
+                return Sent()
+            self._record_sending(number, params, held_before)
+            try:
+                answer = await self._target.send(step, params)
+            except ProxmoxError as error:
+                if error.may_have_acted:
+                    return Sent()
+                raise
+            self._update(number, "running", answered=True, upid=self._target.task_in(step, answer))
+            return Sent(answer, await self._follow(self.job.progress[number]))
 
-    def _renumber(self, old: int, new: int) -> None:
-        renumber_plan(self.job.reviewed, old, new)
-        self._last_step_on[new] = self._last_step_on.pop(old, 0)
-        self._review.policy.created.pop(old, None)
-        self._records.save_job(self.job)
-
-    async def _carry_out(self, number: int) -> Any:
-        step, progress = self._steps[number], self.job.progress[number]
-        seen = Observation(self._cluster.api)
-        digest, held_before = await asyncio.gather(
-            self._review.recheck(number, self.job.reviewed, seen), self._already_holds(step, seen)
-        )
-        params = dict(step.params)
-        if "digest" in params and TAKES_GUEST_DIGEST.fullmatch(step.path):
-            params["digest"] = digest
-        self.halted |= self._records.is_cancelled(self.job.id)
-        if self.halted:
-            return None
-        self._record_sending(number, params, held_before)
-        try:
-            answer = await self._link.send(step, params)
-        except ProxmoxError as error:
-            if error.may_have_acted:
-                return None
-            raise
-        upid = parse_upid(answer)
-        self._update(number, "running", answered=True, upid=upid.text if upid else "")
-        progress.detail = await follow_task(self._link, progress)
-        return answer
+    async def _follow(self, progress: Progress) -> EndedTask | None:
+        task = await self._target.follow(progress.upid) if progress.upid else None
+        progress.detail = task.warnings if task else ""
+        return task
 
     async def _already_holds(self, step: Step, seen: Observation) -> bool:
-        if step.verify_last:
+        if step.end.verify_last:
             return False  # Not worth a listing for each step; its guards show that there is something to do.
         try:
-            return not await seen.unmet(step.expect)
+            return not await seen.unmet(step.end.expect)
         except StewardError:
             return True
 
     def _record_sending(self, number: int, params: dict[str, Any], held_before: bool) -> None:
         step, progress = self._steps[number], self.job.progress[number]
+        secret_fields = self.job.reviewed.judged[number].secret_fields
         progress.status, progress.sent_at, progress.held_before = "sending", time.time(), held_before
         try:
             with self._records.store.transaction():
@@ -210,50 +183,25 @@ class Runner:
                     step=number + 1,
                     summary=step.summary,
                     request=f"{step.method} {step.path}",
-                    params=redact_params(params, step.path),
-                    earlier=redact(step.earlier, step.path),
+                    params=redact_sent(params, secret_fields),
+                    earlier=redact(step.earlier, secret_fields),
                 )
         except StewardError:
             progress.status, progress.sent_at = "waiting", 0
             raise
 
     async def _verify_together(self) -> None:
-        numbers, self._unverified = self._unverified, []
-        self._link.connection.forget_reads()
-        seen = Observation(self._cluster.api)
-        await asyncio.gather(*(self._concluding(number, self._verify(number, None, seen, 0)) for number in numbers))
+        unverified, self._unverified = self._unverified, {}
+        self._target.connection.forget_reads()
+        seen = Observation(self._view.api)
+        await asyncio.gather(*(self._concluding(n, self._verify(n, sent, seen, 0)) for n, sent in unverified.items()))
 
-    async def _verify(self, number: int, answer: Any, seen: Observation, patience: float) -> None:
+    async def _verify(self, number: int, sent: Sent, seen: Observation, patience: float) -> None:
         step, progress = self._steps[number], self.job.progress[number]
-        report = await verify(self._cluster, step, progress, answer, seen, patience)
+        report = await verify(self._view, step, progress, sent, seen, patience)
         lost = "" if progress.answered else "its answer was lost, but the cluster shows the result"
         detail = "; ".join(part for part in (progress.detail, lost, report.detail) if part)
-        self._update(number, "done", detail=detail, code="", next="", result=report.result)
-
-    async def _look_again(self, number: int) -> None:
-        """Our own step may have changed the config on which later steps, or an undo, rest."""
-        step, guests = self._steps[number], self.job.reviewed.guests
-        if created := self.job.reviewed.judged[number].creates:
-            await self._note_new_guest(number, created)
-        before, path = guests.get(step.vmid or 0), config_path_of(step)
-        if before is None or path is None or step.vmid is None:
-            return
-        after = replace(before, digest=None)
-        if number < self._last_step_on[step.vmid] or step.path.endswith(("/config", "/rollback")):
-            with contextlib.suppress(StewardError):
-                after = seen_guest(path, await read_guest_config(path, Observation(self._cluster.api)))
-            # A shutdown takes its time. A disk or snapshot that came meanwhile is not our work, and was not shown.
-            if "/status/" in step.path and (after.digest is None or after.data != before.data):
-                after = before
-        guests[step.vmid] = after
-
-    async def _note_new_guest(self, number: int, vmid: int) -> None:
-        """So that neither a later step nor a retry takes another guest with this ID for it."""
-        later = (step for step in self._steps[number + 1 :] if step.vmid == vmid)
-        if path := next(map(config_path_of, later), None):
-            with contextlib.suppress(StewardError):
-                config = await read_guest_config(path, Observation(self._cluster.api))
-                self.job.reviewed.guests[vmid] = seen_guest(path, config)
+        self._update(number, "done", detail=detail, code=None, next="", result=report.result)
 
     async def _concluding(self, number: int, work: Awaitable[None]) -> None:
         """Whatever goes wrong becomes this step's outcome, and leaves the other steps alone."""
@@ -273,7 +221,10 @@ class Runner:
         repeated = progress.status == status
         for name, value in changes.items():
             setattr(progress, name, value)
-        secrets = [*secret_values(step.params, step.path), *self._cluster.settings.secrets()]
+        secrets = [
+            *secret_values(step.params, self.job.reviewed.judged[number].secret_fields),
+            *self._view.settings.secrets(),
+        ]
         progress.status, progress.detail = status, shorten(redact_text(scrub(progress.detail, secrets)), 1000)
         with self._best_effort():
             self._records.save_step(self.job, number)
@@ -282,7 +233,7 @@ class Runner:
                 self._record("outcome", step=number + 1, status=outcome, upid=progress.upid, detail=progress.detail)
 
     def _finish(self, reason: str) -> None:
-        self._link.connection.forget_reads()  # HA acts after its task has ended.
+        self._target.connection.forget_reads()  # HA acts after its task has ended.
         before = self.job.status
         for number, progress in enumerate(self.job.progress):
             if progress.status == "waiting":

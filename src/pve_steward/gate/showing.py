@@ -1,6 +1,5 @@
 """What an approver reads: every step above `safe`, the worst first, and every warning. Nothing is cut."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -8,8 +7,7 @@ from typing import NamedTuple
 from pve_steward.config.settings import Risk
 from pve_steward.errors import shorten
 from pve_steward.gate.access import RISK_ORDER, highest
-from pve_steward.gate.plan import Reviewed
-from pve_steward.pve.backups.hazards.last_backups import Deletion, deletion_in
+from pve_steward.gate.plan import DeletedBackup, Reviewed
 from pve_steward.units import count, id_ranges, one_line
 from pve_steward.wire.paths import node_of
 
@@ -55,11 +53,11 @@ def step_texts(reviewed: Reviewed) -> list[str]:
     # In a script, a warning may name a guest for the sake of another call.
     warned = " ".join(plan.warnings) if len(plan.calls) <= 1 else ""
     for step, judged in zip(plan.steps, reviewed.judged, strict=True):
-        deletion = deletion_in(step)  # A backup's name holds its guest's ID.
+        owner = judged.deletes.vmid if judged.deletes else None  # A backup's name holds its guest's ID.
         unnamed = {
             vmid: label
             for vmid, label in judged.guests.items()
-            if label not in step.summary and label not in warned and vmid != (deletion and deletion.vmid)
+            if label not in step.summary and label not in warned and vmid != owner
         }
         also = f"; reaches {_names(unnamed)}" if unnamed and judged.risk != "safe" else ""
         texts.append(one_line(step.summary + also))
@@ -124,23 +122,20 @@ def _with_backups_summed_up(reviewed: Reviewed, lines: list[Line]) -> list[Line]
     """Many deleted backups are told by storage: whose they are, how many, and from when."""
     others: list[Line] = []
     labels: dict[int, str] = {}
-    dated: list[tuple[Deletion, str]] = []
-    for step, line in zip(reviewed.plan.steps, lines, strict=True):
-        deletion = deletion_in(step)
-        day = re.search(r"([0-9]{4})[_-]([0-9]{2})[_-]([0-9]{2})[-T][0-9]{2}[_:]", deletion.name) if deletion else None
-        if deletion and deletion.vmid and day:
-            dated.append((deletion, "-".join(day.groups())))
+    dated: list[tuple[DeletedBackup, str | None]] = []
+    for step, judged, line in zip(reviewed.plan.steps, reviewed.judged, lines, strict=True):
+        if judged.deletes and judged.deletes.day:
+            dated.append((judged.deletes, node_of(step.path)))
             labels.update(line.guests)
         else:
             others.append(line)
     if len(dated) <= UNGROUPED_STEPS:
         return lines
-    listings = {(deletion.storage, deletion.listing) for deletion, _ in dated}
+    places = {(backup.storage, node) for backup, node in dated}
+    names_suffice = len(places) == len({storage for storage, _ in places})
     days: defaultdict[str, defaultdict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-    is_one_each = len(listings) == len(dict(listings))
-    for deletion, made in dated:
-        place = deletion.storage if is_one_each else f"{deletion.storage} of {node_of(deletion.listing)}"
-        days[place][deletion.vmid or 0].append(made)
+    for backup, node in dated:
+        days[backup.storage if names_suffice else f"{backup.storage} of {node}"][backup.vmid].append(str(backup.day))
     return [*(Line(_backups_text(place, own, labels), "destructive", {}) for place, own in days.items()), *others]
 
 

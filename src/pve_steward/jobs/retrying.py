@@ -1,15 +1,17 @@
 """A retry is a fresh plan of what a job left undone, with today's facts and warnings."""
 
+from typing import Any, get_args
+
 from msgspec.structs import replace
 
+from pve_steward.config.settings import PowerAction
 from pve_steward.errors import StewardError, some
 from pve_steward.gate.callers import Session
-from pve_steward.gate.drafts import Drafter, joined, with_late_digest
+from pve_steward.gate.drafts import Drafter, joined
+from pve_steward.gate.kinds import Target, View
 from pve_steward.gate.plan import SKIPPED, Plan, Step, ToolCall
 from pve_steward.gate.records import JobRecord
 from pve_steward.gate.replanning import already_done, only_sets_up_new_guests
-from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.review.foresight import foresee
 from pve_steward.units import count
 from pve_steward.wire.secrets import holds_mask
 
@@ -18,7 +20,7 @@ CALL_ANEW = "Call the change tool anew."
 LASTING_PICKS = ("backup", "vmid")
 
 
-async def plan_retry(job: JobRecord, draft: Drafter, cluster: Cluster, session: Session) -> Plan:
+async def plan_retry(job: JobRecord, target: Target[Any], view: View, draft: Drafter, session: Session) -> Plan:
     if job.status == "unknown":
         message = "Whether a step of this job was carried out is unknown, so it is not sent again."
         raise StewardError("outcome_unknown", message, "Look at the cluster, then call the change tool anew.", "no")
@@ -28,19 +30,26 @@ async def plan_retry(job: JobRecord, draft: Drafter, cluster: Cluster, session: 
         raise StewardError("plan_expired", "This job was planned by an earlier release.", CALL_ANEW)
     drafts = []
     for call in range(len(job.reviewed.plan.calls)):
-        drafts.append(await _what_is_left(job, call, draft, cluster, session))
-        await foresee(cluster, drafts[-1].steps)
+        drafts.append(await _what_is_left(job, call, target, view, draft, session))
+        await target.foresee(view, drafts[-1].steps)
     if not any(each.steps for each in drafts):
         return Plan(" ".join(["Nothing of this job can be planned again.", *(each.summary for each in drafts)]).strip())
     return replace(joined([each for each in drafts if each.steps]), identities=job.identities)
 
 
-async def _what_is_left(job: JobRecord, number: int, draft: Drafter, cluster: Cluster, session: Session) -> Plan:
+async def _what_is_left(
+    job: JobRecord, number: int, target: Target[Any], view: View, draft: Drafter, session: Session
+) -> Plan:
     call = job.reviewed.plan.calls[number]
-    done, left, guests_left, has_created = [], [], set[int](), False
+    done, left, has_created = [], [], False
+    guests_left: set[int] = set()
+    finished = set(call.finished)
     for step, progress, judged in zip(job.reviewed.plan.steps, job.progress, job.reviewed.judged, strict=True):
         if step.call == number and progress.status == "done":
             done.append(step)
+            # A guest that was started again must be stopped again. But "+2G" of memory must not be added twice.
+            if judged.action not in get_args(PowerAction):
+                finished.add((target.subject_of(step), step.request))
             has_created |= judged.creates is not None
         elif step.call == number:
             left.append(step)
@@ -51,14 +60,15 @@ async def _what_is_left(job: JobRecord, number: int, draft: Drafter, cluster: Cl
         # No tool could plan these again: they are an undo, or set up the guest that the job made.
         plan = _same_steps(left, call.summary or job.reviewed.plan.summary)
     else:
-        plan = await draft(replace(_narrowed(call, done, left), guests_left=sorted(guests_left)), cluster, session)
-        subjects = {step.subject for step in left}
-        steps = [step for step in plan.steps if step.subject in subjects]
-        if dropped := await _left_out(left, steps, cluster):
+        finished -= {(target.subject_of(step), step.request) for step in left}
+        plan = await draft(_narrowed(call, guests_left, finished), view, session)
+        subjects = {target.subject_of(step) for step in left}
+        steps = [step for step in plan.steps if target.subject_of(step) in subjects]
+        if dropped := await _left_out(left, steps, target, view):
             if number < len(job.reviewed.plan.calls) - 1:
                 # What follows in a script may rest on it, as a deletion does on a backup.
                 raise StewardError("plan_stale", f"A fresh plan leaves this out: {some(dropped)}.", CALL_ANEW)
-            cluster.warn(f"{SKIPPED}, as a fresh plan leaves it out: {some(dropped)}.")
+            view.warnings.add(f"{SKIPPED}, as a fresh plan leaves it out: {some(dropped)}.")
         if not steps:
             return Plan("" if plan.steps else plan.summary)
         plan = replace(plan, steps=steps, facts=plan.facts if steps == plan.steps and not done else {})
@@ -66,28 +76,25 @@ async def _what_is_left(job: JobRecord, number: int, draft: Drafter, cluster: Cl
     return plan
 
 
-async def _left_out(left: list[Step], planned: list[Step], cluster: Cluster) -> list[str]:
+async def _left_out(left: list[Step], planned: list[Step], target: Target[Any], view: View) -> list[str]:
     """The steps of the subjects that are no longer planned, unless their result is there."""
-    subjects = {step.subject for step in planned}
-    missing = {number: step for number, step in enumerate(left) if step.subject not in subjects}
-    needless = set(await already_done(missing, cluster))
+    subjects = {target.subject_of(step) for step in planned}
+    missing = {number: step for number, step in enumerate(left) if target.subject_of(step) not in subjects}
+    needless = set(await already_done(missing, view))
     return [step.summary for number, step in missing.items() if number not in needless]
 
 
 def _same_steps(steps: list[Step], summary: str) -> Plan:
     if any(holds_mask(value) for step in steps for value in step.params.values()):
         raise _held_a_secret()
-    return Plan(summary, [replace(with_late_digest(step), call=0) for step in steps], calls=[ToolCall()])
+    return Plan(summary, [replace(step, call=0) for step in steps], calls=[ToolCall()])
 
 
-def _narrowed(call: ToolCall, done: list[Step], left: list[Step]) -> ToolCall:
+def _narrowed(call: ToolCall, guests_left: set[int], finished: set[tuple[str, str]]) -> ToolCall:
     if call.arguments is None:
         raise _held_a_secret()
-    # A guest that was started again must be stopped again. But "+2G" of memory must not be added twice.
-    finished = {(step.subject, step.request) for step in done if "/status/" not in step.path}
-    finished = (finished | set(call.finished)) - {(step.subject, step.request) for step in left}
     picks = {name: value for name, value in call.picks.items() if name in LASTING_PICKS}
-    return replace(call, picks=picks, finished=sorted(finished))
+    return replace(call, picks=picks, guests_left=sorted(guests_left), finished=sorted(finished))
 
 
 def _held_a_secret() -> StewardError:

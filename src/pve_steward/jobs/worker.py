@@ -2,18 +2,24 @@
 
 import asyncio
 import contextlib
+import math
 import time
+from collections.abc import Awaitable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pve_steward.errors import StewardError
-from pve_steward.gate.callers import Session
-from pve_steward.gate.outcome import tally
-from pve_steward.gate.records import JobRecord, Records
+from pve_steward.gate.approval import Approved, Gate
+from pve_steward.gate.callers import Caller, Session
+from pve_steward.gate.drafts import Drafter
+from pve_steward.gate.kinds import Review, View
+from pve_steward.gate.outcome import Change, of_job, tally
+from pve_steward.gate.plan import Progress
+from pve_steward.gate.records import JobRecord, Records, new_id
 from pve_steward.gate.replanning import Replanner
 from pve_steward.gate.runner import Runner
-from pve_steward.pve.review.review import Review
-from pve_steward.pve.target import Link
+from pve_steward.gate.targets import Targets
 from pve_steward.store.audit import AuditTrail
 
 if TYPE_CHECKING:
@@ -24,15 +30,45 @@ HEARTBEAT_SECONDS = 5
 SETTLE_SECONDS = 5
 
 
-class Jobs:
-    def __init__(self, records: Records, audit: AuditTrail, links: dict[str, Link]) -> None:
+class Worker:
+    def __init__(self, gate: Gate, targets: Targets, records: Records, audit: AuditTrail, draft: Drafter) -> None:
+        self._gate = gate
+        self._targets = targets
         self._records = records
         self._audit = audit
-        self._links = links
+        self._draft = draft
         self._running: dict[str, tuple[Runner, asyncio.Task[None]]] = {}
-        self._claimed_ids: dict[str, set[int]] = {name: set() for name in links}
 
-    def own(self, job_id: str) -> "BaseFileLock | None":
+    async def carry_out(self, decision: Awaitable[Change | Approved], session: Session, wait: float) -> Change:
+        """Runs the plan if the gate approves it. `wait` covers the gate's own time too."""
+        deadline = time.monotonic() + wait
+        approved = await decision
+        if isinstance(approved, Change):
+            return approved
+        job = self._start(approved, session)
+        try:
+            seconds = math.inf if session.command_line else deadline - time.monotonic()
+            return of_job(await self.wait(job, seconds, session))
+        except asyncio.CancelledError:
+            # The caller pressed stop. What has left is followed to its end; nothing more is sent.
+            self._halt(job.id)
+            raise
+
+    def find(self, job_id: str, caller: Caller) -> JobRecord | None:
+        """Also by its plan's ID. A job that nobody runs any more begins to be settled."""
+        job = self.live(job_id) or self._records.job(job_id)
+        if job is None or job.caller != caller.name or not self._targets.include(job, caller):
+            return None
+        return self._adopt(job, caller)
+
+    def cancel(self, job: JobRecord, session: Session) -> None:
+        """No further step of it is sent, by whichever process runs it."""
+        self._halt(job.id)
+        with self._records.store.transaction():
+            self._records.cancel(job.id)
+            self._audit.record("cancelled", session.caller.name, client=session.client, target=job.target, job=job.id)
+
+    def _own(self, job_id: str) -> "BaseFileLock | None":
         """A process holds this lock while it runs the job. The system frees it however the process ends."""
         from filelock import FileLock, Timeout
 
@@ -45,20 +81,46 @@ class Jobs:
             raise StewardError("store_unavailable", f"Cannot lock a job: {error}.", "Check the state folder.") from None
         return lock
 
-    def disown(self, lock: "BaseFileLock") -> None:
+    def _disown(self, lock: "BaseFileLock") -> None:
         """The job has its final record, or none, so whoever takes the lock next only reads."""
         lock.release()
         with contextlib.suppress(OSError):
             Path(lock.lock_file).unlink()
 
-    def start(
-        self, job: JobRecord, review: Review, lock: "BaseFileLock", replanner: Replanner, *, has_waited: bool
-    ) -> None:
-        runner = self._runner(job, review)
-        self._keep(runner, asyncio.create_task(runner.run(replanner, has_waited=has_waited), name="run"), lock)
+    def _start(self, approved: Approved, session: Session) -> JobRecord:
+        plan = approved.record
+        job = JobRecord(
+            id=new_id("j"),
+            plan_id=plan.id,
+            target=plan.target,
+            address=plan.address,
+            caller=plan.caller,
+            status="running",
+            started=time.time(),
+            ended=None,
+            reviewed=plan.reviewed,
+            progress=[Progress() for _ in plan.reviewed.plan.steps],
+        )
+        lock = self._own(job.id)
+        assert lock, "nobody else knows this ID yet"
+        try:
+            self._gate.spend(approved, job, session)
+        except StewardError:
+            self._disown(lock)
+            raise
+        new_view = partial(self._targets.view, job.target, session.caller)
+        replanner = Replanner(job.reviewed, self._targets.by_name[job.target], new_view, self._draft, session)
+        runner = self._runner(job, *(approved.just_admitted or self._new_review(job, session.caller)))
+        running = runner.run(replanner, has_waited=approved.just_admitted is None)
+        self._keep(runner, asyncio.create_task(running, name="run"), lock)
+        return job
 
-    def _runner(self, job: JobRecord, review: Review) -> Runner:
-        return Runner(job, review, self._links[job.target], self._records, self._audit, self._claimed_ids[job.target])
+    def _new_review(self, job: JobRecord, caller: Caller) -> tuple[View, Review]:
+        view = self._targets.view(job.target, caller)
+        return view, self._targets.by_name[job.target].review(view)
+
+    def _runner(self, job: JobRecord, view: View, review: Review) -> Runner:
+        return Runner(job, self._targets.by_name[job.target], view, review, self._records, self._audit)
 
     def _keep(self, runner: Runner, task: asyncio.Task[None], lock: "BaseFileLock") -> None:
         job = runner.job
@@ -66,18 +128,18 @@ class Jobs:
 
         def release(_: object) -> None:
             del self._running[job.id]
-            self.disown(lock)
+            self._disown(lock)
 
         task.add_done_callback(release)
 
     def live(self, job_id: str) -> JobRecord | None:
         return self._running[job_id][0].job if job_id in self._running else None
 
-    def adopt(self, job: JobRecord, review: Review) -> JobRecord:
+    def _adopt(self, job: JobRecord, caller: Caller) -> JobRecord:
         """Settles a job that nobody runs any more, or looks again at an unknown outcome. Nothing is replayed."""
-        if job.status in ("running", "unknown") and job.id not in self._running and (lock := self.own(job.id)):
+        if job.status in ("running", "unknown") and job.id not in self._running and (lock := self._own(job.id)):
             job = self._records.job(job.id) or job
-            runner = self._runner(job, review)
+            runner = self._runner(job, *self._new_review(job, caller))
             self._keep(runner, asyncio.create_task(runner.settle(), name="settle"), lock)
         return self.live(job.id) or job
 
@@ -86,7 +148,7 @@ class Jobs:
         is_settling = job.id in self._running and self._running[job.id][1].get_name() == "settle"
         return await self.wait(job, SETTLE_SECONDS if is_settling else 0, session)
 
-    def halt(self, job_id: str) -> None:
+    def _halt(self, job_id: str) -> None:
         if job_id in self._running:
             self._running[job_id][0].halted = True
 

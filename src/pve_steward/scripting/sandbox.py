@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from pve_steward.errors import StewardError, shorten
+from pve_steward.errors import ErrorCode, StewardError, shorten
 from pve_steward.toolkit.results import encoded_size
 
 CODE_CHARACTERS = 20_000
@@ -103,9 +103,11 @@ class Sandbox:
             line = f"Line {frames[-1].line}: " if frames else ""
             last_words = f" It had printed: {printed.output[-500:]}" if printed.output else ""
             kind = text.partition(":")[0]
-            code = "script_limit" if kind in ("TimeoutError", "MemoryError", "RecursionError") else "script_error"
+            error_code: ErrorCode = (
+                "script_limit" if kind in ("TimeoutError", "MemoryError", "RecursionError") else "script_error"
+            )
             raise StewardError(
-                code, line + text + last_words, CURES.get(kind, "Mend it; nothing was planned.")
+                error_code, line + text + last_words, CURES.get(kind, "Mend it; nothing was planned.")
             ) from None
         except monty.MontyError as error:
             next = f"A script may use {CPU_SECONDS} s of CPU and {MEMORY_MIB} MiB. Do less."

@@ -8,7 +8,8 @@ from pve_steward.config.coercion import coerce
 from pve_steward.config.loading import config_path, environment_overrides, load_settings, state_path
 from pve_steward.config.settings import Settings, Target
 from pve_steward.errors import StewardError
-from pve_steward.gate.approval import Gate
+from pve_steward.gate.targets import Targets
+from pve_steward.pve.target import ClusterTarget
 from pve_steward.server.validation import check_settings
 from pve_steward.toolkit.registry import load_tools
 from pve_steward.toolkit.toolbox import Toolbox
@@ -16,13 +17,24 @@ from pve_steward.toolkit.toolbox import Toolbox
 if TYPE_CHECKING:
     import httpx2
 
+TOOL_PACKAGES = ("pve_steward.toolkit", "pve_steward.scripting", "pve_steward.pve")
+KINDS = {"pve": ClusterTarget}
 DEMO_TASK_SECONDS = 0.05
 
 
 def build_toolbox(settings: Settings, transports: "Mapping[str, httpx2.AsyncBaseTransport] | None" = None) -> Toolbox:
     catalogue = load_tools(*TOOL_PACKAGES)
     check_settings(settings, catalogue)
-    return Toolbox(catalogue, Gate(settings, transports))
+    targets = {
+        name: KINDS[target.kind](name, settings, (transports or {}).get(name))
+        for name, target in settings.targets.items()
+    }
+    return Toolbox(catalogue, settings, Targets(settings, targets))
+
+
+def store_toolbox(settings: Settings) -> Toolbox:
+    """One without targets, for reading plans and deciding on them."""
+    return Toolbox(load_tools(*TOOL_PACKAGES), settings, Targets(settings, {}))
 
 
 def open_toolbox(*, demo: bool = False, environment: Mapping[str, str] = os.environ) -> Toolbox:

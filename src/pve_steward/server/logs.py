@@ -40,7 +40,7 @@ class Formatter(logging.Formatter):
 
 def start_logging(toolbox: Toolbox, level: str, *, as_json: bool) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(Formatter(toolbox.gate.settings.secrets(), as_json))
+    handler.setFormatter(Formatter(toolbox.settings.secrets(), as_json))
     # Below warnings, libraries log whole URLs and session IDs.
     logging.basicConfig(handlers=[handler], level=max(logging.WARNING, logging.getLevelNamesMapping()[level.upper()]))
     logging.getLogger("pve_steward").setLevel(level.upper())

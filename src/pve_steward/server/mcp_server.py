@@ -80,7 +80,7 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
         result = await call_next(ctx)
         if ctx.method in GREETINGS and isinstance(result, dict):
             offer = toolbox.offer(caller_of(ctx) if caller_of else owner)
-            return result | {"instructions": instructions(offer, toolbox.gate.settings.access)}
+            return result | {"instructions": instructions(offer, toolbox.settings.access)}
         return result
 
     def schema_of(name: str) -> dict[str, Any] | None:

@@ -18,4 +18,4 @@ async def serve_stdio(toolbox: Toolbox) -> None:
         async with stdio_server() as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
     finally:
-        await toolbox.gate.close(DRAIN_SECONDS)
+        await toolbox.close(DRAIN_SECONDS)

@@ -11,30 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from pve_steward.errors import StewardError
+from pve_steward.store.migrations import FORMAT, migrate
 
 KEEP_PLANS_DAYS = 1
 KEEP_JOBS_DAYS = 90
 
-FORMAT_1 = [
-    """CREATE TABLE plans (
-        id TEXT PRIMARY KEY, target TEXT NOT NULL, address TEXT NOT NULL, caller TEXT NOT NULL, client TEXT NOT NULL,
-        state TEXT NOT NULL, approver TEXT NOT NULL, has_secrets INTEGER NOT NULL, expires REAL NOT NULL,
-        summary TEXT NOT NULL, risk TEXT NOT NULL, body BLOB NOT NULL)""",
-    """CREATE TABLE jobs (
-        id TEXT PRIMARY KEY, plan_id TEXT NOT NULL UNIQUE, target TEXT NOT NULL, address TEXT NOT NULL,
-        caller TEXT NOT NULL, status TEXT NOT NULL, cancelled INTEGER NOT NULL, started REAL NOT NULL, ended REAL,
-        summary TEXT NOT NULL, body BLOB NOT NULL)""",
-    """CREATE TABLE steps (
-        job_id TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE, number INTEGER NOT NULL, body BLOB NOT NULL,
-        PRIMARY KEY (job_id, number)) WITHOUT ROWID""",
-    "CREATE TABLE audit (number INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL)",
-    "CREATE INDEX plans_by_expiry ON plans (expires)",
-    "CREATE INDEX jobs_by_start ON jobs (started)",
-]
-# Format 2 adds fields to the JSON of plans. They have defaults, but an older release would ignore them.
-FORMAT_2: list[str] = []
-MIGRATIONS = [FORMAT_1, FORMAT_2]
-FORMAT = len(MIGRATIONS)
 
 # The clock may be wrong, so age alone clears nothing: the rows of the days last written to always stay.
 CLEAR_OLD = """
@@ -157,10 +138,7 @@ class Store:
             found = self._format_of(db)
             db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
             if found < FORMAT:
-                statements = [statement for migration in MIGRATIONS[found:] for statement in migration]
-                db.executescript(
-                    "; ".join(["BEGIN IMMEDIATE", *statements, f"PRAGMA user_version = {FORMAT}", "COMMIT"])
-                )
+                migrate(db, found)
             self._last_entry = _last_entry_of(db)
             # If this file goes, so have the jobs' locks, and other processes take our jobs for dead.
             files.enter_context((locks / "in-use").open("a"))

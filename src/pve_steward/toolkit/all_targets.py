@@ -5,15 +5,15 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from pve_steward.errors import StewardError
-from pve_steward.pve.inventory.view import Cluster
+from pve_steward.gate.kinds import View
 
 PATIENCE_SECONDS = 2.0
 SIGN_OF_LIFE_SECONDS = 3.0
 
-Question = Callable[[Cluster], Awaitable[Any]]
+Question = Callable[[View], Awaitable[Any]]
 
 
-async def ask_all(clusters: list[Cluster], question: Question, *, is_list: bool) -> tuple[dict[str, Any], list[str]]:
+async def ask_all(clusters: list[View], question: Question, *, is_list: bool) -> tuple[dict[str, Any], list[str]]:
     """The answers by cluster, and the warnings. In a list, a selector's terms need only exist on one cluster each."""
     for cluster in clusters if is_list else ():
         cluster.missing_terms = {}
@@ -21,7 +21,7 @@ async def ask_all(clusters: list[Cluster], question: Question, *, is_list: bool)
     for cluster, answer in zip(clusters, await asyncio.gather(*(_ask(c, question) for c in clusters)), strict=True):
         if not isinstance(answer, StewardError):
             answers[cluster.name] = answer
-            warnings += [f"{cluster.name}: {warning}" for warning in cluster.warnings]
+            warnings += [f"{cluster.name}: {warning}" for warning in cluster.warnings.first]
         elif answer.code == "ambiguous" and not is_list:
             raise answer
         else:
@@ -36,7 +36,7 @@ async def ask_all(clusters: list[Cluster], question: Question, *, is_list: bool)
     return answers, [*(f"{name} is left out: {e.message} {e.next}" for name, e in failures.items()), *warnings]
 
 
-async def _ask(cluster: Cluster, question: Question) -> Any:
+async def _ask(cluster: View, question: Question) -> Any:
     """A large cluster may take its time, but one that does not even tell its version is not waited for."""
     answer = asyncio.ensure_future(question(cluster))
     watch = asyncio.create_task(_until_silent(cluster))
@@ -50,7 +50,7 @@ async def _ask(cluster: Cluster, question: Question) -> Any:
         watch.cancel()
 
 
-async def _until_silent(cluster: Cluster) -> StewardError:
+async def _until_silent(cluster: View) -> StewardError:
     while True:
         await asyncio.sleep(PATIENCE_SECONDS)
         try:

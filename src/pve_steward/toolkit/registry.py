@@ -1,8 +1,6 @@
 """A tool is declared once, as a typed function. Its schemas, CLI options, REST route and reference come from that."""
 
-import importlib
 import inspect
-import pkgutil
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -11,9 +9,10 @@ from typing import Annotated, Any, Literal, TypeVar, get_origin
 import msgspec
 
 from pve_steward.config.settings import Risk
+from pve_steward.discovery import import_all
 from pve_steward.gate.approval import DEFAULT_WAIT_SECONDS
+from pve_steward.gate.kinds import View
 from pve_steward.gate.plan import Plan
-from pve_steward.pve.inventory.view import Cluster
 from pve_steward.toolkit.arguments import Cursor, DryRun, Limit, Sort, WaitSeconds, about
 from pve_steward.toolkit.results import Listing
 
@@ -23,7 +22,7 @@ F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 
 @dataclass(frozen=True)
 class Tool:
-    """The function takes a `Cluster`, a `Call` or both by position, and its arguments by keyword.
+    """The function takes its target's `View`, a `Call` or both by position, and its arguments by keyword.
 
     It returns a `Plan` (a change), a `Listing` (a paged list) or a struct. Its docstring is its description.
     """
@@ -41,6 +40,8 @@ class Tool:
     """Without `target`, a struct is returned for each cluster, not for the one that has the object."""
     live: bool = False
     """A read that callers poll, so it never takes a recent answer from the cache."""
+    wide: bool | Callable[[Mapping[str, Any]], bool] = False
+    """It may read all backups, volumes or logs of a cluster, so its calls take turns."""
     meta: Mapping[str, Any] = field(default_factory=dict)
     names_unlisted: bool = False
     """Its description names the tools that may be used but are not listed."""
@@ -78,8 +79,8 @@ class Tool:
         return [each.annotation for each in self.signature.parameters.values() if each.kind != each.KEYWORD_ONLY]
 
     @property
-    def is_per_cluster(self) -> bool:
-        return Cluster in self.injected
+    def is_per_target(self) -> bool:
+        return any(issubclass(kind, View) for kind in self.injected)
 
     @cached_property
     def own_arguments(self) -> list[inspect.Parameter]:
@@ -104,7 +105,7 @@ def arguments_of(tool: Tool, targets: tuple[str, ...]) -> type[msgspec.Struct]:
         added |= {"limit": (Limit | None, None), "cursor": (Cursor | None, None)}
     if tool.is_planner:
         added = {"dry_run": (DryRun, False), "wait_seconds": (WaitSeconds, DEFAULT_WAIT_SECONDS)}
-    if tool.is_per_cluster and len(targets) > 1:
+    if tool.is_per_target and len(targets) > 1:
         target: Any = Annotated[Literal[targets], about("Cluster" if tool.is_change else "Cluster; default all")]
         added["target"] = (target,) if tool.is_change else (target | None, None)
     declared: list[Any] = [
@@ -120,6 +121,8 @@ def tool(toolset: Toolset, title: str, **details: Any) -> Callable[[F], F]:
     """`details` are the other fields of `Tool`."""
 
     def declare(function: F) -> F:
+        if earlier := _DECLARED.get(function.__name__):
+            raise ValueError(f"{earlier.function.__module__} has already declared the tool {earlier.name}")
         _DECLARED[function.__name__] = Tool(function, toolset, title, **details)
         return function
 
@@ -127,10 +130,9 @@ def tool(toolset: Toolset, title: str, **details: Any) -> Callable[[F], F]:
 
 
 def load_tools(*packages: str) -> dict[str, Tool]:
-    """Every tool that the modules of these packages declare, in a stable order: by toolset, reads first."""
+    """Every tool in a module or folder named `tools` in these packages, in a stable order: by toolset, reads first."""
     for package in packages:
-        for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
-            importlib.import_module(f"{package}.{module.name}")
+        import_all(package, "tools")
     order = Toolset.__args__  # type: ignore[attr-defined]
     tools = sorted(_DECLARED.values(), key=lambda each: (order.index(each.toolset), each.is_change, each.name))
     return {each.name: each for each in tools}

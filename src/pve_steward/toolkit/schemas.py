@@ -35,7 +35,7 @@ def output_schema(tool: Tool, targets: tuple[str, ...]) -> Schema:
             by_cluster = {"clusters": {"type": "object", "additionalProperties": schema}}
             schema = {"type": "object", "properties": schema["properties"] | by_cluster}
     properties = {**schema["properties"], "warnings": STRINGS}
-    if tool.is_per_cluster and len(targets) > 1:
+    if tool.is_per_target and len(targets) > 1:
         properties["target"] = {"type": "string"}
     return schema | {"properties": properties}
 

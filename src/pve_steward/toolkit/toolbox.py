@@ -12,13 +12,20 @@ import msgspec
 from msgspec.structs import replace
 
 from pve_steward.config.coercion import coerce
+from pve_steward.config.loading import state_path
+from pve_steward.config.settings import Settings
 from pve_steward.errors import StewardError, invalid, not_found, some
 from pve_steward.gate.access import OWNER_ONLY, check_access
 from pve_steward.gate.approval import DEFAULT_WAIT_SECONDS, Gate
 from pve_steward.gate.callers import Answer, AskLater, Caller, Session
+from pve_steward.gate.kinds import View
+from pve_steward.gate.outcome import Change
 from pve_steward.gate.plan import Plan, ToolCall
-from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.review.foresight import check_foreseeable
+from pve_steward.gate.records import Records
+from pve_steward.gate.targets import Targets
+from pve_steward.jobs.worker import Worker
+from pve_steward.store.audit import AuditTrail
+from pve_steward.store.database import Store
 from pve_steward.toolkit import paging
 from pve_steward.toolkit.all_targets import ask_all
 from pve_steward.toolkit.registry import Tool, arguments_of
@@ -47,25 +54,33 @@ class Call:
     bounded: bool = True
     """False for a script or a command, which takes a result of any size."""
 
-    @property
-    def gate(self) -> Gate:
-        return self.toolbox.gate
+    async def submit(self, plan: Plan, view: View, *, dry_run: bool, wait: float) -> Change:
+        """Passes a plan through the gate, and runs it if it is approved."""
+        decision = self.toolbox.gate.submit(plan, view, self.session, dry_run=dry_run, wait=wait)
+        return await self.toolbox.worker.carry_out(decision, self.session, wait)
 
 
 class Toolbox:
-    def __init__(self, catalogue: Mapping[str, Tool], gate: Gate, problem: StewardError | None = None) -> None:
+    def __init__(
+        self, catalogue: Mapping[str, Tool], settings: Settings, targets: Targets, problem: StewardError | None = None
+    ) -> None:
         """With a `problem` in the configuration the server still starts, and each tool says what to mend."""
         self.catalogue = catalogue
-        self.gate = gate
+        self.settings = settings
+        self.targets = targets
+        self.store = Store(state_path(settings))
+        self.records = Records(self.store)
+        self.audit = AuditTrail(self.store, settings.secrets())
+        self.gate = Gate(settings, targets, self.records, self.audit)
+        self.worker = Worker(self.gate, targets, self.records, self.audit, self.draft_again)
         self.problem = problem
         self.observers: list[Observer] = []
         self._cursors = paging.Cursors()
         self._turns = Turns()
-        self._secrets = gate.settings.secrets()
-        gate.draft = self._draft_again
+        self._secrets = settings.secrets()
 
     def offer(self, caller: Caller) -> Offer:
-        return offer_for(self.catalogue, self.gate.settings, caller.grant)
+        return offer_for(self.catalogue, self.settings, caller.grant)
 
     async def call(self, name: str, arguments: Mapping[str, Any], session: Session, *, bounded: bool = True) -> Json:
         """The result, with an `error` if the call or its change failed. Unless `bounded`, it has no size limit."""
@@ -81,40 +96,40 @@ class Toolbox:
             wait = self._parse(self._find(name, offer, session), offer, arguments).get(
                 "wait_seconds", DEFAULT_WAIT_SECONDS
             )
-            return _as_json(await self.gate.answer(plan_id, answer, session, wait))
+            return _as_json(
+                await self.worker.carry_out(self.gate.answer(plan_id, answer, session, wait), session, wait)
+            )
 
         return await self._guarded(name, resume(), True)
 
     async def draft(
-        self, name: str, arguments: Mapping[str, Any], session: Session, views: dict[str, Cluster]
-    ) -> tuple[Cluster, Plan]:
+        self, name: str, arguments: Mapping[str, Any], session: Session, views: dict[str, View]
+    ) -> tuple[View, Plan]:
         """A change tool's plan, not yet submitted. Drafts that share `views` never pick the same new ID."""
         offer = self.offer(session.caller)
         tool = self._find(name, offer, session)
         values = self._parse(tool, offer, arguments)
         target = values.get("target", offer.targets[0])
-        cluster = views.setdefault(target, self.gate.cluster(target, session.caller))
-        return cluster, await self._plan(tool, _tool_call(tool, values), session, cluster)
+        view = views.setdefault(target, self.targets.view(target, session.caller))
+        return view, await self._plan(tool, _tool_call(tool, values), session, view)
 
-    async def _draft_again(self, kept: ToolCall, cluster: Cluster, session: Session) -> Plan:
-        return await self._plan(self._find(kept.tool, self.offer(session.caller), session), kept, session, cluster)
+    async def draft_again(self, kept: ToolCall, view: View, session: Session) -> Plan:
+        return await self._plan(self._find(kept.tool, self.offer(session.caller), session), kept, session, view)
 
-    async def _plan(self, tool: Tool, call: ToolCall, session: Session, cluster: Cluster) -> Plan:
+    async def _plan(self, tool: Tool, call: ToolCall, session: Session, view: View) -> Plan:
         """The tool's plan, which holds the call that made it."""
         assert call.arguments is not None, "a call whose arguments were not stored is refused before this"
-        cluster.picks = dict(call.picks)
-        cluster.guests_left = None if call.guests_left is None else set(call.guests_left)
-        cluster.selected, real = set(), cluster.api
-        cluster.api = real.assuming(cluster.foresight.values)
-        try:
-            plan: Plan = await self._invoke(tool, deepcopy(call.arguments), Call(self, session), cluster)
-        finally:
-            cluster.api = real
-        await check_foreseeable(cluster, plan)
-        finished = set(call.finished)
-        plan.steps = [step for step in plan.steps if (step.subject, step.request) not in finished]
-        plan.calls = [replace(call, summary=plan.summary, picks=cluster.picks)]
+        target, call = self.targets.by_name[view.name], replace(call, picks=dict(call.picks))
+        invoke = partial(self._invoke, tool, deepcopy(call.arguments or {}), Call(self, session), view)
+        plan, finished = await target.draft(view, call, invoke), set(call.finished)
+        plan.steps = [step for step in plan.steps if (target.subject_of(step), step.request) not in finished]
+        plan.calls = [replace(call, summary=plan.summary)]
         return plan
+
+    async def close(self, drain_seconds: float | None = 0) -> None:
+        await self.worker.drain(drain_seconds)
+        await self.targets.close()
+        self.store.close()
 
     def render(self, result: Json) -> str:
         return msgspec.json.encode(result).decode()
@@ -161,17 +176,17 @@ class Toolbox:
         if tool.is_listing:
             return await self._list(tool, offer, arguments, call)
         values = self._parse(tool, offer, arguments)
-        if not tool.is_per_cluster:
+        if not tool.is_per_target:
             return _as_json(await self._invoke(tool, values, call, None))
         if tool.is_planner:
             started = time.monotonic()
-            cluster = self.gate.cluster(values.get("target", offer.targets[0]), call.session.caller)
-            with self.gate.recording_refusal(call.session, name, cluster.name):
-                check_access(cluster.access, tool.risks[0], name)
-                plan = await self._plan(tool, _tool_call(tool, values), call.session, cluster)
+            view = self.targets.view(values.get("target", offer.targets[0]), call.session.caller)
+            with self.gate.recording_refusal(call.session, name, view.name):
+                check_access(view.access, tool.risks[0], name)
+                plan = await self._plan(tool, _tool_call(tool, values), call.session, view)
             dry_run, wait = values["dry_run"], max(values["wait_seconds"] - (time.monotonic() - started), 0)
-            return _as_json(await self.gate.submit(plan, cluster, call.session, dry_run=dry_run, wait=wait))
-        answers, warnings = await self._on_clusters(tool, offer, values, call)
+            return _as_json(await call.submit(plan, view, dry_run=dry_run, wait=wait))
+        answers, warnings = await self._on_targets(tool, offer, values, call)
         if "target" in values or len(offer.targets) == 1:
             [result] = map(_as_json, answers.values())
         elif tool.spans:
@@ -192,11 +207,11 @@ class Toolbox:
             value != position.arguments.get(name) for name, value in question.items() if name != "limit"
         ):
             raise StewardError("bad_cursor", "This cursor belongs to other arguments.", "Pass it with the same ones.")
-        if tool.is_per_cluster:
-            answers, warnings = await self._on_clusters(tool, offer, values, call)
+        if tool.is_per_target:
+            answers, warnings = await self._on_targets(tool, offer, values, call)
         else:
             answers, warnings = {"": await self._invoke(tool, values, call, None)}, []
-        if tool.is_per_cluster and len(offer.targets) > 1:
+        if tool.is_per_target and len(offer.targets) > 1:
             listing, head = paging.combine(answers)
         else:
             [listing] = answers.values()
@@ -206,20 +221,19 @@ class Toolbox:
             result["next_cursor"] = self._cursors.add(paging.Position(owner, question, served, position))
         return _with_warnings(head | result, warnings)
 
-    async def _on_clusters(self, tool: Tool, offer: Offer, values: Json, call: Call) -> tuple[Json, list[str]]:
+    async def _on_targets(self, tool: Tool, offer: Offer, values: Json, call: Call) -> tuple[Json, list[str]]:
         names = [values["target"]] if "target" in values else offer.targets
-        clusters = [self.gate.cluster(name, call.session.caller) for name in names]
-        for cluster in () if tool.live or tool.is_change else clusters:
-            cluster.api = cluster.api.accepting_age(self.gate.settings.cache_seconds)
-        if len(clusters) == 1:
-            return {names[0]: await self._invoke(tool, values, call, clusters[0])}, clusters[0].warnings
+        views = [self.targets.view(name, call.session.caller) for name in names]
+        for view in () if tool.live or tool.is_change else views:
+            view.api = view.api.accepting_age(self.settings.cache_seconds)
+        if len(views) == 1:
+            return {names[0]: await self._invoke(tool, values, call, views[0])}, views[0].warnings.first
         question = partial(self._invoke, tool, values, call)
-        return await ask_all(clusters, question, is_list=tool.is_listing or tool.spans)
+        return await ask_all(views, question, is_list=tool.is_listing or tool.spans)
 
-    async def _invoke(self, tool: Tool, values: Json, call: Call, cluster: Cluster | None) -> Any:
-        injected = [cluster if kind is Cluster else call for kind in tool.injected]
-        path = values.get("path") or ""
-        async with self._turns.for_tool(tool.name, path, call.session.caller.name, cluster.name if cluster else ""):
+    async def _invoke(self, tool: Tool, values: Json, call: Call, view: View | None) -> Any:
+        injected = [call if kind is Call else view for kind in tool.injected]
+        async with self._turns.for_tool(tool, values, call.session.caller.name, view.name if view else ""):
             return await tool.function(*injected, **{each.name: values.get(each.name) for each in tool.own_arguments})
 
     def _find(self, name: str, offer: Offer, session: Session) -> Tool:

@@ -1,27 +1,14 @@
 """Some calls read all backups, volumes or logs of a cluster. They take turns, or their memory would add up."""
 
 import asyncio
-import re
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from typing import Any
+
+from pve_steward.toolkit.registry import Tool
 
 WIDE_CALLS_AT_ONCE = 2
-WIDE_TOOLS = frozenset(
-    [
-        "analyze_backups",
-        "check_health",
-        "delete_guests",
-        "delete_snapshots",
-        "delete_volumes",
-        "list_backups",
-        "list_snapshots",
-        "list_volumes",
-        "prune_backups",
-        "read_logs",
-    ]
-)
-WIDE_PATH = re.compile(r"/(content|prunebackups|resources|tasks|log|syslog|journal|report)\b")
 
 
 class Turns:
@@ -31,8 +18,10 @@ class Turns:
         self._queues: dict[tuple[str, str], asyncio.Semaphore] = {}
         self._open_calls: Counter[tuple[str, str]] = Counter()
 
-    def for_tool(self, tool: str, path: str, caller: str, cluster: str) -> AbstractAsyncContextManager[None]:
-        is_wide = tool in WIDE_TOOLS or (tool == "read_api" and WIDE_PATH.search(path))
+    def for_tool(
+        self, tool: Tool, arguments: Mapping[str, Any], caller: str, cluster: str
+    ) -> AbstractAsyncContextManager[None]:
+        is_wide = tool.wide(arguments) if callable(tool.wide) else tool.wide
         return self.take(caller, cluster) if is_wide else nullcontext()
 
     @asynccontextmanager

@@ -3,9 +3,9 @@
 import asyncio
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 import httpx2
@@ -32,6 +32,18 @@ TICKET_RENEWAL_SECONDS = 3600  # A ticket lasts two hours.
 IDLE_SECONDS = 4  # Proxmox drops a connection after five.
 
 
+class Dialect(NamedTuple):
+    """How one product takes a login, and words its errors."""
+
+    token_header: str
+    """With {id} and {secret} in their places."""
+    ticket_cookie: str
+    api_viewer: str
+    """The path of the script in which it publishes its API schema."""
+    error_in: Callable[[httpx2.Response, str, str], ProxmoxError]
+    """From a response other than 200, the path that was asked for, and who asked."""
+
+
 class _Ticket(msgspec.Struct):
     ticket: str
     CSRFPreventionToken: str = ""
@@ -54,8 +66,9 @@ def encode(params: Params) -> str:
 
 
 class Connection:
-    def __init__(self, target: Target, transport: httpx2.AsyncBaseTransport | None = None) -> None:
+    def __init__(self, target: Target, dialect: Dialect, transport: httpx2.AsyncBaseTransport | None = None) -> None:
         self.target = target
+        self.dialect = dialect
         self.principal = target.token_id or target.user or ""
         self.request_counts: Counter[tuple[str, str]] = Counter()
         self._transport = transport
@@ -118,7 +131,7 @@ class Connection:
         self._recent = RecentAnswers()
 
     async def download(self, path: str) -> bytes:
-        """A file that the node serves outside the API."""
+        """Without a login, and from any path that the node serves."""
         return (await self._exchange("GET", path, "", {}, self.target.timeout, prefix="")).content
 
     async def close(self) -> None:
@@ -141,7 +154,8 @@ class Connection:
 
     async def _credentials(self, refused: dict[str, str] | None = None) -> dict[str, str]:
         if self.target.token_id:
-            return {"Authorization": f"PVEAPIToken={self.target.token_id}={self.target.token_secret}"}
+            header = self.dialect.token_header.format(id=self.target.token_id, secret=self.target.token_secret)
+            return {"Authorization": header}
         earlier_failure = self._login_failure
         async with self._login_lock:
             if self._login_failure and self._login_failure is not earlier_failure:
@@ -166,7 +180,7 @@ class Connection:
         if login.NeedTFA:
             raise ProxmoxError("auth_failed", f"{self.principal} needs a second factor.", "Use an API token instead.")
         cookie = quote(login.ticket, safe=":@+/=!")
-        return {"Cookie": f"PVEAuthCookie={cookie}", "CSRFPreventionToken": login.CSRFPreventionToken}
+        return {"Cookie": f"{self.dialect.ticket_cookie}={cookie}", "CSRFPreventionToken": login.CSRFPreventionToken}
 
     async def _exchange(
         self, method: str, path: str, form: str, credentials: dict[str, str], timeout: float, prefix: str = API
@@ -205,7 +219,7 @@ class Connection:
             self._address = address
             self.request_counts[method, str(response.status_code)] += 1
             if response.status_code != 200:
-                raise failures.from_response(response, path, self.principal)
+                raise self.dialect.error_in(response, path, self.principal)
             return response
         raise failures.from_every_address(errors)
 

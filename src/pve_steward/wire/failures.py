@@ -4,7 +4,7 @@ import ssl
 
 import httpx2
 
-from pve_steward.errors import StewardError, shorten
+from pve_steward.errors import ErrorCode, StewardError, shorten
 
 
 class ProxmoxError(StewardError):
@@ -13,7 +13,7 @@ class ProxmoxError(StewardError):
     may_have_acted = False
 
 
-def unanswered(code: str, message: str, next: str) -> ProxmoxError:
+def unanswered(code: ErrorCode, message: str, next: str) -> ProxmoxError:
     error = ProxmoxError(code, message, next, "later")
     error.may_have_acted = True
     return error

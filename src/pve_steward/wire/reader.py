@@ -93,4 +93,4 @@ class Reader:
 
     async def api_viewer(self) -> bytes:
         """The script in which the node publishes its API schema."""
-        return await self._connection.download("/pve-docs/api-viewer/apidoc.js")
+        return await self._connection.download(self._connection.dialect.api_viewer)

@@ -1,4 +1,4 @@
-"""Ranks operations against plain words, with SQLite's full-text engine and a glossary of Proxmox's own terms."""
+"""Ranks operations against plain words, with SQLite's full-text engine."""
 
 import re
 import sqlite3
@@ -6,63 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pve_steward.wire.catalogue import PLACEHOLDER, Operation
-
 MAX_WORDS = 30
 
-# What people call the things that a segment of a path names.
-GLOSSARY = {
-    "qemu": "vm guest machine",
-    "lxc": "container ct guest",
-    "nodes": "host",
-    "cluster": "datacenter",
-    "acl": "permission grant assign right access",
-    "acme": "letsencrypt encrypt",
-    "agent": "inside",
-    "aplinfo": "appliance container template",
-    "apt": "package upgrade",
-    "backup": "job schedule",
-    "certificates": "ssl tls",
-    "clone": "copy duplicate",
-    "cloudinit": "cloud init",
-    "config": "setting",
-    "content": "volume file",
-    "disks": "drive physical",
-    "domains": "realm authentication login ldap directory",
-    "exec": "run command",
-    "extractconfig": "backup config",
-    "get-osinfo": "operating system os",
-    "ha": "high availability",
-    "ipset": "ip set",
-    "journal": "log",
-    "lvmthin": "lvm thin pool",
-    "metrics": "monitoring",
-    "migrate": "move",
-    "network": "bridge bond vlan interface nic",
-    "network-get-interfaces": "ip address mac",
-    "nextid": "free id",
-    "notifications": "alert",
-    "options": "setting",
-    "pci": "passthrough gpu",
-    "prunebackups": "prune old backup retention",
-    "resize": "grow enlarge disk",
-    "rollback": "revert",
-    "rrddata": "history usage graph statistics",
-    "sendkey": "press key keyboard",
-    "shutdown": "shut down",
-    "smtp": "email mail",
-    "sendmail": "email mail",
-    "status": "health state",
-    "subscription": "licence license",
-    "syslog": "system log",
-    "tfa": "two factor 2fa totp",
-    "time": "timezone clock",
-    "users": "account",
-    "vzdump": "backup",
-    "wakeonlan": "wake lan",
-    "wipedisk": "wipe erase",
-    "zfs": "zpool",
-}
 VERBS = {
     "GET": "list show get read view see find display check which what who when where is are how",
     "POST": "add create make new register define take upload order generate connect",
@@ -85,22 +30,6 @@ class Entry(NamedTuple):
     about: str
     details: str
     weight: float = 1
-
-
-def entry_of(operation: Operation) -> Entry:
-    segments = [segment for segment in PLACEHOLDER.sub("", operation.path).split("/") if segment]
-    # Every guest's path starts with its node, which says nothing about the operation.
-    segments = segments[1:] if segments[1:2] in (["qemu"], ["lxc"]) else segments
-    named = [f"{segment} {GLOSSARY.get(segment, '')}" for segment in segments]
-    details = (f"{name} {' '.join(rule.enum[:20])}" for name, rule in operation.parameters.items())
-    return Entry(
-        operation.method,
-        " ".join(named),
-        " ".join(named[-1:]),
-        operation.about[:300],
-        " ".join([*details, *operation.fields]),
-        0.3 if operation.returns == "index" else 1,
-    )
 
 
 class Index:

@@ -36,17 +36,7 @@ SECRET_NAMES = frozenset(
         "corosync_authkey",
     ]
 )
-SECRET_NAMES_BY_PATH = [
-    (re.compile(path), frozenset(names.split()))
-    for path, names in {
-        r"/cluster/acme/plugins": "data",
-        r"/cluster/sdn/dns|/subscription$|/certificates/custom$|/execute$": "key",
-        r"/access/users/[^/]+/token|/access/tfa": "value recovery",
-        r"/cluster/notifications/endpoints/webhook": "url body",
-    }.items()
-]
 SECRET_SETTING = re.compile(r"(password|passwd|secret|token|(?<![a-z])keys?)$", re.IGNORECASE)
-AGENT_INPUT = frozenset({"command", "input-data", "content"})
 # Fields whose form is known, so that more of a secret can be found in them than in free text.
 SECRET_PARTS = {
     "http_proxy": re.compile(r"\A(?:\w+://)?+(.+)@", re.DOTALL),
@@ -62,22 +52,14 @@ SHELL_SYNTAX = re.compile(r"\s-|[;|&`<>]|\$\(")
 MASKED_PART = re.compile(rf"[^\s*]{re.escape(MASK)}(?!\*)")
 
 
-def _names_for(path: str) -> frozenset[str]:
-    return SECRET_NAMES.union(*(names for pattern, names in SECRET_NAMES_BY_PATH if pattern.search(path)))
+def redact(value: Any, also: frozenset[str] = frozenset()) -> Any:
+    """With its secrets masked at any depth. `also` names further fields that are secret here."""
+    return _redact(value, SECRET_NAMES | also)
 
 
-def redact(value: Any, path: str = "") -> Any:
-    """An answer from `path`, with its secrets masked at any depth."""
-    names = _names_for(path)
-    if path.endswith("/ceph/cfg/value") and isinstance(value, dict):
-        sections = (section for section in value.values() if isinstance(section, dict))
-        names |= {name for section in sections for name in section if SECRET_SETTING.search(name)}
-    return _redact(value, names)
-
-
-def redact_params(params: Mapping[str, Any], path: str) -> dict[str, Any]:
-    names = _names_for(path) | (AGENT_INPUT if "/agent/" in path else set())
-    shown: dict[str, Any] = _redact(dict(params), names, is_sent=True)
+def redact_sent(params: Mapping[str, Any], also: frozenset[str]) -> dict[str, Any]:
+    """The same for parameters. Outside prose only single values are masked, so that a mask hides no other option."""
+    shown: dict[str, Any] = _redact(dict(params), SECRET_NAMES | also, is_sent=True)
     return shown
 
 
@@ -100,9 +82,9 @@ def _redact_word(word: str, before: str, program: str) -> str:
     return masked(word, setting_spans(word, SHELL_SYNTAX) if is_script else setting_spans(word))
 
 
-def secret_values(params: Mapping[str, Any], path: str) -> Iterator[str]:
-    """What Proxmox must not be allowed to echo in an error about this request."""
-    names = _names_for(path)
+def secret_values(params: Mapping[str, Any], also: frozenset[str]) -> Iterator[str]:
+    """What the server must not be allowed to echo in an error about this request."""
+    names = SECRET_NAMES | also
     for name, value in params.items():
         for text in map(str, value if isinstance(value, list) else [value]):
             if name in names:

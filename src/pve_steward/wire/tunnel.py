@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import httpx2
 
 from pve_steward.config.settings import Ssh
-from pve_steward.errors import StewardError
+from pve_steward.errors import ErrorCode, StewardError
 from pve_steward.wire import ssh
 from pve_steward.wire.failures import ProxmoxError
 
@@ -36,7 +36,7 @@ class Tunnel(httpx2.AsyncBaseTransport):
         except TimeoutError:
             raise httpx2.ConnectTimeout("its SSH server gave no answer in time") from None
         except StewardError as error:
-            code = "ssh_refused" if error.code == "auth_failed" else error.code
+            code: ErrorCode = "ssh_refused" if error.code == "auth_failed" else error.code
             raise ProxmoxError(code, error.message, error.next, error.retry) from None
         request.url = request.url.copy_with(host=LOOPBACK, port=local_port)
         request.extensions = {**request.extensions, "sni_hostname": host}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pve_steward.cli.startup import is_demo, open_gate
+from pve_steward.cli.startup import is_demo, open_store
 
 if TYPE_CHECKING:
     from pve_steward.gate.records import PlanRecord
@@ -19,18 +19,18 @@ def command(plan_id: str | None) -> None:
     from pve_steward.gate.approval import check_open
     from pve_steward.gate.callers import local_caller
 
-    gate = open_gate(demo=is_demo())
+    toolbox = open_store(demo=is_demo())
     if plan_id is None:
-        _list(gate.records.open_plans())
+        _list(toolbox.records.open_plans())
         return
-    record = gate.records.plan(plan_id.strip())
-    if record is None and (demo := open_gate(demo=True)).store.path.exists():
+    record = toolbox.records.plan(plan_id.strip())
+    if record is None and (demo := open_store(demo=True)).store.path.exists():
         # A demo plan's hint names this command too.
         record = demo.records.plan(plan_id.strip())
-        gate = demo if record else gate
+        toolbox = demo if record else toolbox
     if record is None:
         next = "Use the server's own PVE_STEWARD_STATE_DIR and OS user."
-        raise not_found(f"plan in {gate.store.path} with the ID", plan_id, [], next)
+        raise not_found(f"plan in {toolbox.store.path} with the ID", plan_id, [], next)
     check_open(record)
     if not sys.stdin.isatty():
         raise StewardError(
@@ -38,7 +38,7 @@ def command(plan_id: str | None) -> None:
         )
     _show(record)
     approve = click.confirm("Approve it? No declines it for good")
-    gate.decide(record.id, local_caller(), "terminal", approve=approve, at_terminal=True)
+    toolbox.gate.decide(record.id, local_caller(), "terminal", approve=approve, at_terminal=True)
     click.echo("Approved. It runs when its caller calls apply_plan." if approve else "Declined.")
 
 

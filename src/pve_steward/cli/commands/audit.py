@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pve_steward.cli.startup import is_demo, open_gate
+from pve_steward.cli.startup import is_demo, open_store
 
 if TYPE_CHECKING:
     from pve_steward.store.database import Store
@@ -15,7 +15,7 @@ def _open_store() -> "closing[Store]":
     """Looking must not create a store, which would hide that the real one is missing."""
     from pve_steward.store.database import Store
 
-    return closing(Store(open_gate(demo=is_demo()).store.folder, read_only=True))
+    return closing(Store(open_store(demo=is_demo()).store.folder, read_only=True))
 
 
 @click.group("audit", invoke_without_command=True)

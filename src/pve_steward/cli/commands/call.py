@@ -36,7 +36,7 @@ class Tools(click.Group):
         tool = toolbox.catalogue.get(name.replace("-", "_"))
         if tool is None:
             raise not_found("tool", name, toolbox.catalogue, "`pve-steward call --help` lists them.")
-        schema = input_schema(tool, tuple(toolbox.gate.settings.targets))
+        schema = input_schema(tool, tuple(toolbox.settings.targets))
         hidden = SERVER_ONLY if tool.is_change else SERVER_ONLY[:1]
         options: list[click.Parameter] = [
             _option(argument, each, argument in schema.get("required", ()))
@@ -80,7 +80,7 @@ def _run(toolbox: "Toolbox", name: str, /, as_json: bool, yes: bool = False, **g
     is_unapplied = toolbox.catalogue[name].is_change and result.get("status") in ("needs_confirmation", "declined")
     if is_unapplied and not as_json:
         # A plan whose prompt went unanswered in a host is the operator's too.
-        is_operators = toolbox.gate.settings.approval == "operator" or yes or sys.stdin.isatty()
+        is_operators = toolbox.settings.approval == "operator" or yes or sys.stdin.isatty()
         result["next"] = _next_for_a_person(result, is_operators)
     if as_json:
         click.echo(toolbox.render(with_row_objects(result)))

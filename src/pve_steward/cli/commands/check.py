@@ -39,7 +39,7 @@ def command(quiet: bool, as_json: bool, **given: Any) -> None:
     from pve_steward.toolkit.results import with_row_objects
 
     toolbox = open_toolbox(demo=is_demo())
-    targets = list(toolbox.gate.settings.targets)
+    targets = list(toolbox.settings.targets)
     given["include"] = " ".join(given["include"]).replace(",", " ").split()
     arguments = {name: value for name, value in given.items() if value}
     result = with_row_objects(call_tool(toolbox, "check_health", arguments))

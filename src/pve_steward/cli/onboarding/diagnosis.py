@@ -35,7 +35,7 @@ from pve_steward.toolkit.toolbox import Toolbox
 async def diagnose(environment: Environment, *, demo: bool = False) -> bool:
     """Prints what it finds, and tells whether nothing failed."""
     toolbox = open_toolbox(demo=demo, environment=environment)
-    settings = toolbox.gate.settings
+    settings = toolbox.settings
     if toolbox.problem:
         print_findings([failure("config", toolbox.problem)])
         return False
@@ -49,7 +49,7 @@ async def diagnose(environment: Environment, *, demo: bool = False) -> bool:
             print_findings(await check)
             findings += check.result()
     finally:
-        await toolbox.gate.close()
+        await toolbox.close()
     return not has_failed(findings)
 
 
@@ -88,7 +88,8 @@ def _check_state(folder: Path) -> Finding:
 
 
 async def _check_target(toolbox: Toolbox, name: str, over_network: bool) -> list[Finding]:
-    cluster = toolbox.gate.cluster(name, local_caller())
+    cluster = toolbox.targets.view(name, local_caller())
+    assert isinstance(cluster, Cluster)
     addresses = cluster.target.url if over_network else []
     ways = await asyncio.gather(*(check_address(cluster.target, address) for address in addresses))
     findings = [finding for way in ways for finding in way]

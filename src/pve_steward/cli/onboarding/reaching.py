@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pve_steward.cli.onboarding.findings import Finding, failure
 from pve_steward.config.settings import Target
 from pve_steward.errors import StewardError, some
+from pve_steward.pve.client.dialect import DIALECT
 from pve_steward.pve.ha.reads import read_version
 from pve_steward.wire.connection import Connection
 from pve_steward.wire.reader import Reader
@@ -22,7 +23,7 @@ LAYER_OF_CODE = {"tls_untrusted": "certificate", "bad_config": "certificate", "a
 
 @contextlib.asynccontextmanager
 async def connection_to(target: Target, address: str) -> AsyncIterator[Connection]:
-    connection = Connection(replace(target, url=[address]))
+    connection = Connection(replace(target, url=[address]), DIALECT)
     try:
         yield connection
     finally:

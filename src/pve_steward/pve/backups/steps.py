@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pve_steward.errors import StewardError, some
-from pve_steward.gate.plan import Step
+from pve_steward.gate.plan import EndState, Step
 from pve_steward.pve.access.reads import Rights
 from pve_steward.pve.backups.decisions.retention import Removal
 from pve_steward.pve.backups.reads.backups import Backup, size_claimed
@@ -26,7 +26,12 @@ def backup_deletion(backup: Backup, reason: str, inventory: Inventory) -> Step:
     guest = None if backup.foreign else inventory.by_id.get(backup.vmid or 0)
     summary = f"delete {name}{f' ({guest.name})' if guest and guest.name else ''}: {reason}"
     gone = listed_fact(f"{name} is gone", backup.storage, backup.volid, {"content": "backup"}, absent=True)
-    return Step(summary, "DELETE", backup.storage.path("content", tail=backup.volid), expect=[gone], verify_last=True)
+    return Step(
+        summary,
+        "DELETE",
+        backup.storage.path("content", tail=backup.volid),
+        end=EndState(expect=[gone], verify_last=True),
+    )
 
 
 async def removable(cluster: Cluster, doomed: Sequence[Removal], rights: Rights, *, standing: bool) -> list[Removal]:
@@ -35,7 +40,7 @@ async def removable(cluster: Cluster, doomed: Sequence[Removal], rights: Rights,
     owners = {removal.backup.vmid or 0 for removal in doomed}
     if guarded := {vmid for vmid in owners if not standing and scoped.protects_id(vmid)}:
         labels = some(guest.label if (guest := scoped.visible.by_id.get(vmid)) else vmid for vmid in sorted(guarded))
-        cluster.warn(f"Skipped {labels}: under `protect`, so only the configured retention applies.")
+        cluster.warnings.add(f"Skipped {labels}: under `protect`, so only the configured retention applies.")
     doomed = [removal for removal in doomed if removal.backup.vmid not in guarded]
     refused = [backup for backup, _ in doomed if not _may_delete(rights, backup)]
     if refused:
@@ -44,7 +49,7 @@ async def removable(cluster: Cluster, doomed: Sequence[Removal], rights: Rights,
         problem = f"{amount(refused)} would go, but deleting takes Datastore.AllocateSpace and VM.Backup."
         if len(refused) == len(doomed):
             raise StewardError("permission_denied", problem, cure)
-        cluster.warn(f"Skipped the guests {some(sorted({backup.vmid or 0 for backup in refused}))}: {problem}")
+        cluster.warnings.add(f"Skipped the guests {some(sorted({backup.vmid or 0 for backup in refused}))}: {problem}")
     return [removal for removal in doomed if _may_delete(rights, removal.backup)]
 
 

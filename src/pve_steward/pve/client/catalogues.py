@@ -37,7 +37,9 @@ async def read_catalogue(cluster: Cluster) -> Catalogue | None:
     try:
         return await _read(cluster)
     except (StewardError, OSError, ValueError) as error:
-        cluster.warn(f"No API schema, so endpoints are neither listed nor checked: {str(error).rstrip('.')}. {CURE}")
+        cluster.warnings.add(
+            f"No API schema, so endpoints are neither listed nor checked: {str(error).rstrip('.')}. {CURE}"
+        )
         return None
 
 

@@ -5,11 +5,11 @@ import re
 import httpx2
 import msgspec
 
-from pve_steward.errors import Retry, shorten
+from pve_steward.errors import ErrorCode, Retry, shorten
 from pve_steward.wire.failures import ProxmoxError, not_proxmox, unanswered
 from pve_steward.wire.paths import node_of
 
-TEXTS: list[tuple[str, str, Retry, str]] = [
+TEXTS: list[tuple[str, ErrorCode, Retry, str]] = [
     (
         r"only root|only allowed for root@pam|user != root@pam|not available with API token",
         "root_only",
@@ -90,7 +90,7 @@ TEXTS: list[tuple[str, str, Retry, str]] = [
 ]
 
 
-def from_text(text: str, fallback: str = "proxmox_error") -> ProxmoxError:
+def from_text(text: str, fallback: ErrorCode = "proxmox_error") -> ProxmoxError:
     """Classifies a handler's message or a task's verdict."""
     for pattern, code, retry, next in TEXTS:
         if re.search(pattern, text, re.IGNORECASE):

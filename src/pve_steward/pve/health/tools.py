@@ -41,7 +41,7 @@ class HealthReport(Result):
     ignored: int = 0
 
 
-@tool("cluster", "Check health", spans=True, meta=ON_DASHBOARD)
+@tool("cluster", "Check health", spans=True, meta=ON_DASHBOARD, wide=True)
 async def check_health(
     cluster: Cluster,
     *,

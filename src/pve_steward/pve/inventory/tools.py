@@ -72,11 +72,11 @@ async def describe_cluster(
     api = cluster.api
     inventory, version, members, next_id, rights, rules = await asyncio.gather(
         cluster.inventory(),
-        cluster.attempt("the version", read_version(api)),
-        cluster.attempt("the quorum", read_members(api)),
-        cluster.attempt("the next free ID", read_next_id(api)),
-        cluster.attempt("the token's rights", cluster.rights()),
-        cluster.attempt("the HA rules", read_ha_rules(api)),
+        cluster.warnings.attempt("the version", read_version(api)),
+        cluster.warnings.attempt("the quorum", read_members(api)),
+        cluster.warnings.attempt("the next free ID", read_next_id(api)),
+        cluster.warnings.attempt("the token's rights", cluster.rights()),
+        cluster.warnings.attempt("the HA rules", read_ha_rules(api)),
     )
     head = next((member for member in members or () if member.type == "cluster"), None)
     quorum = None if members is None else "standalone"
@@ -116,7 +116,9 @@ async def describe_cluster(
 def _fullest(cluster: Cluster, storages: list[Storage]) -> list[Storage]:
     if len(storages) <= SHOWN_STORAGES:
         return storages
-    cluster.warn(f"Of {len(storages)} storages the shared and fullest {SHOWN_STORAGES} are shown; see list_storage.")
+    cluster.warnings.add(
+        f"Of {len(storages)} storages the shared and fullest {SHOWN_STORAGES} are shown; see list_storage."
+    )
     by_need = sorted(
         storages, key=lambda row: (not row.shared, row.is_available, -(row.disk or 0) / (row.maxdisk or 1))
     )

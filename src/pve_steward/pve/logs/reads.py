@@ -91,7 +91,7 @@ async def _tail(cluster: Cluster, path: str, params: dict[str, Any], lines: int)
 
 
 def _warn_of_cut(cluster: Cluster, query: Query) -> None:
-    cluster.warn(f"Only the newest {query.lines} lines of each log were read. For older ones, narrow `when`.")
+    cluster.warnings.add(f"Only the newest {query.lines} lines of each log were read. For older ones, narrow `when`.")
 
 
 async def read_journal(cluster: Cluster, query: Query) -> list[Entry]:
@@ -179,13 +179,13 @@ class _Event(Struct):
 async def read_cluster_log(cluster: Cluster, query: Query) -> list[Entry]:
     events, rights = await asyncio.gather(
         cluster.api.rows("/cluster/log", _Event, {"max": query.lines}),
-        cluster.attempt("the token's rights", cluster.rights()),
+        cluster.warnings.attempt("the token's rights", cluster.rights()),
     )
     if rights and not rights.has("/", "Sys.Syslog"):
         cure = grant_of("Sys.Syslog", "/", cluster.api.principal)
-        cluster.warn(f"Without Sys.Syslog on / this token sees only its own entries. To see all: {cure}")
+        cluster.warnings.add(f"Without Sys.Syslog on / this token sees only its own entries. To see all: {cure}")
     elif query.window.start and events and (oldest := min(event.time for event in events)) > query.window.start:
-        cluster.warn(f"The cluster log only reaches back to {utc(oldest)}. The journal goes further.")
+        cluster.warnings.add(f"The cluster log only reaches back to {utc(oldest)}. The journal goes further.")
     names = {node.node for node in query.nodes}
     entries = (
         Entry(event.time, event.node, _readable(event.tag), _readable(f"<{event.user}> {event.msg}"))
@@ -208,7 +208,9 @@ async def read_task_logs(cluster: Cluster, query: Query) -> list[Entry]:
     async def read(task: Task) -> list[Entry]:
         upid = parse_upid(task.upid)
         subject = f"{task.type} on {task.node}"
-        whole = (await cluster.attempt("the log", read_log(cluster.api, upid), subject) if upid else None) or []
+        whole = (
+            await cluster.warnings.attempt("the log", read_log(cluster.api, upid), subject) if upid else None
+        ) or []
         lines = _part_of(guest.vmid, whole) if guest and not task.id else whole
         if len(lines) > query.lines:
             _warn_of_cut(cluster, query)
@@ -218,7 +220,9 @@ async def read_task_logs(cluster: Cluster, query: Query) -> list[Entry]:
     listed = await read_tasks(cluster, since=window.start - DAY, until=window.end + 1, task_type=query.service)
     tasks = list(filter(is_wanted, listed))
     if len(tasks) > MOST_TASKS:
-        cluster.warn(f"Only the newest {MOST_TASKS} of {len(tasks)} tasks were read. Narrow `when`, or give `service`.")
+        cluster.warnings.add(
+            f"Only the newest {MOST_TASKS} of {len(tasks)} tasks were read. Narrow `when`, or give `service`."
+        )
     logs = await asyncio.gather(*map(read, tasks[:MOST_TASKS]))
     return [entry for log in reversed(logs) for entry in log if entry.text]
 

@@ -50,7 +50,7 @@ class Searched(Result):
     window: str | None = None
 
 
-@tool("cluster", "Read logs", columns=COLUMNS, head=Searched)
+@tool("cluster", "Read logs", columns=COLUMNS, head=Searched, wide=True)
 async def read_logs(
     cluster: Cluster,
     *,

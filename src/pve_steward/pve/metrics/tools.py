@@ -139,8 +139,10 @@ async def _of_guest(cluster: Cluster, guest: Guest, window: Window) -> Metrics:
     host, is_down = inventory.node(guest.node), guest.node in inventory.down_nodes
     (averages, highs), of_host, config, tasks = await asyncio.gather(
         _averages_and_highs(cluster, guest, window),
-        cluster.attempt("the history", _read(cluster, host, history.HOST_METRICS, window), host.node),
-        asyncio.sleep(0) if is_down else cluster.attempt("the config", read_config(cluster.api, guest, current=True)),
+        cluster.warnings.attempt("the history", _read(cluster, host, history.HOST_METRICS, window), host.node),
+        asyncio.sleep(0)
+        if is_down
+        else cluster.warnings.attempt("the config", read_config(cluster.api, guest, current=True)),
         _read_tasks(cluster, window),
     )
     found = summaries(history.GUEST_METRICS, averages, highs)
@@ -170,7 +172,7 @@ async def _of_nodes(cluster: Cluster, nodes: list[Node], window: Window) -> tupl
     metrics = (history.CPU, history.IO_WAIT, history.NODE_MEMORY)
 
     async def read(node: Node) -> dict[Metric, Digest]:
-        found = await cluster.attempt("the history", _read(cluster, node, metrics, window), node.node)
+        found = await cluster.warnings.attempt("the history", _read(cluster, node, metrics, window), node.node)
         return {each.metric: each.digest() for each in found or ()}
 
     found = dict(zip((node.node for node in nodes), await asyncio.gather(*map(read, nodes)), strict=True))
@@ -206,7 +208,7 @@ async def _read_guests(
         (guest for guest in guests if not guest.is_template), key=lambda each: -(each.cpu or 0) * (each.maxcpu or 0)
     )
     if len(guests) > MOST_GUESTS:
-        cluster.warn(
+        cluster.warnings.add(
             f"Of {len(guests)} guests only the {MOST_GUESTS} busiest right now were compared. Give `node` or `guests`."
         )
     return await cluster.survey("the history", guests[:MOST_GUESTS], read)
@@ -279,5 +281,5 @@ async def _tasks_table(cluster: Cluster, window: Window, tasks: list[Task], peak
         "at_peak": at_peak,
     }
     if len(wanted) > SHOWN_TASKS:
-        cluster.warn(f"{len(wanted) - SHOWN_TASKS} more tasks ran then; see list_jobs.")
+        cluster.warnings.add(f"{len(wanted) - SHOWN_TASKS} more tasks ran then; see list_jobs.")
     return table(wanted[:SHOWN_TASKS], columns) if wanted else None

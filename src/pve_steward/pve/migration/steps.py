@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from pve_steward.gate.plan import Fact, Step
+from pve_steward.gate.plan import EndState, Fact, Step
 from pve_steward.pve.guests.steps.power import HA_SECONDS, state_fact
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.migration.decisions import Move, Mover
@@ -27,13 +27,15 @@ def migration_step(move: Move, *, undoable: bool = True) -> Step:
         first.guest.path("migrate"),
         params,
         guards=[fact for mover in move.movers for fact in _is_there(mover)],
-        expect=[fact for mover in arrived for fact in _is_there(mover)],
-        patience=60,  # A container is started again after it has moved.
         earlier={"node": source},
+        end=EndState(
+            expect=[fact for mover in arrived for fact in _is_there(mover)],
+            patience=60,  # A container is started again after it has moved.
+        ),
     )
     if first.is_ha:
-        step.patience = 5 * HA_SECONDS + (move.copied + sum(mover.memory for mover in move.movers)) / SLOWEST_COPY
-        step.fails_if = [ha_gave_up(mover.guest) for mover in move.movers]
+        step.end.patience = 5 * HA_SECONDS + (move.copied + sum(mover.memory for mover in move.movers)) / SLOWEST_COPY
+        step.end.fails_if = [ha_gave_up(mover.guest) for mover in move.movers]
     if undoable and not move.storage:
         step.undo = [migration_step(Move(arrived, source, move.copied), undoable=False)]
     return step

@@ -47,7 +47,7 @@ async def migrate_guests(
         inspect_each(cluster, leaving, lambda guest: _inspect(cluster, guest), skipped),
         _surroundings(cluster, leaving, nodes, storage),
     )
-    surroundings.destinations = {int(vmid): name for vmid, name in cluster.picks.get("nodes", {}).items()}
+    surroundings.destinations = {int(vmid): name for vmid, name in cluster.drafting.picks.get("nodes", {}).items()}
     # `protect` allows only a live migration.
     interrupted = await unprotected(cluster, [guest for guest, each in inspected if not each.is_live], guests, skipped)
     allowed = {guest.vmid for guest in interrupted}
@@ -57,7 +57,7 @@ async def migrate_guests(
     if not moves:
         return Plan(skipped.nothing_left())
     movers = [mover for move in moves for mover in move.movers]
-    cluster.picks["nodes"] = {str(mover.guest.vmid): move.target for move in moves for mover in move.movers}
+    cluster.drafting.picks["nodes"] = {str(mover.guest.vmid): move.target for move in moves for mover in move.movers}
     warnings = skipped.warnings + [warning for move in moves for warning in move.warnings]
     if exposed := [m.guest.label for m in movers if m.is_live and _has_host_cpu(m)]:
         warnings.append(f"CPU type host: {', '.join(exposed)} may crash unless both nodes have the same processor.")
@@ -100,7 +100,7 @@ async def _surroundings(cluster: Cluster, guests: list[Guest], nodes: list[Node]
     found, bridges, replications = await asyncio.gather(
         under_ha(),
         read_bridges(cluster, nodes),
-        cluster.attempt("the replication jobs", read_replications(cluster.api)),
+        cluster.warnings.attempt("the replication jobs", read_replications(cluster.api)),
     )
     found.bridges, found.replications = bridges, replications or []
     return found

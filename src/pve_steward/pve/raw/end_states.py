@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from pve_steward.gate.plan import Fact, Step
-from pve_steward.pve.client.paths import GUEST_PATH
+from pve_steward.gate.plan import EndState, Fact, Step
+from pve_steward.pve.client.paths import GUEST_PATH, guest_id_of
 from pve_steward.pve.guests.reads.guest import read_status
 from pve_steward.pve.guests.steps.power import TRANSITIONS, power_step
 from pve_steward.pve.inventory.reads import Guest
@@ -25,9 +25,9 @@ async def with_end_state(cluster: Cluster, step: Step) -> Step:
     if NODE_POWER.fullmatch(request):
         name = node_of(step.path) or ""
         fact = rebooted_fact(name) if step.params.get("command") == "reboot" else online_fact(name, False)
-        return replace(step, expect=[fact], patience=NODE_SECONDS)
+        return replace(step, end=EndState([fact], patience=NODE_SECONDS))
     moves = MIGRATION.fullmatch(request)
-    vmid = min(guest_ids(moves["sid"]), default=None) if moves and moves["sid"] else step.vmid
+    vmid = min(guest_ids(moves["sid"]), default=None) if moves and moves["sid"] else guest_id_of(step)
     guest = inventory.by_id.get(vmid or 0)
     if guest and moves and (target := step.params.get("target", step.params.get("node"))):
         return _until_moved(step, guest, str(target))
@@ -39,8 +39,8 @@ async def with_end_state(cluster: Cluster, step: Step) -> Step:
 def _until_moved(step: Step, guest: Guest, target: str) -> Step:
     there = Fact(f"{guest.label} is on {target}, unlocked", replace(guest, node=target).path("config"), {"lock": None})
     if guest.is_ha:
-        return replace(step, expect=[there], fails_if=[ha_gave_up(guest)], patience=HA_MOVE_SECONDS)
-    return replace(step, expect=[there])
+        return replace(step, end=EndState([there], [ha_gave_up(guest)], HA_MOVE_SECONDS))
+    return replace(step, end=EndState([there]))
 
 
 async def _until_powered(cluster: Cluster, step: Step, guest: Guest) -> Step:
@@ -50,4 +50,4 @@ async def _until_powered(cluster: Cluster, step: Step, guest: Guest) -> Step:
     through_ha = guest.is_ha and not (action == "start" and (await read_status(cluster.api, guest)).state == "running")
     timeout = str(step.params.get("timeout", ""))
     own = power_step(guest, action, "", is_ha=through_ha, timeout=int(timeout) if timeout.isdecimal() else None)
-    return replace(step, expect=own.expect, fails_if=own.fails_if, patience=own.patience)
+    return replace(step, end=own.end)

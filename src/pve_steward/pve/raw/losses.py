@@ -79,5 +79,5 @@ async def find_losses(request: Request) -> list[Loss]:
                 losses += await check(request)
             except StewardError as error:
                 losses.append(Loss(unnamed.harm, f"{unnamed.what}, which could not be named ({error.code})"))
-                request.cluster.unseen("what this would affect", error)
+                request.cluster.warnings.unseen("what this would affect", error)
     return sorted({loss.what: loss for loss in losses}.values(), key=lambda loss: loss.harm)

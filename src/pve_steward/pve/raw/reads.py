@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple
 
 from pve_steward.errors import StewardError, invalid
+from pve_steward.pve.client.secrets import redact_answer
 from pve_steward.pve.inventory.reads import Inventory, Node
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.raw.scope import ReadScope
@@ -13,12 +14,13 @@ from pve_steward.toolkit.arguments import about
 from pve_steward.wire.paths import node_of
 from pve_steward.wire.properties import split_list
 from pve_steward.wire.reader import Envelope, recover_utf8
-from pve_steward.wire.secrets import redact, redact_text
+from pve_steward.wire.secrets import redact_text
 
 Params = Annotated[dict[str, Any], about("Its parameters")]
 
 NODE_PARAMETERS = ("node", "check-node", "node-list", "target_node")
 TARGET_IS_A_NODE = pattern(r"G/(migrate|clone)|N/(migrateall|storage)|/cluster/(replication|bulk-action/.*)")
+WIDE_PATH = re.compile(r"/(content|prunebackups|resources|tasks|log|syslog|journal|report)\b")
 RAW_BYTES = pattern(r"N/(syslog|journal)|.*/log|G/agent/.*")
 CREATES_VM = pattern(r"POST N/qemu")
 PASSWORD_HASH = re.compile(r"\$([156y]|2[aby])\$[^$]+\$.")
@@ -95,7 +97,7 @@ def presentable(answer: Any, path: str) -> Any:
     """Without its secrets, its mangled text, or the wrapper of a guest agent's answer."""
     if isinstance(answer, dict) and list(answer) == ["result"] and re.search(r"/agent(/|$)", path):
         answer = answer["result"]
-    return redact(_as_utf8(answer) if RAW_BYTES.fullmatch(path) else answer, path)
+    return redact_answer(_as_utf8(answer) if RAW_BYTES.fullmatch(path) else answer, path)
 
 
 def _as_utf8(value: Any) -> Any:

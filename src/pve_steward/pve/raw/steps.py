@@ -9,18 +9,19 @@ from msgspec.structs import replace
 
 from pve_steward.errors import StewardError, not_found
 from pve_steward.gate.facts import same
-from pve_steward.gate.plan import Fact, Step
+from pve_steward.gate.plan import EndState, Fact, Step
 from pve_steward.pve.client.devices import DISK_KEY
 from pve_steward.pve.client.paths import LATE_DIGEST, STORAGE_PATH
+from pve_steward.pve.client.secrets import redact_params
 from pve_steward.pve.inventory.ids import volume_name
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.raw.reads import IDENTITY, read_raw
 from pve_steward.pve.raw.scope import ReadScope
-from pve_steward.pve.review.review import TAKES_GUEST_DIGEST
 from pve_steward.pve.review.risk import is_read, pattern
+from pve_steward.pve.review.watching import TAKES_GUEST_DIGEST
 from pve_steward.wire.catalogue import Catalogue, Operation
 from pve_steward.wire.properties import parse_properties, split_list
-from pve_steward.wire.secrets import MASK, redact_params
+from pve_steward.wire.secrets import MASK
 
 Json = dict[str, Any]
 
@@ -47,7 +48,7 @@ async def with_effects(cluster: Cluster, catalogue: Catalogue | None, step: Step
             return (await read_raw(cluster, path, {})).data
         except StewardError as error:
             if catalogue and error.code not in ("out_of_scope", "invalid_argument"):
-                cluster.unseen("the present values", error)
+                cluster.warnings.unseen("the present values", error)
             return None
 
     operation = catalogue.require(step.method, step.path) if catalogue else Operation(step.method, step.path)
@@ -56,7 +57,9 @@ async def with_effects(cluster: Cluster, catalogue: Catalogue | None, step: Step
         return _update(step, operation, present) if isinstance(present, dict) else step
     if step.method == "DELETE" and BY_POSITION.fullmatch(step.path):
         present = await read(step.path)
-        return _removal(step, present, guards=[_same_rule(step, present)]) if isinstance(present, dict) else step
+        return (
+            replace(_removal(step, present), guards=[_same_rule(step, present)]) if isinstance(present, dict) else step
+        )
     if UNRELIABLE_LIST.fullmatch(step.path):
         return step
     if step.method == "DELETE" and operation.path.endswith("}"):
@@ -100,7 +103,7 @@ def _update(step: Step, operation: Operation, present: Json) -> Step:
         and _reads_back(operation, key, value, present)
         and not same(after[key], present.get(key))
     }
-    step.expect = [Fact(f"{step.path} shows the new values", step.path, exact)] if exact else []
+    step.end.expect = [Fact(f"{step.path} shows the new values", step.path, exact)] if exact else []
     if open_values == wanted and not step.path.endswith("/dns"):
         step.undo = _undo(step, operation, after, present)
     return step
@@ -133,10 +136,19 @@ def _undo(step: Step, operation: Operation, after: Json, present: Json) -> list[
     back = Fact(
         f"{step.path} shows its earlier values",
         step.path,
-        {key: _as_read(operation, key, present.get(key)) for fact in step.expect for key in fact.has},
+        {key: _as_read(operation, key, present.get(key)) for fact in step.end.expect for key in fact.has},
     )
     summary = f"{step.method} {step.path} {describe(params)}"
-    return [Step(summary, step.method, step.path, params | late, guards=[guard], expect=[back] if back.has else [])]
+    return [
+        Step(
+            summary,
+            step.method,
+            step.path,
+            params | late,
+            guards=[guard],
+            end=EndState(expect=[back] if back.has else []),
+        )
+    ]
 
 
 def _as_read(operation: Operation, key: str, value: Any) -> Any:
@@ -176,9 +188,9 @@ def _same_rule(step: Step, present: Json) -> Fact:
     return Fact(f"{step.path} is the rule that the plan showed", step.path, has)
 
 
-def _removal(step: Step, row: Json, **facts: list[Fact]) -> Step:
+def _removal(step: Step, row: Json) -> Step:
     earlier = {key: _in_order(key, value) for key, value in row.items() if not DRIFTING.fullmatch(key)}
-    return replace(step, earlier=earlier, **facts)
+    return replace(step, earlier=earlier)
 
 
 def _in_order(key: str, value: Any) -> Any:
@@ -191,7 +203,9 @@ def _deletion(step: Step, listing: str, name: str, rows: Any) -> Step:
     for row in rows:
         key = next((key for key in IDENTITY if key in row), "") if isinstance(row, dict) else ""
         if key and str(row[key]) == name:
-            return _removal(step, row, expect=[Fact(f"{name} is gone", listing, row={key: name}, absent=True)])
+            return replace(
+                _removal(step, row), end=EndState([Fact(f"{name} is gone", listing, row={key: name}, absent=True)])
+            )
     if listing.endswith("/content"):
         # Proxmox would report success.
         raise not_found("volume", name, (str(row.get("volid")) for row in rows), "list_volumes shows what is there.")
@@ -205,7 +219,7 @@ def _creation(step: Step, rows: Any) -> Step:
     # An HA resource may be given without its type.
     if key == "sid" or not re.fullmatch(r"[a-z0-9@._-]+", name):
         return step
-    return replace(step, expect=[Fact(f"{name} is listed", step.path, row={key: name})])
+    return replace(step, end=EndState([Fact(f"{name} is listed", step.path, row={key: name})]))
 
 
 def describe(values: Mapping[str, Any], earlier: Mapping[str, Any] | None = None) -> str:

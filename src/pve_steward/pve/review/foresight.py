@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from pve_steward.errors import StewardError, some
 from pve_steward.gate.plan import Plan, Step
 from pve_steward.pve.client.options import merge_option
-from pve_steward.pve.client.paths import GUEST_PATH
+from pve_steward.pve.client.paths import GUEST_PATH, subject_of_step
 from pve_steward.pve.guests.reads.guest import read_config
+from pve_steward.pve.inventory.drafting import Foresight
 from pve_steward.pve.inventory.reads import Guest, Inventory
-from pve_steward.pve.inventory.view import Cluster, Foresight
+from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.review.reach import guest_ids
 from pve_steward.pve.review.risk import effect_of
 from pve_steward.wire.paths import node_of
@@ -30,7 +31,7 @@ POWERS_A_NODE = ("status", "startall", "stopall", "suspendall", "migrateall")
 
 async def foresee(cluster: Cluster, steps: Iterable[Step]) -> None:
     """Notes what these steps will leave, for the drafts that follow in this view."""
-    foresight, whole = cluster.foresight, (await cluster.scoped()).whole
+    foresight, whole = cluster.drafting.foresight, (await cluster.scoped()).whole
     for step in steps:
         found = GUEST_PATH.match(step.path)
         if found is None:
@@ -40,7 +41,7 @@ async def foresee(cluster: Cluster, steps: Iterable[Step]) -> None:
 
 
 async def _foresee_on(guest: Guest, step: Step, call: str, cluster: Cluster) -> None:
-    foresight, action = cluster.foresight, effect_of(step.method, step.path, step.params).action
+    foresight, action = cluster.drafting.foresight, effect_of(step.method, step.path, step.params).action
     config = foresight.values.setdefault(guest.path("config"), {})
     if action == "migrate" or (step.method, call) == ("DELETE", ""):
         # The guards are about each guest that moves, those that HA takes along included.
@@ -77,9 +78,11 @@ def _changed_indirectly(step: Step, foresight: Foresight, whole: Inventory) -> s
 
 async def check_foreseeable(cluster: Cluster, draft: Plan) -> None:
     """A call that finds nothing to do for a guest may be wrong about that, and would be lost without a word."""
-    foresight = cluster.foresight
-    left_alone = cluster.selected - {int(step.subject) for step in draft.steps if step.subject.isdecimal()}
-    if gone := cluster.selected & foresight.gone:
+    foresight = cluster.drafting.foresight
+    left_alone = cluster.drafting.selected - {
+        int(subject_of_step(step)) for step in draft.steps if subject_of_step(step).isdecimal()
+    }
+    if gone := cluster.drafting.selected & foresight.gone:
         raise await _conflict(cluster, "moves or deletes", gone)
     if unsettled := left_alone & foresight.unsettled:
         raise await _conflict(cluster, "may change the state or settings of", unsettled)

@@ -121,6 +121,6 @@ async def of_matching_guests(
 
 
 async def of_hidden_guests(request: Request, harm: Harm) -> list[Loss]:
-    if await request.cluster.attempt("the ACLs", no_guest_is_hidden(request.cluster.api)):
+    if await request.cluster.warnings.attempt("the ACLs", no_guest_is_hidden(request.cluster.api)):
         return []
     return [Loss(harm, "may also affect guests that this token cannot see, which could not be named")]

@@ -9,6 +9,7 @@ from pve_steward.config.settings import Access, Action, CommandRule
 from pve_steward.errors import StewardError, not_found, shorten, some
 from pve_steward.gate.access import OWNER_ONLY, check_access
 from pve_steward.gate.plan import Step
+from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.decisions.selectors import Selector
 from pve_steward.pve.inventory.reads import Guest
@@ -138,7 +139,7 @@ class Policy:
         self.created[guest.vmid] = guest
 
     def _check_command(self, step: Step, scoped: ScopedInventory) -> None:
-        guest = self.created.get(step.vmid or 0) or scoped.whole.by_id.get(step.vmid or 0)
+        guest = self.created.get(guest_id_of(step) or 0) or scoped.whole.by_id.get(guest_id_of(step) or 0)
         patterns = [
             allowed
             for rule in self._commands

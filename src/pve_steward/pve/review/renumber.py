@@ -48,9 +48,7 @@ def renumber(step: Step, old: int, new: int) -> Step:
         leaves=words(step.leaves),
         path=path(step.path),
         params=values(step.params),
-        notes=values(step.notes),
         guards=facts(step.guards),
-        expect=facts(step.expect),
-        fails_if=facts(step.fails_if),
+        end=replace(step.end, expect=facts(step.end.expect), fails_if=facts(step.end.fails_if)),
         undo=[renumber(undo, old, new) for undo in step.undo],
     )

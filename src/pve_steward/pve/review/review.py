@@ -1,8 +1,8 @@
 """Holds a plan against the policy and against the cluster: when it is made, and again before each step."""
 
 import asyncio
-import hashlib
-from collections.abc import Iterable
+import contextlib
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from pve_steward.errors import StewardError, some
 from pve_steward.gate.access import check_access, highest
 from pve_steward.gate.facts import Observation, stale
-from pve_steward.gate.plan import Judged, Plan, Reviewed, SeenGuest, Step
+from pve_steward.gate.plan import MAX_STEPS, Judged, Plan, Reviewed, Step
 from pve_steward.pve.access.reads import no_guest_is_hidden
 from pve_steward.pve.backups.hazards import last_backups
-from pve_steward.pve.client.paths import GUEST_PATH, LATE_DIGEST
-from pve_steward.pve.guests.reads.guest import disks_of, macs_of, read_guest_config, read_saved_config
+from pve_steward.pve.client.paths import guest_id_of
+from pve_steward.pve.client.secrets import secret_fields
+from pve_steward.pve.guests.reads.guest import disks_of, read_guest_config, read_saved_config
 from pve_steward.pve.ha.reads import read_ha_rules
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.ids import free_id, id_is_free
@@ -22,42 +23,33 @@ from pve_steward.pve.inventory.reads import Inventory, read_inventory
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.review.hazards import find_hazards
 from pve_steward.pve.review.policy import Policy, out_of_scope
+from pve_steward.pve.review.privileges import lacking_privileges
 from pve_steward.pve.review.proposal import Proposal
 from pve_steward.pve.review.reach import Reach, reach_of
-from pve_steward.pve.review.renumber import renumber
-from pve_steward.pve.review.risk import Effect, effect_of, pattern
+from pve_steward.pve.review.renumber import renumber, renumber_plan
+from pve_steward.pve.review.risk import Effect, effect_of
 from pve_steward.pve.review.sequence import check_sequence
+from pve_steward.pve.review.watching import (
+    TAKES_GUEST_DIGEST,
+    check_basis,
+    check_unchanged,
+    look_again,
+    seen_guest,
+)
 from pve_steward.pve.storage.holders import Holders
 from pve_steward.wire.paths import node_of
 
-MAX_STEPS = 25_000
-TAKES_GUEST_DIGEST = pattern(r"G/(config|resize|move_disk|move_volume)")
+ID_ATTEMPTS = 20
 
 
-def identity_of(config: dict[str, Any]) -> str:
-    """What tells a guest from a later one with the same ID."""
-    marks = [config.get(key) for key in ("name", "hostname", "smbios1", "meta")]
-    return _hashed([marks, macs_of(config)])
-
-
-def seen_guest(path: str, config: dict[str, Any]) -> SeenGuest:
-    data = [sorted(disk.volume for disk in disks_of(config) if not disk.is_cdrom), config.get("parent")]
-    return SeenGuest(path, config.get("digest"), identity_of(config), _hashed(data))
-
-
-def _hashed(marks: object) -> str:
-    return hashlib.sha256(repr(marks).encode()).hexdigest()[:16]
-
-
-def config_path_of(step: Step) -> str | None:
-    found = GUEST_PATH.match(step.path)
-    return f"{found[0]}/config" if found else None
-
-
-class Review:
+class ClusterReview:
     """One caller's plan on one cluster."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, claimed_ids: set[int]) -> None:
+        """`claimed_ids` are those that this process is giving to new guests right now."""
+        self._claimed_ids = claimed_ids
+        self._taken_ids: set[int] = set()
+        self._last_step_on: dict[int | None, int] = {}
         self.cluster = cluster
         self.policy = Policy(cluster.access, cluster.target.commands)
         self._holders = Holders(cluster.api)
@@ -75,9 +67,9 @@ class Review:
         if renamed := self._with_live_names(whole, configs):
             await self._judge(plan.steps, ScopedInventory(self.cluster.scope, renamed), seen)
         guests = {vmid: seen_guest(whole.by_id[vmid].path("config"), config) for vmid, config in configs.items()}
-        _check_basis(plan, guests)
+        check_basis(plan, guests)
         check_sequence(plan.steps, effects, reaches, whole)
-        judged = [self._judged(effect, reach, whole) for effect, reach in zip(effects, reaches, strict=True)]
+        judged = [self._judged(*each, whole) for each in zip(plan.steps, effects, reaches, strict=True)]
         survivors, warnings = await last_backups.find_survivors(plan, whole, seen)
         as_sent = await self._with_free_ids(plan.steps, reaches, scoped, seen)
         hazards = await find_hazards(Proposal(*as_sent, configs, self.cluster, scoped, seen))
@@ -121,7 +113,7 @@ class Review:
             raise out_of_scope("it could reach guests that the token cannot see, so the scope cannot be evaluated")
         return effects, reaches
 
-    def _judged(self, effect: Effect, reach: Reach, whole: Inventory) -> Judged:
+    def _judged(self, step: Step, effect: Effect, reach: Reach, whole: Inventory) -> Judged:
         concerned = reach.guests | ({reach.created.vmid} if reach.created else set())
         # A backup job's other members lose nothing by it, and a stopped guest nothing by a stop.
         for vmid in () if effect.action == "backup" else filter(None, reach.others):
@@ -130,7 +122,44 @@ class Review:
                 concerned.add(vmid)
         guests = {vmid: self.policy.created.get(vmid) or whole.by_id.get(vmid) for vmid in sorted(concerned)}
         labels = {vmid: guest.label if guest else str(vmid) for vmid, guest in guests.items()}
-        return Judged(effect.risk, labels, reach.created.vmid if reach.created else None)
+        creates, deletes = reach.created.vmid if reach.created else None, last_backups.deleted_backup(step)
+        return Judged(effect.risk, labels, creates, effect.action, deletes, secret_fields(step.path))
+
+    async def lacking_privileges(self, steps: Sequence[Step]) -> list[str]:
+        return await lacking_privileges(self.cluster.api, steps)
+
+    @contextlib.asynccontextmanager
+    async def rechecked(self, number: int, reviewed: Reviewed, seen: Observation) -> AsyncIterator[dict[str, Any]]:
+        step = reviewed.plan.steps[number]
+        new_ids = {int(step.params[step.free_id])} if step.free_id else set()
+        if new_ids & self._claimed_ids:
+            raise StewardError("id_taken", f"ID {min(new_ids)} is being given to another guest.", "Plan it again.")
+        self._claimed_ids |= new_ids
+        try:
+            digest = await self.recheck(number, reviewed, seen)
+            # The plan's digest has been checked. Our own earlier steps may have changed it, so the present one is sent.
+            takes_digest = "digest" in step.params and TAKES_GUEST_DIGEST.fullmatch(step.path)
+            yield step.params | {"digest": digest} if takes_digest else step.params
+        finally:
+            self._claimed_ids -= new_ids
+
+    async def mend(self, number: int, reviewed: Reviewed, refusal: StewardError) -> bool:
+        """Proxmox reserves no ID, so a refusal for a taken one is answered with another."""
+        step = reviewed.plan.steps[number]
+        if refusal.code != "id_taken" or not step.free_id or len(self._taken_ids) >= ID_ATTEMPTS:
+            return False
+        taken = int(step.params[step.free_id])
+        self._taken_ids.add(taken)
+        avoid = self._taken_ids | self._claimed_ids | self.policy.created.keys()
+        renumber_plan(reviewed, taken, await free_id(self.cluster.api, await self.cluster.scoped(), avoid))
+        self.policy.created.pop(taken, None)
+        self._last_step_on.clear()
+        return True
+
+    async def note_done(self, number: int, reviewed: Reviewed) -> None:
+        if not self._last_step_on:
+            self._last_step_on = {guest_id_of(step): place for place, step in enumerate(reviewed.plan.steps)}
+        await look_again(number, reviewed, self._last_step_on, self.cluster.api)
 
     async def recheck(self, number: int, reviewed: Reviewed, seen: Observation) -> str | None:
         """Raises unless all that the step rests on still holds. Returns the digest of the guest in its path."""
@@ -138,11 +167,11 @@ class Review:
         if self.cluster.scope.is_limited:
             scoped = ScopedInventory(self.cluster.scope, await read_inventory(self.cluster.api))
         [effect], [reach] = await self._judge([step], scoped, seen)
-        shown, now = reviewed.judged[number].guests, self._judged(effect, reach, scoped.whole).guests
+        shown, now = reviewed.judged[number].guests, self._judged(step, effect, reach, scoped.whole).guests
         if others := [label for vmid, label in now.items() if vmid not in shown]:
             raise stale(f"it would now also reach {some(others, 20)}")
         unmet, *digests = await asyncio.gather(
-            seen.unmet(step.guards), *(self._check_guest(vmid, step, reviewed, seen) for vmid in sorted(reach.guests))
+            seen.unmet(step.guards), *(check_unchanged(vmid, step, reviewed, seen) for vmid in sorted(reach.guests))
         )
         if unmet:
             raise stale(f"it is no longer so that {unmet[0].says}")
@@ -150,7 +179,7 @@ class Review:
             change := await last_backups.what_changed(deletion, reviewed.survivors.get(deletion.group, []), seen)
         ):
             raise stale(change)
-        return dict(zip(sorted(reach.guests), digests, strict=True)).get(step.vmid or 0)
+        return dict(zip(sorted(reach.guests), digests, strict=True)).get(guest_id_of(step) or 0)
 
     async def _with_free_ids(
         self, steps: list[Step], reaches: list[Reach], scoped: ScopedInventory, seen: Observation
@@ -161,7 +190,7 @@ class Review:
             given.add(new := await free_id(self.cluster.api, scoped, given))
             steps = [renumber(step, old, new) for step in steps]
         if taken:
-            _, reaches = await Review(self.cluster)._judge(steps, scoped, seen)
+            _, reaches = await ClusterReview(self.cluster, self._claimed_ids)._judge(steps, scoped, seen)
         return steps, reaches
 
     async def _kept_together(self) -> list[set[int]]:
@@ -176,7 +205,7 @@ class Review:
     def _effect_of(self, step: Step, reach: Reach) -> Effect:
         """Setting up a guest that this very plan creates is part of its creation, keys and passwords included."""
         effect = effect_of(step.method, step.path, step.params, reach.owners)
-        if step.vmid not in self.policy.created:
+        if guest_id_of(step) not in self.policy.created:
             return effect
         if step.path.endswith("/config"):
             settings = {key: value for key, value in step.params.items() if key != "digest"}
@@ -184,18 +213,6 @@ class Review:
         else:
             is_setup = step.path.endswith(("/resize", "/migrate")) and effect.risk == "disruptive"
         return Effect("safe", "create") if is_setup else effect
-
-    async def _check_guest(self, vmid: int, step: Step, reviewed: Reviewed, seen: Observation) -> Any:
-        before = reviewed.guests.get(vmid)
-        path = config_path_of(step) if step.vmid == vmid else before.config_path if before else None
-        if path is None:
-            return None
-        config = await read_guest_config(path, seen)
-        if before and identity_of(config) != before.identity:
-            raise stale(f"ID {vmid} now belongs to another guest, or the guest was renamed")
-        if before and before.digest not in (None, config.get("digest")):
-            raise stale(f"the config of guest {vmid} has changed since the plan was made")
-        return config.get("digest")
 
     async def _config(self, vmid: int, whole: Inventory, seen: Observation) -> dict[str, Any]:
         guest = whole.by_id[vmid]
@@ -209,7 +226,7 @@ class Review:
         for vmid, config in configs.items():
             guest, name = whole.by_id[vmid], config.get("name", config.get("hostname"))
             if name is not None and str(name) != guest.name:
-                if vmid in self.cluster.chosen_by_name and guest.name:
+                if vmid in self.cluster.drafting.chosen_by_name and guest.name:
                     raise stale(f"guest {vmid} is now named {name}, not {guest.name}")
                 renamed[vmid] = replace(guest, name=str(name))
         guests = [renamed.get(guest.vmid, guest) for guest in whole.guests]
@@ -233,14 +250,3 @@ def _with_companions(moving: set[int], groups: list[set[int]]) -> set[int]:
     while joining := {vmid for group in groups if group & moving for vmid in group} - moving:
         moving = moving | joining
     return moving
-
-
-def _check_basis(plan: Plan, guests: dict[int, SeenGuest]) -> None:
-    """The tool read the cluster a moment before the gate did, or an earlier job long before."""
-    for step in plan.steps:
-        digest, guest = step.params.get("digest", LATE_DIGEST), guests.get(step.vmid or 0)
-        if guest and TAKES_GUEST_DIGEST.fullmatch(step.path) and digest not in (LATE_DIGEST, guest.digest):
-            raise stale(f"the config of guest {step.vmid} has changed")
-    for vmid, identity in plan.identities.items():
-        if vmid in guests and guests[vmid].identity != identity:
-            raise stale(f"ID {vmid} now belongs to another guest, or the guest was renamed")

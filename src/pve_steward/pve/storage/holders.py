@@ -6,7 +6,7 @@ from pve_steward.errors import StewardError
 from pve_steward.gate.facts import MISSING, Observation
 from pve_steward.gate.plan import Step
 from pve_steward.pve.client.devices import DISK_KEY, storage_of
-from pve_steward.pve.client.paths import STORAGE_PATH
+from pve_steward.pve.client.paths import STORAGE_PATH, guest_id_of
 from pve_steward.pve.guests.reads.guest import checked_config, disks_of
 from pve_steward.pve.inventory.ids import is_backup, owner_of, volume_name
 from pve_steward.pve.inventory.reads import Guest, Inventory
@@ -42,7 +42,7 @@ class Holders:
         if found and found["volume"] and not is_backup(found["volume"]):
             volume = f"{found['storage']}:{volume_name(found['volume'])}"
             await self._volume_goes(reach, volume, node, None, inventory, seen)
-        guest = inventory.by_id.get(step.vmid or 0)
+        guest = inventory.by_id.get(guest_id_of(step) or 0)
         if CREATES_GUEST.fullmatch(request) and reach.guests:  # It overwrites that guest.
             guest = inventory.by_id.get(min(reach.guests))
         if guest and (DELETES_GUEST.fullmatch(request) or CREATES_GUEST.fullmatch(request)):

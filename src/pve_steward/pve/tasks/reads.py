@@ -37,16 +37,18 @@ async def read_tasks(
     async def read(node: Node) -> list[Task]:
         rows = await cluster.api.rows(node.path("tasks"), Task, params)
         if len(rows) >= TASKS_PER_NODE:
-            cluster.warn(f"Only the newest {TASKS_PER_NODE} tasks of {node.node} were read. Look back less far.")
+            cluster.warnings.add(
+                f"Only the newest {TASKS_PER_NODE} tasks of {node.node} were read. Look back less far."
+            )
         return rows
 
     nodes = [node for node in scoped.visible.nodes if not node.is_down]
     tasks = {task.upid: task for _, rows in await cluster.survey("the tasks", nodes, read, seconds) for task in rows}
     # A node without figures is the sign that Sys.Audit may be lacking, which silently hides other users' tasks.
     bare = [node.node for node in nodes if node.maxmem is None]
-    rights = await cluster.attempt("the token's rights", cluster.rights()) if bare else None
+    rights = await cluster.warnings.attempt("the token's rights", cluster.rights()) if bare else None
     if rights and (blind := [name for name in bare if not rights.has(f"/nodes/{name}", "Sys.Audit")]):
         cure = grant_lines(cluster.api.principal, "/nodes", "PVEAuditor")
-        cluster.warn(f"On {some(blind)} this token sees only its own tasks. To see all: {cure}")
+        cluster.warnings.add(f"On {some(blind)} this token sees only its own tasks. To see all: {cure}")
     wanted = (task for task in tasks.values() if scoped.allows_id(task.vmid) and only in (None, task_status(task)))
     return sorted(wanted, key=lambda task: -task.starttime)

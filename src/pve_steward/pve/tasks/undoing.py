@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from pve_steward.errors import StewardError, some
 from pve_steward.gate.callers import Session
-from pve_steward.gate.drafts import Drafter, joined, with_late_digest
+from pve_steward.gate.drafts import Drafter, joined
 from pve_steward.gate.facts import Observation
 from pve_steward.gate.plan import Plan, Step, ToolCall
 from pve_steward.gate.records import JobRecord
-from pve_steward.pve.client.paths import GUEST_PATH
+from pve_steward.pve.client.paths import GUEST_PATH, guest_id_of
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.review.foresight import foresee
 from pve_steward.wire.secrets import holds_mask
@@ -48,7 +48,7 @@ def _has_undo(step: Step) -> bool:
 def _steps_back(done: list[Step]) -> list[Step]:
     last_stage = max((step.stage for step in done), default=0)
     return [
-        replace(with_late_digest(back), stage=last_stage - step.stage, chain=step.chain or str(step.vmid or step.path))
+        replace(back, stage=last_stage - step.stage, chain=step.chain or str(guest_id_of(step) or step.path))
         for step in reversed(done)
         for back in step.undo
     ]

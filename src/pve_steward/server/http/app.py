@@ -53,9 +53,9 @@ class App:
         self._toolbox = toolbox
         self._addresses = addresses
         self._authenticator = authenticator
-        self._limits = Limits(toolbox.gate.settings.http)
+        self._limits = Limits(toolbox.settings.http)
         self._metrics = Metrics(toolbox)
-        self._readiness = Readiness(toolbox.gate)
+        self._readiness = Readiness(toolbox.targets)
         self.sessions = Sessions(
             build_server(toolbox, _caller_of),
             # `Addresses` checks Host and Origin, for every route.

@@ -47,16 +47,18 @@ class Metrics:
         toolbox.observers.append(self._observe)
 
     async def scrape(self, caller: Caller) -> Response:
-        gate, offer = self._toolbox.gate, self._toolbox.offer(caller)
+        toolbox, offer = self._toolbox, self._toolbox.offer(caller)
         scrape = _ClusterScrape(storages="list_storage" in offer.usable, backups="list_backups" in offer.usable)
 
         async def add(target: str) -> None:
             async with self._turns.take(caller.name, target):
-                await scrape.add(gate.cluster(target, caller))
+                cluster = toolbox.targets.view(target, caller)
+                assert isinstance(cluster, Cluster)
+                await scrape.add(cluster)
 
         await asyncio.gather(*map(add, offer.targets))
         # The server's own figures count every caller's work on every cluster.
-        sees_all = len(offer.targets) == len(gate.settings.targets) and caller.grant.allow == Allow()
+        sees_all = len(offer.targets) == len(toolbox.settings.targets) and caller.grant.allow == Allow()
         families = [*scrape.families, *(self._of_server() if sees_all else ())]
         return Response(generate_latest(_Collected(families)), 200, {"Cache-Control": "no-store"}, CONTENT_TYPE_LATEST)
 
@@ -65,18 +67,20 @@ class Metrics:
         self._seconds.labels(tool).observe(seconds)
 
     def _of_server(self) -> Iterator[Metric]:
-        gate = self._toolbox.gate
+        toolbox = self._toolbox
         for family in (*self._calls.collect(), *self._seconds.collect()):
             family.samples = [sample for sample in family.samples if not sample.name.endswith("_created")]
             yield family
         labels = ["target", "method", "status"]
         requests = CounterMetricFamily("pve_steward_proxmox_requests", "Requests sent to Proxmox", labels=labels)
-        for target, counts in gate.request_counts().items():
+        for target, counts in (
+            (name, each.connection.request_counts) for name, each in toolbox.targets.by_name.items()
+        ):
             for (method, status), count in counts.items():
                 requests.add_metric([target, method, status], count)
         yield requests
         jobs = _gauge("jobs", "Jobs in the store", "status")
-        stored = gate.records.job_counts() if gate.store.path.exists() else {}
+        stored = toolbox.records.job_counts() if toolbox.store.path.exists() else {}
         for status in get_args(JobStatus):
             jobs.add_metric([status], stored.get(status, 0))
         yield jobs
@@ -105,9 +109,9 @@ class _ClusterScrape:
                 if self._with_backups:
                     await self._add_backups(cluster)
         except (StewardError, TimeoutError):
-            cluster.warn("The scrape ended early.")
+            cluster.warnings.add("The scrape ended early.")
         self._up.add_metric([cluster.name], is_up)
-        self._warnings.add_metric([cluster.name], len(cluster.warnings))
+        self._warnings.add_metric([cluster.name], len(cluster.warnings.first))
 
     async def _add_storages(self, cluster: Cluster) -> None:
         for storage in (await cluster.inventory()).distinct_storages:

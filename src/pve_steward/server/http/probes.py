@@ -6,8 +6,8 @@ import math
 import time
 
 from pve_steward.errors import StewardError
-from pve_steward.gate.approval import Gate
 from pve_steward.gate.callers import local_caller
+from pve_steward.gate.targets import Targets
 from pve_steward.server.http.responses import come_back
 
 REUSE_SECONDS = 5
@@ -15,8 +15,8 @@ PROBE_SECONDS = 3
 
 
 class Readiness:
-    def __init__(self, gate: Gate) -> None:
-        self._gate = gate
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets
         self._probing = asyncio.Lock()
         self._probed_at = -math.inf
         self._is_ready = False
@@ -30,7 +30,7 @@ class Readiness:
             raise come_back("not_ready", "No cluster answers.", "`pve-steward doctor` says why.", REUSE_SECONDS)
 
     async def _any_cluster_answers(self) -> bool:
-        probes = [asyncio.create_task(self._answers(target)) for target in self._gate.settings.targets]
+        probes = [asyncio.create_task(self._answers(target)) for target in self._targets.by_name]
         try:
             for probe in asyncio.as_completed(probes):
                 if await probe:
@@ -43,6 +43,6 @@ class Readiness:
     async def _answers(self, target: str) -> bool:
         with contextlib.suppress(StewardError, TimeoutError):
             async with asyncio.timeout(PROBE_SECONDS):
-                await self._gate.cluster(target, local_caller()).api.get("/version", dict)
+                await self._targets.view(target, local_caller()).api.get("/version", dict)
             return True
         return False

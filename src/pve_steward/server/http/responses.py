@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
-from pve_steward.errors import StewardError
+from pve_steward.errors import ErrorCode, StewardError
 
 FAILED_JOB = 424
 """Never a 5xx: proxies and clients repeat those, and a change must not be sent twice."""
@@ -40,7 +40,7 @@ class Refusal(StewardError):
         self.headers = headers
 
 
-def come_back(code: str, message: str, next: str, seconds: int) -> Refusal:
+def come_back(code: ErrorCode, message: str, next: str, seconds: int) -> Refusal:
     return Refusal(StewardError(code, message, next, "later"), {"Retry-After": str(seconds)})
 
 

@@ -31,11 +31,11 @@ class HttpServer(uvicorn.Server):
         """Raises on bad settings: a shared server that cannot work must not look as if it did."""
         if toolbox.problem:
             raise toolbox.problem
-        settings, host = toolbox.gate.settings, host.strip("[] ")
+        settings, host = toolbox.settings, host.strip("[] ")
         if demo and not is_loopback(host):
             raise bad_config("The demo asks for no key, so it is served on loopback only.", "Leave out --host.")
         addresses = Addresses(settings.http, host)
-        self._gate = toolbox.gate
+        self._toolbox = toolbox
         self._app = App(toolbox, addresses, Authenticator(settings, open_to_all=demo))
         self._stop_by = math.inf
         super().__init__(_config(_with_cors(self._app, addresses.origins), settings.http))
@@ -50,7 +50,7 @@ class HttpServer(uvicorn.Server):
                 log.info("Serving %s/mcp", self.url)
                 await self.serve([self._listener])
         finally:
-            await self._gate.close(self._seconds_left() if self._app.is_draining else 0)
+            await self._toolbox.close(self._seconds_left() if self._app.is_draining else 0)
         log.info("Stopped")
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:

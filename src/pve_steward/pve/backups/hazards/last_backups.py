@@ -1,12 +1,13 @@
 """Guards a guest's last backup on a storage, whichever tool would delete it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pve_steward.errors import StewardError, some
 from pve_steward.gate.facts import Observation
-from pve_steward.gate.plan import Plan, Step
+from pve_steward.gate.plan import DeletedBackup, Plan, Step
 from pve_steward.pve.backups.reads.backups import UNFINISHED_SIZE
 from pve_steward.pve.client.paths import STORAGE_PATH
 from pve_steward.pve.inventory.ids import FIRST_ID, is_backup, owner_of, volume_name
@@ -35,6 +36,14 @@ def deletion_in(step: Step) -> Deletion | None:
     if not found or not found["volume"] or not is_backup(found["volume"]):
         return None
     return Deletion(step.path[: found.start("volume") - 1], found["storage"], volume_name(found["volume"]))
+
+
+def deleted_backup(step: Step) -> DeletedBackup | None:
+    deletion = deletion_in(step)
+    if deletion is None or deletion.vmid is None:
+        return None
+    day = re.search(r"([0-9]{4})[_-]([0-9]{2})[_-]([0-9]{2})[-T][0-9]{2}[_:]", deletion.name)
+    return DeletedBackup(deletion.storage, deletion.vmid, "-".join(day.groups()) if day else None)
 
 
 async def find_survivors(plan: Plan, inventory: Inventory, seen: Observation) -> tuple[dict[str, list[str]], list[str]]:

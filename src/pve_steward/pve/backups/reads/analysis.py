@@ -51,7 +51,7 @@ async def analyze(
     scoped = await cluster.scoped()
     inventory, enabled = scoped.visible, [job for job in jobs or () if job.enabled]
     if lost := sorted({job.storage for job in enabled} - {storage.storage for storage in scoped.whole.storages}):
-        cluster.warn(f"A backup job writes to {some(lost)}, which is disabled, gone or hidden from this token.")
+        cluster.warnings.add(f"A backup job writes to {some(lost)}, which is disabled, gone or hidden from this token.")
         backups.hides_storages = True
     analysis = Analysis(backups, jobs, failed=_outstanding(failures, backups, enabled, inventory))
     _judge_guests(analysis, inventory.guests, time.time() - stale_days * DAY)
@@ -63,7 +63,7 @@ async def analyze(
     if await sees_all_guests(cluster, backups.rights, absent[:TESTED_IDS]):
         analysis.gone = {vmid: backups.by_guest[vmid] for vmid in absent}
     if unclear := sorted({b.vmid or 0 for b in backups.found if b.foreign and is_backup_server(b.storage)}):
-        cluster.warn(
+        cluster.warnings.add(
             f"On a backup server, some backups under the IDs {some(unclear)} have another type or name than the guest "
             "here, and were not counted for it. Another cluster may share that namespace."
         )
@@ -76,11 +76,11 @@ async def _read_jobs(
     jobs, left_out = None, None
     try:
         async with asyncio.timeout(seconds):
-            jobs = await cluster.attempt("the backup jobs and their runs", read_jobs(cluster.api))
+            jobs = await cluster.warnings.attempt("the backup jobs and their runs", read_jobs(cluster.api))
             enabled = [job for job in jobs or () if job.enabled and disks]
-            left_out = await cluster.attempt("which disks the jobs skip", read_left_out(cluster.api, enabled))
+            left_out = await cluster.warnings.attempt("which disks the jobs skip", read_left_out(cluster.api, enabled))
     except TimeoutError:
-        cluster.unseen("the backup jobs", StewardError("timeout", f"no answer in {seconds:g} s", "Try again."))
+        cluster.warnings.unseen("the backup jobs", StewardError("timeout", f"no answer in {seconds:g} s", "Try again."))
     return jobs, left_out or {}
 
 

@@ -168,16 +168,16 @@ async def read_backups(
     seen = [each for each, _ in listed]
     if previewed := sorted({each.storage for each in seen if not _lists_all(rights, each, only_id)}):
         cure = grant_lines(cluster.api.principal, "/storage", "Datastore.Allocate")
-        cluster.warn(
+        cluster.warnings.add(
             f"On {some(previewed, 5)}, Proxmox hides sizes, notes and verification of backups that this token may not "
             f"manage. Showing them takes write rights: {cure}"
         )
         if any(is_backup_server(each) for each in seen if each.storage in previewed):
-            cluster.warn("Without sizes, an unfinished snapshot on a backup server looks like a backup.")
+            cluster.warnings.add("Without sizes, an unfinished snapshot on a backup server looks like a backup.")
     blind = not storage and not rights.has_everywhere("/storage", "Datastore.Audit")
     if blind:
         cure = grant_lines(cluster.api.principal, "/storage", "Datastore.Audit")
-        cluster.warn(f"This token may not see every storage, so there may be more backups. To see all: {cure}")
+        cluster.warnings.add(f"This token may not see every storage, so there may be more backups. To see all: {cure}")
     fenced = not storage and len(storages_holding(scoped.whole, "backup", None, node)) > len(storages)
     rows = _newest_first(backup for _, backups in listed for backup in backups)
     found, stubs = [row for row in rows if not row.unfinished], [row for row in rows if row.unfinished]

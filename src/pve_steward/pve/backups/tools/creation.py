@@ -7,11 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from pve_steward.errors import StewardError, invalid, some
-from pve_steward.gate.plan import Plan, Step
-from pve_steward.gate.read_back import Finished, Report, not_as_planned, reporter
+from pve_steward.gate.plan import EndState, Plan, Step
+from pve_steward.gate.read_back import Finished, ReadBack, Report, not_as_planned
 from pve_steward.pve.backups.decisions.retention import (
     Removal,
     coming_backup,
@@ -26,7 +27,7 @@ from pve_steward.pve.backups.reads.backups import Backups, is_backup_server, rea
 from pve_steward.pve.backups.reads.jobs import BackupJob, read_jobs
 from pve_steward.pve.backups.steps import backup_deletion, removable
 from pve_steward.pve.client.failures import grant_of
-from pve_steward.pve.client.tasks import read_log
+from pve_steward.pve.client.tasks import parse_upid, read_log
 from pve_steward.pve.inventory.arguments import GuestList
 from pve_steward.pve.inventory.planning import Skipped, locked, subject_of
 from pve_steward.pve.inventory.reads import Guest, Inventory, Storage
@@ -35,7 +36,7 @@ from pve_steward.pve.storage.reads.storages import configured, storages_holding
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.units import count, size_text
-from pve_steward.wire.paths import api_path
+from pve_steward.wire.paths import api_path, node_of
 
 Mode = Literal["snapshot", "suspend", "stop"]
 ARCHIVE = re.compile(r"creating .*archive '(?:/.*/)?([^']+)'")
@@ -78,20 +79,22 @@ async def create_backup(
     return Plan(summary, steps, skipped.warnings, include_last=False, parallel=1)
 
 
-@reporter
-async def new_backup(finished: Finished) -> Report:
+class NewBackup(Struct, ReadBack, tag="new_backup"):
     """Proxmox returns no volume, and answers a bare "OK" where it found nothing to back up."""
-    cluster, params = finished.cluster, finished.step.params
-    log = await read_log(cluster.api, finished.upid) if finished.upid else []
-    name = next((found[1] for line in log if (found := ARCHIVE.search(line))), None)
-    storage = (await cluster.inventory()).storage(params["storage"], finished.step.notes["node"])
-    listed = (await read_backups_on(cluster, storage, [str(params["vmid"])])).found
-    made = (each for each in listed if finished.upid and each.ctime >= finished.upid.started and each.is_dated)
-    # Only the log tells it from one that a job made meanwhile, but a storage plugin may log no name.
-    backup = next((each for each in listed if each.volid.endswith(f":backup/{name}")) if name else made, None)
-    if backup is None:
-        raise not_as_planned(f"Proxmox reported success, but {storage.label} holds no new backup of this guest.")
-    return Report("" if backup.size is None else size_text(backup.size), {"volumes": [backup.volid]})
+
+    async def read(self, finished: Finished[Cluster]) -> Report:
+        cluster, params = finished.view, finished.step.params
+        upid = parse_upid(finished.task_id)
+        log = await read_log(cluster.api, upid) if upid else []
+        name = next((found[1] for line in log if (found := ARCHIVE.search(line))), None)
+        storage = (await cluster.inventory()).storage(params["storage"], node_of(finished.step.path))
+        listed = (await read_backups_on(cluster, storage, [str(params["vmid"])])).found
+        made = (each for each in listed if upid and each.ctime >= upid.started and each.is_dated)
+        # Only the log tells it from one that a job made meanwhile, but a storage plugin may log no name.
+        backup = next((each for each in listed if each.volid.endswith(f":backup/{name}")) if name else made, None)
+        if backup is None:
+            raise not_as_planned(f"Proxmox reported success, but {storage.label} holds no new backup of this guest.")
+        return Report("" if backup.size is None else size_text(backup.size), {"volumes": [backup.volid]})
 
 
 async def _places(
@@ -99,7 +102,7 @@ async def _places(
 ) -> dict[str, list[tuple[Guest, Storage]]]:
     """Each guest with the storage as its own node sees it, by distinct storage."""
     scoped = await cluster.scoped()
-    jobs = [] if storage else await cluster.attempt("the backup jobs", read_jobs(cluster.api)) or []
+    jobs = [] if storage else await cluster.warnings.attempt("the backup jobs", read_jobs(cluster.api)) or []
     if storage:
         storages_holding(scoped.visible, "backup", storage, None)
     places = defaultdict(list)
@@ -159,14 +162,14 @@ async def _steps(
             skipped.blocked(guest, _at_the_limit(cluster, storage, limit))
             continue
         path, summary = api_path("nodes", guest.node, "vzdump"), f"back up {guest.label}"
-        own, notes = params | {"vmid": guest.vmid}, {"node": guest.node}
-        steps.append(Step(summary, "POST", path, own, chain=str(guest.vmid), report="new_backup", notes=notes))
+        own = params | {"vmid": guest.vmid}
+        steps.append(Step(summary, "POST", path, own, chain=str(guest.vmid), end=EndState(read_back=NewBackup())))
         backed_up.append(guest)
     _warn_of_space(cluster, storage, backed_up, listed)
     if prune:
         policy = configured(cluster.target.retention, storage) or native
         if not describe(policy):
-            cluster.warn(f"{storage.storage} has no retention, so nothing is pruned.")
+            cluster.warnings.add(f"{storage.storage} has no retention, so nothing is pruned.")
         own_backups = [each for guest in backed_up for each in listed.by_guest.get(guest.vmid, ())]
         coming = [] if "protected" in params else [coming_backup(guest, storage, time.time()) for guest in backed_up]
         doomed = removals([*own_backups, *coming], policy, await read_zone(cluster.api, storage.node, policy))
@@ -178,7 +181,9 @@ async def _pruning_steps(cluster: Cluster, doomed: Sequence[Removal], listed: Ba
     """Each follows its guest's backup, and is skipped if that fails."""
     going = sparing_last(doomed, (each for own in listed.by_guest.values() for each in own))
     if len(going) < len(doomed):
-        cluster.warn("Each guest's previous backup stays too, since the new one is unproven; prune_backups removes it.")
+        cluster.warnings.add(
+            "Each guest's previous backup stays too, since the new one is unproven; prune_backups removes it."
+        )
     inventory = await cluster.inventory()
     return [
         replace(backup_deletion(backup, reason, inventory), chain=str(backup.vmid))
@@ -199,7 +204,9 @@ def _warn_of_space(cluster: Cluster, storage: Storage, guests: Sequence[Guest], 
     needed = sum(newest.size or 0 for guest in guests if (newest := listed.newest(guest.vmid)))
     free = (storage.maxdisk or 0) - (storage.disk or 0)
     if storage.maxdisk and needed > free and not is_backup_server(storage):
-        cluster.warn(f"{storage.label} has {size_text(free)} free, but the last backups took {size_text(needed)}.")
+        cluster.warnings.add(
+            f"{storage.label} has {size_text(free)} free, but the last backups took {size_text(needed)}."
+        )
 
 
 def _notes_template(notes: str | None) -> str:

@@ -36,7 +36,7 @@ class Total(Struct, omit_defaults=True):
     size_gib: float | None = None
 
 
-@tool("backups", "List backups", columns=COLUMNS, paging=("sort",), head=Total)
+@tool("backups", "List backups", columns=COLUMNS, paging=("sort",), head=Total, wide=True)
 async def list_backups(
     cluster: Cluster,
     *,
@@ -105,7 +105,7 @@ class BackupReport(Result, kw_only=True):
     guest_gone: list[str] = []
 
 
-@tool("backups", "Analyze backups", spans=True, meta=ON_DASHBOARD)
+@tool("backups", "Analyze backups", spans=True, meta=ON_DASHBOARD, wide=True)
 async def analyze_backups(
     cluster: Cluster,
     *,
@@ -176,7 +176,9 @@ def _storages(cluster: Cluster, backups: Backups, max_age_days: int) -> Table:
     storages = [each for each in backups.storages if each.label in held]
     storages.sort(key=lambda each: -(percent(each.disk, each.maxdisk, 1) or 0))
     if len(storages) > SHOWN_STORAGES:
-        cluster.warn(f"Only the {SHOWN_STORAGES} fullest of {len(storages)} storages are shown; see list_storage.")
+        cluster.warnings.add(
+            f"Only the {SHOWN_STORAGES} fullest of {len(storages)} storages are shown; see list_storage."
+        )
     return table(storages[:SHOWN_STORAGES], read)
 
 

@@ -36,7 +36,7 @@ TIGHTER_AGES = (365, 180, 90, 30, 14, 7, 3, 1)
 TIGHTER_COUNTS = (14, 7, 3, 2, 1)
 
 
-@tool("backups", "Prune backups", risks=("destructive",))
+@tool("backups", "Prune backups", risks=("destructive",), wide=True)
 async def prune_backups(
     cluster: Cluster,
     *,
@@ -67,15 +67,19 @@ async def prune_backups(
     )
     if listed.unfinished:
         unfinished = count(len(listed.unfinished), "unfinished snapshot")
-        cluster.warn(f"Skipped {unfinished}, not counted among the backups. delete_volumes removes chosen ones.")
+        cluster.warnings.add(
+            f"Skipped {unfinished}, not counted among the backups. delete_volumes removes chosen ones."
+        )
     ours = _ours(cluster, listed.found, inventory, guests)
     marked = removals(ours, policy, zone)
     doomed = marked if include_last else sparing_last(marked, ours)
     if spared := len(marked) - len(doomed):
-        cluster.warn(f"Skipped {count(spared, 'backup')}: a guest's newest, or newest sound one; see include_last.")
+        cluster.warnings.add(
+            f"Skipped {count(spared, 'backup')}: a guest's newest, or newest sound one; see include_last."
+        )
     doomed = await removable(cluster, doomed, listed.rights, standing=standing)
     if purpose := configured(cluster.target.purpose, place):
-        cluster.warn(f"The purpose of {place.storage}: {purpose}")
+        cluster.warnings.add(f"The purpose of {place.storage}: {purpose}")
     if not doomed:
         scoped = await cluster.scoped()
         open_to_rules = [backup for backup in ours if not scoped.protects_id(backup.vmid or 0)]
@@ -107,9 +111,11 @@ def _ours(cluster: Cluster, backups: list[Backup], inventory: Inventory, guests:
     named = set(split_terms(guests or ()))
     if strangers := {each.vmid for each in backups if each.vmid not in inventory.by_id and str(each.vmid) not in named}:
         ids = some(sorted(vmid or 0 for vmid in strangers))
-        cluster.warn(f"Skipped the IDs {ids}: they may be another cluster's. Name them in `guests` to prune them.")
+        cluster.warnings.add(
+            f"Skipped the IDs {ids}: they may be another cluster's. Name them in `guests` to prune them."
+        )
     if unclear := sorted({each.vmid or 0 for each in backups if each.foreign}):
-        cluster.warn(
+        cluster.warnings.add(
             f"Skipped the backups under the IDs {some(unclear)} whose type or notes do not fit the guest here. "
             "They may be another cluster's; delete_volumes removes chosen ones."
         )
@@ -119,7 +125,9 @@ def _ours(cluster: Cluster, backups: list[Backup], inventory: Inventory, guests:
 def _space(cluster: Cluster, storage: Storage, backups: Sequence[Backup]) -> dict[str, Any]:
     freed = size_claimed(backups)
     if is_backup_server(storage):
-        cluster.warn("A backup server frees space only at its next garbage collection, and does not say how much.")
+        cluster.warnings.add(
+            "A backup server frees space only at its next garbage collection, and does not say how much."
+        )
     if freed is None:
         return {}
     after = percent(max(storage.disk - freed, 0), storage.maxdisk, 1) if storage.disk is not None else None

@@ -100,11 +100,11 @@ async def _choose(cluster: Cluster, reference: str | None, volid: str | None, no
         is_id = re.fullmatch(r"[0-9]{1,9}", reference.strip())
         owner = int(reference) if is_id else (await cluster.guest(reference)).vmid
     guests = None if owner is None else [str(owner)]
-    if volid is None and "backup" in cluster.picks:  # The one that was shown, even if a newer one has come.
-        volid, node = cluster.picks["backup"]
+    if volid is None and "backup" in cluster.drafting.picks:  # The one that was shown, even if a newer one has come.
+        volid, node = cluster.drafting.picks["backup"]
     if volid is None:
         newest = _newest(cluster, await read_backups(cluster, guests=guests), owner or 0)
-        cluster.picks["backup"] = [newest.volid, newest.storage.node]
+        cluster.drafting.picks["backup"] = [newest.volid, newest.storage.node]
         return newest
     storage = storage_of(volid.strip())
     if not storage:
@@ -136,10 +136,10 @@ def _newest(cluster: Cluster, listed: Backups, vmid: int) -> Backup:
         message = f"Guest {vmid} has no backup {found}."
         raise StewardError("not_found", message, "list_backups shows what there is; pass one as `backup`.")
     if listed.unseen:
-        cluster.warn(f"A newer backup may lie on {some(each.label for each in listed.unseen)}.")
+        cluster.warnings.add(f"A newer backup may lie on {some(each.label for each in listed.unseen)}.")
     if passed := sum(each.ctime > newest.ctime for each in listed.with_unfinished):
         why = "unfinished, corrupt, of unknown date, or another guest's"
-        cluster.warn(f"Passed over {count(passed, 'newer backup')}: {why}.")
+        cluster.warnings.add(f"Passed over {count(passed, 'newer backup')}: {why}.")
     return newest
 
 
@@ -251,8 +251,8 @@ def _restore_step(new: Guest, backup: Backup, params: dict[str, Any]) -> Step:
         step.guards = [listed_fact("the backup exists", backup.storage, backup.volid, only), state_fact(new, "stopped")]
     # Should the answer be lost, the name tells it from another guest that took the ID.
     has = {"lock": None} | ({NAME_KEY[new.kind]: new.name} if new.name else {})
-    step.expect = [Fact(f"guest {new.vmid} is restored and unlocked", new.path("config"), has)]
+    step.end.expect = [Fact(f"guest {new.vmid} is restored and unlocked", new.path("config"), has)]
     if "start" in params:
-        step.expect.append(state_fact(new, "running"))
-        step.patience = START_SECONDS
+        step.end.expect.append(state_fact(new, "running"))
+        step.end.patience = START_SECONDS
     return step

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from pve_steward.config.settings import Retention
 from pve_steward.errors import invalid, not_found, some
-from pve_steward.gate.plan import Fact, Plan, Step
+from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.pve.backups.arguments import (
     KeepDaily,
     KeepHourly,
@@ -177,8 +177,10 @@ def _creation_step(summary: str, name: str, options: Options) -> Step:
     made = _job_fact(f"the job {name} is as planned", name, params)
     gone = replace(_job_fact(f"there is no job {name}", name, {}), absent=True)
     path = api_path("cluster", "backup", name)
-    undo = Step(f"delete the backup job {name}", "DELETE", path, guards=[made], expect=[gone])
-    return Step(summary, "POST", "/cluster/backup", {"id": name, **NEW_JOB, **params}, [gone], [made], undo=[undo])
+    undo = Step(f"delete the backup job {name}", "DELETE", path, guards=[made], end=EndState(expect=[gone]))
+    return Step(
+        summary, "POST", "/cluster/backup", {"id": name, **NEW_JOB, **params}, [gone], EndState([made]), undo=[undo]
+    )
 
 
 def _edit_step(summary: str, was: Options, changes: Options, *, undoable: bool = True) -> Step:
@@ -189,7 +191,9 @@ def _edit_step(summary: str, was: Options, changes: Options, *, undoable: bool =
     basis = {key: was[key] for key in (*SELECTION, "prune-backups", *changes) if key not in ("storage", "enabled")}
     guard = _job_fact(f"the job {name} is as it was when this was planned", name, basis)
     expect = _job_fact(f"the job {name} is as planned", name, changes)
-    step = Step(summary, "PUT", api_path("cluster", "backup", name), params, [guard], [expect], earlier=earlier)
+    step = Step(
+        summary, "PUT", api_path("cluster", "backup", name), params, [guard], EndState([expect]), earlier=earlier
+    )
     if undoable:
         step.undo = [_edit_step(f"put the backup job {name} back", was | changes, earlier, undoable=False)]
     return step

@@ -8,6 +8,7 @@ from pve_steward.gate.facts import MISSING
 from pve_steward.gate.plan import Step
 from pve_steward.pve.client.devices import storage_of
 from pve_steward.pve.client.options import merge_option
+from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.guests.reads.guest import checked_config, nics_of, read_guest_config, read_saved_config
 from pve_steward.pve.inventory.ids import owner_of
 from pve_steward.pve.inventory.reads import Guest
@@ -59,15 +60,15 @@ class _Follower:
         return changes
 
     async def _changes_by(self, number: int, step: Step, reach: Reach) -> list[GuestChange]:
-        request = f"{step.method} {step.path}"
+        request, vmid = step.request, guest_id_of(step)
         if CREATION.fullmatch(request):
             return [await self._creation(number, step, reach.created or self._guest(min(reach.guests)))]
-        if step.vmid and reach.created and CLONE.fullmatch(request):
-            return [await self._clone(number, step, self._guest(step.vmid), reach.created)]
-        if step.vmid and GUEST_CONFIG.fullmatch(request):
-            return [await self._edit(number, step, self._guest(step.vmid))]
-        if step.vmid and (found := ROLLBACK.fullmatch(request)):
-            return [await self._rollback(number, step, self._guest(step.vmid), found["name"])]
+        if vmid and reach.created and CLONE.fullmatch(request):
+            return [await self._clone(number, step, self._guest(vmid), reach.created)]
+        if vmid and GUEST_CONFIG.fullmatch(request):
+            return [await self._edit(number, step, self._guest(vmid))]
+        if vmid and (found := ROLLBACK.fullmatch(request)):
+            return [await self._rollback(number, step, self._guest(vmid), found["name"])]
         if NODE_POWER.fullmatch(request) and step.params.get("command") == "reboot":
             on_node = (guest.vmid for guest in self._proposal.scoped.whole.guests if guest.node == node_of(step.path))
             return await self._starts(number, step, on_node, only_onboot=True)
@@ -75,8 +76,8 @@ class _Follower:
         if action in ("start", "resume"):
             only_onboot = step.path.endswith("/startall") and not is_set(step.params.get("force"))
             return await self._starts(number, step, filter(None, reach.guests | reach.others), only_onboot=only_onboot)
-        if action in ("shutdown", "stop", "hibernate") and step.vmid:
-            guest = self._guest(step.vmid)
+        if action in ("shutdown", "stop", "hibernate") and vmid:
+            guest = self._guest(vmid)
             config = await self._config(guest)
             return [GuestChange(number, "stop", guest, config, config, runs=False)]
         return []

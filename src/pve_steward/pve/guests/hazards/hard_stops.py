@@ -7,6 +7,7 @@ a container's migration with restart, and a backup in stop mode.
 from collections import defaultdict
 
 from pve_steward.gate.plan import Step
+from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
 from pve_steward.pve.review.risk import pattern
@@ -23,7 +24,7 @@ def hard_stops(proposal: Proposal) -> list[Hazard]:
     known = proposal.scoped.whole.by_id
     alike: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
     for number, (step, reach) in enumerate(zip(proposal.steps, proposal.reaches, strict=True)):
-        for vmid in [step.vmid] if step.vmid else reach.others:
+        for vmid in [guest_id_of(step)] if guest_id_of(step) else reach.others:
             if vmid in known and (template := _how_it_is_killed(step, known[vmid])):
                 alike[template].append((number, vmid))
     hazards = []

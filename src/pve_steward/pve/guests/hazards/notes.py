@@ -2,6 +2,7 @@
 
 import asyncio
 
+from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
 from pve_steward.pve.review.risk import pattern
 from pve_steward.wire.properties import split_list
@@ -26,13 +27,14 @@ async def lost_notes(proposal: Proposal) -> list[Hazard]:
 
 async def _check(proposal: Proposal, number: int, key: str) -> Hazard | None:
     step = proposal.steps[number]
-    is_guests_own = step.vmid in proposal.configs and "/snapshot/" not in step.path
-    present = proposal.configs[step.vmid or 0] if is_guests_own else await proposal.seen.read(step.path, {})
+    vmid = guest_id_of(step)
+    is_guests_own = vmid in proposal.configs and "/snapshot/" not in step.path
+    present = proposal.configs[vmid or 0] if is_guests_own else await proposal.seen.read(step.path, {})
     old = str(present.get(key) or "").strip() if isinstance(present, dict) else ""
     new = str(step.params.get(key) or "")
     if old in new:
         return None
-    owner = names_of([step.vmid], proposal.scoped) if step.vmid and is_guests_own else step.path
+    owner = names_of([vmid], proposal.scoped) if vmid and is_guests_own else step.path
     if redact_text(old) != old:
         return Hazard(number, "destructive", f"The notes of {owner} hold a secret. No copy is kept, and no undo.")
     if redact_text(new) != new:

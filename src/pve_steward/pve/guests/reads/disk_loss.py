@@ -55,12 +55,12 @@ def borrowed(by: Collection[int], scoped: ScopedInventory) -> StewardError:
 def backup_to_cite(cluster: Cluster, guest: Guest, backups: Backups) -> Backup | None:
     """Its newest. A plan that is made again says what it said before while that holds: a newer backup is no danger."""
     key = f"backup of {guest.vmid}"
-    if key in cluster.picks:
-        if cluster.picks[key] is None:
+    if key in cluster.drafting.picks:
+        if cluster.drafting.picks[key] is None:
             return None
         for backup in backups.by_guest.get(guest.vmid, ()):
-            if backup.volid == cluster.picks[key] and backup.is_sound:
+            if backup.volid == cluster.drafting.picks[key] and backup.is_sound:
                 return backup
     newest = backups.newest(guest.vmid)
-    cluster.picks[key] = newest.volid if newest else None
+    cluster.drafting.picks[key] = newest.volid if newest else None
     return newest

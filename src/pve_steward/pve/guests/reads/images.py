@@ -53,7 +53,7 @@ async def find_image(cluster: Cluster, typed: str, contents: Sequence[str], node
         alike = {each.node for each in reachable if each.storage == storage.storage}
         for image in found:
             images.setdefault(image.volume, image).nodes |= alike if storage.shared else {storage.node}
-    return _match(typed, list(images.values()), " ".join(cluster.warnings))
+    return _match(typed, list(images.values()), " ".join(cluster.warnings.first))
 
 
 def _match(typed: str, images: list[Image], unseen: str) -> Image:

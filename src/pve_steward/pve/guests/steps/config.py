@@ -4,12 +4,16 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from pve_steward.errors import StewardError, shorten
-from pve_steward.gate.plan import Fact, Step
-from pve_steward.gate.read_back import Finished, Report, reporter
+from pve_steward.gate.plan import EndState, Fact, Step
+from pve_steward.gate.read_back import Finished, ReadBack, Report
 from pve_steward.pve.client.devices import DISK_KEY, NIC_KEY, print_size, volume_of
 from pve_steward.pve.client.options import is_property_string, parse_option
 from pve_steward.pve.client.paths import LATE_DIGEST
+from pve_steward.pve.client.secrets import redact_params
 from pve_steward.pve.guests.decisions.edits import memory_of
 from pve_steward.pve.guests.reads.guest import read_config
 from pve_steward.pve.inventory.planning import locked
@@ -19,7 +23,7 @@ from pve_steward.pve.review.risk import is_new_volume
 from pve_steward.units import count, size_text
 from pve_steward.wire.properties import BARE, split_list
 from pve_steward.wire.reader import Json
-from pve_steward.wire.secrets import MASK, redact, redact_params
+from pve_steward.wire.secrets import MASK, redact
 
 CLOUD_INIT_KEY = re.compile(r"ci(user|password|custom|type|upgrade)|sshkeys|ipconfig\d+|nameserver|searchdomain")
 RESPELLED = ("size", "import-from", "format", "model", "macaddr", "hwaddr")
@@ -51,6 +55,12 @@ def config_step(guest: Guest, config: Json, changes: Json) -> Step:
     return step
 
 
+def setup_step(guest: Guest, config: Json, changes: Json) -> Step:
+    """The same for a guest that the plan creates. Nobody else has edited it, and nothing waits for a restart."""
+    step = config_step(guest, config, changes)
+    return replace(step, guards=[], end=EndState(expect=step.end.expect))
+
+
 def resize_step(guest: Guest, key: str, old: int | None, size: int, digest: str = LATE_DIGEST) -> Step:
     growth = f"{f'from {size_text(old)} ' if old else ''}to {size_text(size)}"
     return Step(
@@ -58,24 +68,30 @@ def resize_step(guest: Guest, key: str, old: int | None, size: int, digest: str 
         "PUT",
         guest.path("resize"),
         {"disk": key, "size": print_size(size), "digest": digest},
-        expect=[Fact(f"{key} has {size_text(size)}", guest.path("config"), {key: {"size": print_size(size)}})],
         earlier={"size": print_size(old)} if old else {},
+        end=EndState(
+            expect=[Fact(f"{key} has {size_text(size)}", guest.path("config"), {key: {"size": print_size(size)}})]
+        ),
     )
 
 
-@reporter
-async def applied_or_pending(finished: Finished) -> Report:
+class AppliedOrPending(Struct, ReadBack, tag="applied_or_pending"):
     """Proxmox gives no sign that a running guest could not take a change."""
-    api, step = finished.cluster.api, finished.step
-    guest_path = step.path.removesuffix("/config")
-    keys = [key for key in step.params if key not in ("digest", "delete")] + split_list(step.params.get("delete"))
-    rows = await api.rows(f"{guest_path}/pending", Json)
-    waiting = {str(row.get("key")) for row in rows if "pending" in row or row.get("delete")}
-    at_boot = set(filter(CLOUD_INIT_KEY.fullmatch, keys)) if "/qemu/" in guest_path else set()
-    if at_boot and (await api.get(f"{guest_path}/status/current", Json)).get("status") == "running":
-        waiting |= at_boot
-    result = {"applied": [k for k in keys if k not in waiting], "pending_restart": [k for k in keys if k in waiting]}
-    return Report(result={name: listed for name, listed in result.items() if listed})
+
+    async def read(self, finished: Finished[Cluster]) -> Report:
+        api, step = finished.view.api, finished.step
+        guest_path = step.path.removesuffix("/config")
+        keys = [key for key in step.params if key not in ("digest", "delete")] + split_list(step.params.get("delete"))
+        rows = await api.rows(f"{guest_path}/pending", Json)
+        waiting = {str(row.get("key")) for row in rows if "pending" in row or row.get("delete")}
+        at_boot = set(filter(CLOUD_INIT_KEY.fullmatch, keys)) if "/qemu/" in guest_path else set()
+        if at_boot and (await api.get(f"{guest_path}/status/current", Json)).get("status") == "running":
+            waiting |= at_boot
+        result = {
+            "applied": [k for k in keys if k not in waiting],
+            "pending_restart": [k for k in keys if k in waiting],
+        }
+        return Report(result={name: listed for name, listed in result.items() if listed})
 
 
 def _writing(guest: Guest, before: Json, changes: Json) -> Step:
@@ -95,8 +111,7 @@ def _writing(guest: Guest, before: Json, changes: Json) -> Step:
         "POST" if in_task else "PUT",
         guest.path("config"),
         params,
-        expect=_holding(guest, f"the new {', '.join(signs)}", signs),
-        report=applied_or_pending.__name__,
+        end=EndState(expect=_holding(guest, f"the new {', '.join(signs)}", signs), read_back=AppliedOrPending()),
     )
 
 

@@ -3,11 +3,13 @@
 import asyncio
 import time
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from pve_steward.errors import StewardError, not_found, some
-from pve_steward.gate.plan import Fact, Step
-from pve_steward.gate.read_back import Finished, Report, reporter
+from pve_steward.gate.plan import EndState, Fact, Step
+from pve_steward.gate.read_back import Finished, ReadBack, Report
+from pve_steward.pve.client.paths import GUEST_PATH, subject_of_step
 from pve_steward.pve.guests.decisions.edits import NAME_KEY, valid_name
 from pve_steward.pve.guests.reads.guest import configured_addresses, read_interfaces
 from pve_steward.pve.guests.steps.power import power_step
@@ -23,11 +25,13 @@ ADDRESS_SECONDS = 30.0
 async def reserve_id(cluster: Cluster, chosen: int | None) -> int:
     if chosen is None:
         # Should an earlier pick be taken by now, the gate gives the guest another when it sends the step.
-        chosen = cluster.picks.get("vmid") or await free_id(cluster.api, await cluster.scoped(), cluster.reserved_ids)
-        cluster.picks["vmid"] = chosen
-    elif chosen in cluster.reserved_ids or not await id_is_free(cluster.api, chosen):
+        chosen = cluster.drafting.picks.get("vmid") or await free_id(
+            cluster.api, await cluster.scoped(), cluster.drafting.reserved_ids
+        )
+        cluster.drafting.picks["vmid"] = chosen
+    elif chosen in cluster.drafting.reserved_ids or not await id_is_free(cluster.api, chosen):
         raise StewardError("id_taken", f"ID {chosen} is taken.", "Leave `vmid` out for the next free one.")
-    cluster.reserved_ids.add(chosen)
+    cluster.drafting.reserved_ids.add(chosen)
     return chosen
 
 
@@ -60,11 +64,11 @@ def birth_step(summary: str, path: str, params: Json, guest: Guest, free_id: str
         "POST",
         path,
         {key: value for key, value in params.items() if value is not None},
-        expect=[Fact(f"{guest.label} exists and is complete", guest.path("config"), has)],
         free_id=free_id,
-        report=created.__name__,
-        notes={"vmid": guest.vmid},
         leaves=f"{guest.label} exists, unfinished. Finish it with a retry, or remove it with delete_guests.",
+        end=EndState(
+            expect=[Fact(f"{guest.label} exists and is complete", guest.path("config"), has)], read_back=NewId()
+        ),
     )
 
 
@@ -72,12 +76,13 @@ def start_step(guest: Guest, config: Json, *, installs: bool = False) -> Step:
     """`config` is the one that it will have."""
     step = power_step(guest, "start", "stopped")
     agent = parse_properties(config.get("agent", ""))
-    notes: Json = {"kind": guest.kind, "vmid": guest.vmid, "node": guest.node, "static": configured_addresses(config)}
+    why_not = ""
     if installs:
-        notes["why_not"] = "it runs an installer; open its console in Proxmox"
+        why_not = "it runs an installer; open its console in Proxmox"
     elif guest.kind == "qemu" and not is_on(agent.get(BARE) or agent.get("enabled")):
-        notes["why_not"] = "its guest agent is not enabled, so only the DHCP server knows"
-    return replace(step, report=first_address.__name__, notes=notes)
+        why_not = "its guest agent is not enabled, so only the DHCP server knows"
+    step.end.read_back = FirstAddress(configured_addresses(config), why_not)
+    return step
 
 
 def chained(steps: list[Step], vmid: int) -> list[Step]:
@@ -85,33 +90,41 @@ def chained(steps: list[Step], vmid: int) -> list[Step]:
     return [replace(step, chain=f"new {vmid}", undo=[], earlier={}) for step in steps]
 
 
-@reporter
-async def created(finished: Finished) -> Report:
-    return Report(result={"vmid": finished.step.notes["vmid"]})
+class NewId(Struct, ReadBack, tag="created"):
+    async def read(self, finished: Finished[Cluster]) -> Report:
+        return Report(result={"vmid": int(subject_of_step(finished.step))})
 
 
-@reporter
-async def first_address(finished: Finished) -> Report:
-    notes = finished.step.notes
-    if notes["static"]:
-        return Report("its address is the configured one", {"addresses": notes["static"]})
-    guest, why_not = new_guest(notes["kind"], notes["vmid"], notes["node"]), notes.get("why_not")
-    started = time.monotonic()
-    while not why_not:
-        waited = time.monotonic() - started
-        try:
-            interfaces = await read_interfaces(finished.cluster.api, guest)
-            addresses, reason = [each for found in interfaces for each in found.addresses], "no DHCP server answered"
-        except StewardError as error:
-            addresses, reason = [], error.message.rstrip(".")
-            if error.code == "agent_unavailable":
-                reason = "its guest agent is silent: it is still booting, or lacks qemu-guest-agent"
-            elif error.retry != "later":
-                waited = ADDRESS_SECONDS
-        if addresses:
-            return Report(result={"addresses": addresses})
-        if waited >= ADDRESS_SECONDS:
-            why_not = f'{reason}. get_guest with include=["addresses"] asks again'
-        else:
-            await asyncio.sleep(min(0.1 + waited / 4, 2))
-    return Report(result={"no_address": why_not})
+class FirstAddress(Struct, ReadBack, tag="first_address"):
+    static: list[str]
+    why_not: str = ""
+    """Why there is no point in asking the guest."""
+
+    async def read(self, finished: Finished[Cluster]) -> Report:
+        if self.static:
+            return Report("its address is the configured one", {"addresses": self.static})
+        found = GUEST_PATH.match(finished.step.path)
+        assert found
+        guest, why_not = new_guest(found["kind"], int(found["vmid"]), found["node"]), self.why_not
+        started = time.monotonic()
+        while not why_not:
+            waited = time.monotonic() - started
+            try:
+                interfaces = await read_interfaces(finished.view.api, guest)
+                addresses, reason = (
+                    [each for found in interfaces for each in found.addresses],
+                    "no DHCP server answered",
+                )
+            except StewardError as error:
+                addresses, reason = [], error.message.rstrip(".")
+                if error.code == "agent_unavailable":
+                    reason = "its guest agent is silent: it is still booting, or lacks qemu-guest-agent"
+                elif error.retry != "later":
+                    waited = ADDRESS_SECONDS
+            if addresses:
+                return Report(result={"addresses": addresses})
+            if waited >= ADDRESS_SECONDS:
+                why_not = f'{reason}. get_guest with include=["addresses"] asks again'
+            else:
+                await asyncio.sleep(min(0.1 + waited / 4, 2))
+        return Report(result={"no_address": why_not})

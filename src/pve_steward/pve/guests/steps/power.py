@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from pve_steward.config.settings import PowerAction
-from pve_steward.gate.plan import Fact, Step
+from pve_steward.gate.plan import EndState, Fact, Step
 from pve_steward.pve.guests.hazards.hard_stops import SHUTDOWN_SECONDS
 from pve_steward.pve.inventory.reads import Guest
 
@@ -69,21 +69,21 @@ def power_step(
         guest.path("status", transition.call),
         params,
         guards=[state_fact(guest, state)] if state in ("running", "stopped", "paused", "hibernated") else [],
-        expect=[state_fact(guest, transition.result, restarted=action == "reboot")],
         earlier={"state": state},
+        end=EndState(expect=[state_fact(guest, transition.result, restarted=action == "reboot")]),
     )
     if action == "reboot" and guest.kind == "lxc":
         step.summary += f", killing it if it has not shut down after {timeout or SHUTDOWN_SECONDS} s"
     if action == "reboot":
-        step.patience = 60  # The task ends when the guest is down; another daemon starts it again.
+        step.end.patience = 60  # The task ends when the guest is down; another daemon starts it again.
     elif is_ha and action in ("start", "shutdown", "stop"):
-        step.patience = HA_SECONDS + (timeout or SHUTDOWN_SECONDS)
+        step.end.patience = HA_SECONDS + (timeout or SHUTDOWN_SECONDS)
         # HA may try it on another node, where only the cluster-wide list finds it.
-        listed = Fact(step.expect[0].says, "/cluster/resources", params={"type": "vm"}, row={"vmid": guest.vmid})
-        step.fails_if = [replace(listed, says=f"HA has {guest.label} in the error state", has={"hastate": "error"})]
+        listed = Fact(step.end.expect[0].says, "/cluster/resources", params={"type": "vm"}, row={"vmid": guest.vmid})
+        step.end.fails_if = [replace(listed, says=f"HA has {guest.label} in the error state", has={"hastate": "error"})]
         if action == "start":
             # That list lags, so it may still show the run before this one.
-            step.expect = [replace(listed, has={"status": "running"}, restarted=True)]
+            step.end.expect = [replace(listed, has={"status": "running"}, restarted=True)]
     if undoable and (back := WAYS_BACK.get((state, transition.result))):
         step.undo = [power_step(guest, back, transition.result, is_ha=is_ha, undoable=False)]
     return step

@@ -26,7 +26,7 @@ from pve_steward.pve.guests.decisions import edits
 from pve_steward.pve.guests.decisions.edits import NAME_KEY, Edit, main_disk
 from pve_steward.pve.guests.decisions.placement import TAKES_SNAPSHOTS, Capacity, overcommit_warnings, pick_storage
 from pve_steward.pve.guests.reads.guest import configured_addresses, disks_of, nics_of, read_snapshots, read_status
-from pve_steward.pve.guests.steps.config import config_step, resize_step, unlocked_config
+from pve_steward.pve.guests.steps.config import resize_step, setup_step, unlocked_config
 from pve_steward.pve.guests.steps.creation import (
     birth_step,
     chained,
@@ -109,7 +109,7 @@ async def clone_guest(
     edit.login(user, password, ssh_keys)
     edit.check()
     if edit.changes:
-        steps.append(replace(config_step(clone, edit.config, edit.changes), guards=[], report=""))
+        steps.append(setup_step(clone, edit.config, edit.changes))
     if disk_size:
         steps += _growth(clone, config, disk_size)
     if moves:

@@ -1,23 +1,17 @@
 """Running a command in a guest or on a node. Off unless the config has `commands`."""
 
-import asyncio
 import shlex
-import time
-from typing import Annotated, Any
+from typing import Annotated
 
 from pve_steward.errors import StewardError, invalid
-from pve_steward.gate.plan import Plan, Step
-from pve_steward.gate.read_back import Finished, Report, not_as_planned, reporter
-from pve_steward.gate.settling import Unknown
+from pve_steward.gate.plan import EndState, Plan, Step
 from pve_steward.pve.guests.reads.guest import read_status
+from pve_steward.pve.guests.steps.commands import CommandOutput
 from pve_steward.pve.inventory.arguments import GuestRef
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
-from pve_steward.wire.reader import Json, recover_utf8
-from pve_steward.wire.secrets import redact_command, redact_text
-
-OUTPUT_CHARACTERS = {"stdout": 8000, "stderr": 2000}
+from pve_steward.wire.secrets import redact_command
 
 
 @tool("commands", "Run a command", risks=("destructive",))
@@ -36,7 +30,7 @@ async def run_command(
         raise invalid("No shell splits the command, so it must be a list of words.", 'Write it as ["df", "-h"].')
     if any("\0" in word for word in command):
         raise invalid("An argument holds a NUL character.", "Leave it out.")
-    step = Step("", "SSH", "", {"command": command}, report="command_output", notes={"timeout": timeout})
+    step = Step("", "SSH", "", {"command": command}, end=EndState(read_back=CommandOutput(timeout)))
     if guest is None:
         found = (await cluster.inventory()).node(node or "")
         where, step.path = f"on node {found.node}", found.path("command")
@@ -54,34 +48,3 @@ async def run_command(
     shown = shlex.join(word if word.isprintable() else ascii(word)[1:-1] for word in redact_command(command))
     step.summary = f"run {shown} {where}"
     return Plan(step.summary, [step])
-
-
-@reporter
-async def command_output(finished: Finished) -> Report:
-    """An exit code other than 0 is the command's answer, not a failure of ours to run it."""
-    status = finished.answer
-    if not isinstance(status, dict):
-        raise Unknown("The command was sent, but its result was lost.")
-    if finished.step.method != "SSH":
-        status = await _await_exit(finished, status.get("pid"))
-    if not status.get("exited"):
-        raise Unknown(f"The command was not seen to end within {finished.step.notes['timeout']} s; it may still run.")
-    if status.get("exitcode") is None:
-        raise not_as_planned(f"The command was killed by signal {status.get('signal')}.")
-    result: dict[str, Any] = {"exit_code": status["exitcode"]}
-    for name, key in (("stdout", "out-data"), ("stderr", "err-data")):
-        if text := redact_text(recover_utf8(str(status.get(key) or ""))):
-            limit = OUTPUT_CHARACTERS[name]
-            result[name] = text if len(text) <= limit else "… (cut)\n" + text[-limit:]
-    return Report(f"exit code {result['exit_code']}", result)
-
-
-async def _await_exit(finished: Finished, pid: object) -> Json:
-    """The agent forgets a process once it has reported its end, so that answer is kept."""
-    path, started = finished.step.path + "-status", time.monotonic()
-    while True:
-        status = await finished.cluster.api.get(path, Json, {"pid": pid})
-        waited = time.monotonic() - started
-        if status.get("exited") or waited > finished.step.notes["timeout"]:
-            return status
-        await asyncio.sleep(min(0.05 + waited * 0.08, 2))

@@ -5,7 +5,7 @@ import re
 from typing import Annotated, Any
 
 from pve_steward.errors import StewardError, invalid, shorten, some
-from pve_steward.gate.plan import Fact, Plan, Step
+from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.pve.guests.arguments import Cores, Gateway, Ip, Memory, NewName, Password, SshKeys, User, Vlan
 from pve_steward.pve.guests.decisions.edits import Edit, memory_of
 from pve_steward.pve.guests.decisions.placement import Capacity, pick_bridge
@@ -107,8 +107,10 @@ async def _template_step(cluster: Cluster, guest: Guest) -> Step:
         "POST",
         guest.path("template"),
         guards=[state_fact(guest, "stopped")],
-        expect=[Fact(f"{guest.label} is a template", guest.path("config"), {"template": True, "lock": None})],
-        patience=60,  # For a container, Proxmox does not tell which task does it.
+        end=EndState(
+            expect=[Fact(f"{guest.label} is a template", guest.path("config"), {"template": True, "lock": None})],
+            patience=60,  # For a container, Proxmox does not tell which task does it.
+        ),
     )
 
 

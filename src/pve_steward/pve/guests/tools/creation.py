@@ -4,8 +4,6 @@ import asyncio
 import re
 from typing import Annotated
 
-from msgspec.structs import replace
-
 from pve_steward.config.settings import GuestType
 from pve_steward.errors import StewardError, invalid
 from pve_steward.gate.plan import Plan
@@ -26,7 +24,7 @@ from pve_steward.pve.guests.arguments import (
 from pve_steward.pve.guests.decisions.edits import Edit, allocation, disk_size, memory_of, public_keys
 from pve_steward.pve.guests.decisions.placement import Needs, overcommit_warnings, place_new_guest
 from pve_steward.pve.guests.reads.images import Image, find_image
-from pve_steward.pve.guests.steps.config import config_step, resize_step, shown
+from pve_steward.pve.guests.steps.config import resize_step, setup_step, shown
 from pve_steward.pve.guests.steps.creation import (
     birth_step,
     chained,
@@ -85,7 +83,7 @@ async def create_guest(
     inventory = await cluster.named_inventory()
     name, pool = unused_name(inventory, name), known_pool(inventory, pool)
     # A plan that is made again keeps its choices, whatever the load is by then.
-    picks = cluster.picks
+    picks = cluster.drafting.picks
     image, storage, bridge = picks.get("image", image), picks.get("storage", storage), picks.get("bridge", bridge)
     nodes = _nodes_to_try(inventory, picks.get("node", node))
     source, bridges, new_id = await asyncio.gather(
@@ -127,7 +125,7 @@ async def create_guest(
     steps = [birth_step(summary, path, params, guest, "" if vmid else "vmid")]
     if vm_password:
         steps[0].leaves += " A retry cannot set its password; configure_guest can."
-        steps.append(replace(config_step(guest, {}, {"cipassword": vm_password}), report=""))
+        steps.append(setup_step(guest, {}, {"cipassword": vm_password}))
     if source.content == "import":
         steps.append(resize_step(guest, "scsi0", None, size))
     if start:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from pve_steward.errors import StewardError, some
-from pve_steward.gate.plan import Fact, Plan, Step
+from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.pve.backups.reads.backups import Backup, read_backups
 from pve_steward.pve.client.devices import storage_of
 from pve_steward.pve.guests.reads.disk_loss import backup_to_cite, borrowed, find_borrowers, read_own_disks
@@ -37,7 +37,7 @@ class Doomed:
     clones: set[int] = field(default_factory=set)
 
 
-@tool("guests", "Delete guests", risks=("destructive",))
+@tool("guests", "Delete guests", risks=("destructive",), wide=True)
 async def delete_guests(
     cluster: Cluster, *, guests: GuestList, stop: Annotated[bool, about("Hard-stop running ones; else refused")] = False
 ) -> Plan:
@@ -50,7 +50,7 @@ async def delete_guests(
     inspected, backups, replications = await asyncio.gather(
         inspect_each(cluster, selected, lambda guest: _inspect(cluster, guest, stop, ownership), skipped),
         read_backups(cluster, guests=[str(guest.vmid) for guest in selected]),
-        cluster.attempt("the replication jobs", read_replications(cluster.api)),
+        cluster.warnings.attempt("the replication jobs", read_replications(cluster.api)),
     )
     scoped, doomed = await cluster.scoped(), []
     borrowers = await find_borrowers(cluster, {guest.vmid: each.disks for guest, each in inspected})
@@ -133,9 +133,8 @@ def _steps(doomed: Doomed, backup: Backup | None, replications: Sequence[Replica
         guest.path(),
         {"purge": 1},  # Left in a backup job, its ID would fail that job each night.
         guards=[state_fact(guest, "stopped")],
-        expect=[gone],
-        verify_last=True,
         stage=1 if doomed.clones else 0,
+        end=EndState(expect=[gone], verify_last=True),
     )
     if backup and backup.size is not None:  # One without a size came from the prune preview, and is in no listing.
         only = {"content": "backup", "vmid": guest.vmid}

@@ -102,7 +102,7 @@ async def get_guest(
     names = [name for name in names if not is_down or name in ("ha", "backups", "tasks")]
 
     async def section(name: Section) -> Any:
-        return await cluster.attempt(f"the {name}", SECTIONS[name](cluster, found), found.label)
+        return await cluster.warnings.attempt(f"the {name}", SECTIONS[name](cluster, found), found.label)
 
     live = asyncio.sleep(0) if is_down else read_status(cluster.api, found)
     status, *sections = await asyncio.gather(live, *map(section, names))
@@ -121,7 +121,9 @@ async def _config(cluster: Cluster, guest: Guest) -> Json:
     """What is in force. Proxmox's default view shows pending values as if they were."""
     current, pending = await asyncio.gather(read_config(cluster.api, guest, current=True), _pending(cluster, guest))
     if pending.rows:
-        cluster.warn(f'Waiting for a restart: {", ".join(row[0] for row in pending.rows)}. See include=["pending"].')
+        cluster.warnings.add(
+            f'Waiting for a restart: {", ".join(row[0] for row in pending.rows)}. See include=["pending"].'
+        )
     if "sshkeys" in current:
         current["sshkeys"] = unquote(str(current["sshkeys"])).strip()
     config: Json = redact({key: value for key, value in sorted(current.items()) if key not in SAID_ELSEWHERE})
@@ -148,9 +150,9 @@ async def _addresses(cluster: Cluster, guest: Guest) -> dict[str, list[str]]:
     try:
         if interfaces := await read_interfaces(cluster.api, guest):
             return {interface.name: interface.addresses for interface in interfaces}
-        cluster.warn(f"{guest.label} reports no address: it is stopped, or has not been given one yet.")
+        cluster.warnings.add(f"{guest.label} reports no address: it is stopped, or has not been given one yet.")
     except StewardError as error:
-        cluster.unseen("the addresses", error, guest.label)
+        cluster.warnings.unseen("the addresses", error, guest.label)
     static = configured_addresses(await read_config(cluster.api, guest, current=True))
     return {"configured": static} if static else {}
 
@@ -196,7 +198,7 @@ async def _ha(cluster: Cluster, guest: Guest) -> Json:
 async def _backups(cluster: Cluster, guest: Guest) -> Table:
     found = (await read_backups(cluster, guests=[str(guest.vmid)])).found
     if len(found) > RECENT:
-        cluster.warn(f"These are the newest {RECENT} of {len(found)} backups; list_backups shows all.")
+        cluster.warnings.add(f"These are the newest {RECENT} of {len(found)} backups; list_backups shows all.")
     return table(found[:RECENT], BACKUPS)
 
 

@@ -3,9 +3,11 @@
 import re
 from typing import Annotated
 
+from msgspec import Struct
+
 from pve_steward.errors import StewardError, invalid, not_found, some
-from pve_steward.gate.plan import Fact, Plan, Step
-from pve_steward.gate.read_back import Finished, Report, not_as_planned, reporter
+from pve_steward.gate.plan import EndState, Fact, Plan, Step
+from pve_steward.gate.read_back import Finished, ReadBack, Report, not_as_planned
 from pve_steward.pve.client.devices import storage_of, volume_of
 from pve_steward.pve.guests.decisions.edits import Edit, allocation, disk_size, free_key, main_disk
 from pve_steward.pve.guests.decisions.placement import Capacity, free_space, no_room, overcommit_warnings, pick_storage
@@ -49,8 +51,10 @@ async def configure_disk(
     if mount_path and (key, found.kind) != ("new", "lxc"):
         raise invalid("`mount_path` is for a container's new disk.", 'Give disk="new", or leave it out.')
     if key == "new":
-        plan = _add(inventory, found, edit, size, storage or cluster.picks.get("storage"), mount_path, limits or {})
-        cluster.picks["storage"] = plan.facts["storage"]
+        plan = _add(
+            inventory, found, edit, size, storage or cluster.drafting.picks.get("storage"), mount_path, limits or {}
+        )
+        cluster.drafting.picks["storage"] = plan.facts["storage"]
         return plan
     chosen = find_disk(found, edit.config, key)
     if detach:
@@ -166,18 +170,17 @@ async def _move_step(cluster: Cluster, guest: Guest, config: Json, disk: Disk, s
         guest.path("move_disk" if is_vm else "move_volume"),
         params | ({"delete": 1} if deletes else {}),
         guards=[Fact(f"{disk.key} is still that disk", guest.path("config"), {disk.key: source})],
-        expect=[] if deletes else [kept],
-        report=moved_disk.__name__,
         earlier={disk.key: config[disk.key]},
+        end=EndState(expect=[] if deletes else [kept], read_back=MovedDisk()),
     )
 
 
-@reporter
-async def moved_disk(finished: Finished) -> Report:
-    params = finished.step.params
-    key = params.get("disk") or params["volume"]
-    config = await finished.cluster.api.get(f"{finished.step.path.rpartition('/')[0]}/config", Json)
-    volume = volume_of(config.get(key, ""))
-    if storage_of(volume) != params["storage"]:
-        raise not_as_planned(f"Proxmox accepted it, but {key} is {volume or 'gone'}.")
-    return Report(result={"volume": volume})
+class MovedDisk(Struct, ReadBack, tag="moved_disk"):
+    async def read(self, finished: Finished[Cluster]) -> Report:
+        params = finished.step.params
+        key = params.get("disk") or params["volume"]
+        config = await finished.view.api.get(f"{finished.step.path.rpartition('/')[0]}/config", Json)
+        volume = volume_of(config.get(key, ""))
+        if storage_of(volume) != params["storage"]:
+            raise not_as_planned(f"Proxmox accepted it, but {key} is {volume or 'gone'}.")
+        return Report(result={"volume": volume})

@@ -58,7 +58,11 @@ async def _overrule_shutdowns(cluster: Cluster, guests: list[Guest], steps: list
 
     async def shutting_down(node: str) -> list[Task]:
         read = cluster.api.rows(api_path("nodes", node, "tasks"), Task, {"source": "active"})
-        return [task for task in await cluster.attempt("the tasks", read, node) or () if task.type.endswith("shutdown")]
+        return [
+            task
+            for task in await cluster.warnings.attempt("the tasks", read, node) or ()
+            if task.type.endswith("shutdown")
+        ]
 
     by_node = await asyncio.gather(*map(shutting_down, {guest.node for guest in guests}))
     stuck = {task.vmid for tasks in by_node for task in tasks if task.verdict is None}

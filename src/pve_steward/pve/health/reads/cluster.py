@@ -59,7 +59,7 @@ class Reading:
         return Snapshot(time.time(), self.settings.limits, await self.probe.scoped(), self.probe.gaps, **self.found)
 
     def everything(self, *, guests: bool, security: bool) -> list[Awaitable[object]]:
-        rights = asyncio.create_task(self.probe.attempt("the token's rights", self.probe.rights()))
+        rights = asyncio.create_task(self.probe.warnings.attempt("the token's rights", self.probe.rights()))
         return [
             self._nodes(rights),
             self.membership(),
@@ -77,7 +77,7 @@ class Reading:
 
     async def one(self, field: str, what: str, read: Callable[[], Awaitable[object]], *codes: str) -> None:
         is_wanted = not codes or self.settings.wants(*codes)
-        if is_wanted and (answer := await self.probe.attempt(what, read())) is not None:
+        if is_wanted and (answer := await self.probe.warnings.attempt(what, read())) is not None:
             self.found[field] = answer
 
     async def each(
@@ -100,7 +100,7 @@ class Reading:
         async def settings(guest: Guest) -> list[shapes.Setting]:
             rows = await self._settings(guest)
             is_asked = _expects_agent(guest, config_of(rows)) and self.settings.wants("agent_silent")
-            if is_asked and await self.probe.attempt("the agent", self._is_silent(guest), guest.label):
+            if is_asked and await self.probe.warnings.attempt("the agent", self._is_silent(guest), guest.label):
                 silent.append(guest)
             return rows
 
@@ -186,7 +186,9 @@ class Reading:
     async def _replication(self) -> None:
         """Only the node that a guest is on knows how its jobs fare."""
         listing = self.api.rows("/cluster/replication", shapes.Replication)
-        inventory, jobs = await asyncio.gather(self.probe.inventory(), self.probe.attempt("replication", listing))
+        inventory, jobs = await asyncio.gather(
+            self.probe.inventory(), self.probe.warnings.attempt("replication", listing)
+        )
         sources = {guest.node for job in jobs or () if (guest := inventory.by_id.get(job.guest))}
         await self.each(
             "replication",

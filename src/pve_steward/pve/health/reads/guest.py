@@ -29,7 +29,7 @@ async def read_case(reading: Reading, reference: str) -> Case:
     case = Case(guest)
     reads: list[Awaitable[object]] = [reading.membership()]
     if not node.is_down:
-        rights = asyncio.create_task(probe.attempt("the token's rights", probe.rights(), node.node))
+        rights = asyncio.create_task(probe.warnings.attempt("the token's rights", probe.rights(), node.node))
         reads += [
             reading.statuses([node]),
             reading.running_tasks(),
@@ -56,7 +56,9 @@ class _Examination:
 
     async def run(self) -> None:
         steps = {"state": self._status, "config": self._config, "bridges": self._bridges, "tasks": self._failure}
-        await asyncio.gather(*(self.probe.attempt(what, step(), self.guest.label) for what, step in steps.items()))
+        await asyncio.gather(
+            *(self.probe.warnings.attempt(what, step(), self.guest.label) for what, step in steps.items())
+        )
         await self.rights
 
     async def _status(self) -> None:
@@ -85,7 +87,7 @@ class _Examination:
                 case.storage_errors[storage] = error
             else:
                 case.examined -= {"storage_unreachable", code}
-                self.probe.unseen("volumes", error, self.guest.label)
+                self.probe.warnings.unseen("volumes", error, self.guest.label)
             return
         present = {place_of(recover_utf8(str(row.get("volid"))), "") for row in rows}
         missing = [disk for disk in disks if place_of(disk.volume, "") not in present]

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from pve_steward.errors import StewardError, shorten, some
+from pve_steward.gate.warnings import Warnings
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.units import one_line
@@ -21,6 +22,15 @@ class Gap(NamedTuple):
     what: str
     subject: str
     error: StewardError
+
+
+class _GapKeeper(Warnings):
+    def __init__(self, gaps: list[Gap]) -> None:
+        super().__init__()
+        self._gaps = gaps
+
+    def unseen(self, what: str, error: StewardError, subject: str = "") -> None:
+        self._gaps.append(Gap(what.removeprefix("the "), subject, error))
 
 
 class _BoundedReader(Reader):
@@ -56,6 +66,7 @@ class Probe(Cluster):
         self._cluster = cluster
         self._reading: asyncio.Task[ScopedInventory] | None = None
         self.gaps: list[Gap] = []
+        self.warnings = _GapKeeper(self.gaps)
         self.notes: list[str] = []
 
     async def scoped(self) -> ScopedInventory:
@@ -65,9 +76,6 @@ class Probe(Cluster):
 
     def extend_deadline(self, factor: float) -> None:
         self._bounded.seconds *= factor
-
-    def unseen(self, what: str, error: StewardError, subject: str = "") -> None:
-        self.gaps.append(Gap(what.removeprefix("the "), subject, error))
 
     def unchecked(self) -> list[str]:
         """One sentence for each cause, so that a silent node costs one and not a dozen."""

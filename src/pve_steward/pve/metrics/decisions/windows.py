@@ -50,7 +50,7 @@ async def read_zone(cluster: Cluster, node: Node) -> tzinfo:
     try:
         return ZoneInfo(clocks[0][1].timezone) if clocks else UTC
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        cluster.warn(f"The time zone of {node.node} is unknown here, so UTC is assumed.")
+        cluster.warnings.add(f"The time zone of {node.node} is unknown here, so UTC is assumed.")
         return UTC
 
 

@@ -101,7 +101,7 @@ async def get_node(
     async def network(node: Node) -> list[NetworkInterface]:
         answer = await api.envelope(node.path("network"), list[NetworkInterface])
         if answer.changes:
-            cluster.warn(
+            cluster.warnings.add(
                 f"{node.node} has network changes that are staged but not applied; they are shown as if applied."
             )
         return sorted(answer.data, key=lambda row: row.iface)
@@ -113,7 +113,9 @@ async def get_node(
         )
         for disk in found:
             if disk.life_left_pct is not None and disk.life_left_pct < least:
-                cluster.warn(f"{disk.devpath} on {node.node} is worn: replace it soon, although SMART may still pass.")
+                cluster.warnings.add(
+                    f"{disk.devpath} on {node.node} is worn: replace it soon, although SMART may still pass."
+                )
         return found
 
     async def clock(node: Node) -> list[tuple[nodes.Clock, float]]:

@@ -4,9 +4,11 @@ import asyncio
 import time
 from typing import Annotated, Literal
 
+from msgspec import Struct
+
 from pve_steward.errors import StewardError
-from pve_steward.gate.plan import Plan, Step
-from pve_steward.gate.read_back import Finished, Report, not_as_planned, reporter
+from pve_steward.gate.plan import EndState, Plan, Step
+from pve_steward.gate.read_back import Finished, ReadBack, Report, not_as_planned
 from pve_steward.pve.guests.reads.guest import read_config
 from pve_steward.pve.inventory.arguments import NodeName
 from pve_steward.pve.inventory.reads import Node
@@ -16,6 +18,7 @@ from pve_steward.pve.nodes.reads import Member, read_members
 from pve_steward.pve.nodes.steps import NODE_SECONDS, online_fact, rebooted_fact
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
+from pve_steward.wire.paths import node_of
 from pve_steward.wire.properties import is_on
 
 
@@ -35,7 +38,9 @@ async def power_node(
             return Plan(f"{name} is offline already.")
         raise node_offline(name)
     members, guest_warnings = await asyncio.gather(read_members(cluster.api), _guest_warnings(cluster, found, action))
-    step = Step(f"{verb} {name}", "POST", found.path("status"), {"command": action}, patience=NODE_SECONDS)
+    step = Step(
+        f"{verb} {name}", "POST", found.path("status"), {"command": action}, end=EndState(patience=NODE_SECONDS)
+    )
     plan = Plan(f"{verb} node {name}", [step], guest_warnings)
     if others := [member for member in members if member.type == "node" and member.name != name and member.online]:
         step.guards = [online_fact(member.name, True) for member in others]
@@ -46,11 +51,11 @@ async def power_node(
             f"This server talks to {name}, and is cut off while it is down unless `url` lists another."
         )
     if action == "reboot":
-        step.expect = [rebooted_fact(name)]
+        step.end.expect = [rebooted_fact(name)]
     elif is_ours:
-        step.report, step.notes = fell_silent.__name__, {"node": name}
+        step.end.read_back = FellSilent()
     else:
-        step.expect = [online_fact(name, False)]
+        step.end.expect = [online_fact(name, False)]
     return plan
 
 
@@ -85,18 +90,19 @@ async def _guest_warnings(cluster: Cluster, node: Node, action: str) -> list[str
     return [f"{what}: {', '.join(each.label for each in found)}." for what, found in groups.items() if found]
 
 
-@reporter
-async def fell_silent(finished: Finished) -> Report:
+class FellSilent(Struct, ReadBack, tag="fell_silent"):
     """The node that we talk to cannot report that it is off."""
-    name, started = finished.step.notes["node"], time.monotonic()
-    while (waited := time.monotonic() - started) < NODE_SECONDS:
-        try:
-            if any(each.name == name and not each.online for each in await read_members(finished.cluster.api)):
-                return Report()
-        except StewardError as error:
-            if error.code == "unreachable":
-                return Report("it no longer answers, which is all that can be seen from here")
-            if error.retry != "later":
-                raise
-        await asyncio.sleep(min(0.1 + waited * 0.08, 5))
-    raise not_as_planned(f"Proxmox accepted it, but {name} still answers.")
+
+    async def read(self, finished: Finished[Cluster]) -> Report:
+        name, started = node_of(finished.step.path), time.monotonic()
+        while (waited := time.monotonic() - started) < NODE_SECONDS:
+            try:
+                if any(each.name == name and not each.online for each in await read_members(finished.view.api)):
+                    return Report()
+            except StewardError as error:
+                if error.code == "unreachable":
+                    return Report("it no longer answers, which is all that can be seen from here")
+                if error.retry != "later":
+                    raise
+            await asyncio.sleep(min(0.1 + waited * 0.08, 5))
+        raise not_as_planned(f"Proxmox accepted it, but {name} still answers.")

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from operator import methodcaller
 from typing import Annotated, Any
 
@@ -11,7 +11,7 @@ from pve_steward.errors import StewardError, did_you_mean, invalid, not_found, s
 from pve_steward.pve.client.catalogues import read_catalogue
 from pve_steward.pve.client.paths import GUEST_PATH
 from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.raw.reads import IDENTITY, Answer, Params, read_raw, with_real_nodes
+from pve_steward.pve.raw.reads import IDENTITY, WIDE_PATH, Answer, Params, read_raw, with_real_nodes
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.toolkit.results import PAGE_BYTES, Listing, Result, encoded_size
@@ -39,7 +39,11 @@ class Beside(Result):
     """For programs: an answer that is no list, as it is."""
 
 
-@tool("api", "Read any API path", paging=("sort",), head=Beside, live=True)
+def _reads_a_long_list(arguments: Mapping[str, Any]) -> bool:
+    return WIDE_PATH.search(arguments["path"]) is not None
+
+
+@tool("api", "Read any API path", paging=("sort",), head=Beside, live=True, wide=_reads_a_long_list)
 async def read_api(
     cluster: Cluster,
     call: Call,
@@ -54,9 +58,11 @@ async def read_api(
     _check_limits(filter or [], fields or [])
     answer = await _ask(cluster, *await with_real_nodes(cluster, normalise(path), flatten(params or {})))
     if answer.is_filtered:
-        cluster.warn("Rows outside `allow` are left out.")
+        cluster.warnings.add("Rows outside `allow` are left out.")
     if isinstance(answer.data, list) and (answer.total or 0) > len(answer.data):
-        cluster.warn(f"Proxmox sent {len(answer.data)} of {answer.total} rows; `start` and `limit` in params choose.")
+        cluster.warnings.add(
+            f"Proxmox sent {len(answer.data)} of {answer.total} rows; `start` and `limit` in params choose."
+        )
     data = _opened(answer.data, open) if open else answer.data
     placed = _rows(data, fields)
     names = _column_names([row for _, row in placed])
@@ -89,9 +95,9 @@ def _check_limits(filters: list[str], fields: list[str]) -> None:
 def _warn_of_unset(cluster: Cluster, unset: list[str], names: list[str]) -> None:
     # The search for a near name is slow, so only the first few get one.
     for name in unset[:EXPLAINED_FIELDS]:
-        cluster.warn(f"`{shorten(name, 80)}` is not set.{did_you_mean(name, names)}")
+        cluster.warnings.add(f"`{shorten(name, 80)}` is not set.{did_you_mean(name, names)}")
     if others := unset[EXPLAINED_FIELDS:]:
-        cluster.warn(f"Not set either: {some(shorten(name, 80) for name in others)}.")
+        cluster.warnings.add(f"Not set either: {some(shorten(name, 80) for name in others)}.")
 
 
 async def _ask(cluster: Cluster, path: str, params: dict[str, Any]) -> Answer:

@@ -9,6 +9,7 @@ from pve_steward.gate.access import RISK_ORDER
 from pve_steward.pve.client.catalogues import read_catalogue
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.raw.caveats import caveats
+from pve_steward.pve.raw.glossary import entry_of
 from pve_steward.pve.review.risk import effect_of, is_read, pattern, refusal
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import Tool, tool
@@ -19,7 +20,7 @@ from pve_steward.toolkit.toolbox import Call
 from pve_steward.wire.catalogue import PLACEHOLDER, Catalogue, Operation, Parameter
 from pve_steward.wire.parameters import range_of
 from pve_steward.wire.paths import normalise
-from pve_steward.wire.search import Entry, Index, entry_of
+from pve_steward.wire.search import Entry, Index
 
 MATCHES = 8
 ENDPOINT = re.compile(r"(?:(GET|POST|PUT|DELETE)\s+)?(/\S*)(?:\s+(\S+))?", re.IGNORECASE)

@@ -8,14 +8,16 @@ from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import Struct
 
 from pve_steward.config.loading import state_path
 from pve_steward.errors import StewardError, invalid, shorten, some
 from pve_steward.gate.facts import Observation
 from pve_steward.gate.plan import Plan, Step
-from pve_steward.gate.read_back import Finished, Report, not_as_planned, reporter
+from pve_steward.gate.read_back import Finished, ReadBack, Report, not_as_planned
 from pve_steward.pve.client.catalogues import read_catalogue
 from pve_steward.pve.client.paths import GUEST_PATH
+from pve_steward.pve.client.secrets import redact_params
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.raw.caveats import caveats
 from pve_steward.pve.raw.end_states import with_end_state
@@ -31,7 +33,7 @@ from pve_steward.toolkit.results import within_limit
 from pve_steward.units import count
 from pve_steward.wire.parameters import conform, flatten
 from pve_steward.wire.paths import normalise
-from pve_steward.wire.secrets import redact_command, redact_params
+from pve_steward.wire.secrets import redact_command
 
 TOKEN_PATH = re.compile(r"/access/users/([^/]+)/token/([^/]+)")
 BATCH = pattern(r"POST N/execute")
@@ -65,8 +67,9 @@ async def write_api(
     path, values = await with_real_nodes(cluster, path, values)
     request = Request(cluster, await cluster.inventory(), Observation(cluster.api), method, path, values)
     batch = _batched(request) if BATCH.fullmatch(f"{method} {path}") else None
-    step = await with_effects(cluster, catalogue, Step("", method, path, values, report="api_answer"))
+    step = await with_effects(cluster, catalogue, Step("", method, path, values))
     step = await with_end_state(cluster, step)
+    step.end.read_back = ApiAnswer()
     if batch is None:
         step.summary = _summary(request, step.earlier)
         phrase = f"{method} {path} {shorten(describe(_shown(request)), PHRASE_PARAMETERS)}".strip()
@@ -128,21 +131,21 @@ def _batched(request: Request) -> list[Request]:
     return batch
 
 
-@reporter
-async def api_answer(finished: Finished) -> Report:
-    answer, step = finished.answer, finished.step
-    token = TOKEN_PATH.fullmatch(step.path)
-    if token and isinstance(answer, dict) and answer.get("value"):
-        token_id = f"{token[1]}!{token[2]}"
-        file = _keep_secret(finished.cluster, token_id, str(answer["value"]))
-        return Report(f"its secret is in {file}", {"token_id": token_id, "secret_file": file})
-    if answer == "OK" and step.path.endswith("/vzdump"):
-        raise not_as_planned("Nothing was backed up: none of those guests is on that node.", "Use create_backup.")
-    if answer is None and (step.method == "GET" or (token and step.method == "POST")):
-        return Report("no answer was kept")
-    if answer is None or finished.upid:
-        return Report()
-    return Report(result=within_limit({"answers": [presentable(answer, step.path)]}))
+class ApiAnswer(Struct, ReadBack, tag="api_answer"):
+    async def read(self, finished: Finished[Cluster]) -> Report:
+        answer, step = finished.answer, finished.step
+        token = TOKEN_PATH.fullmatch(step.path)
+        if token and isinstance(answer, dict) and answer.get("value"):
+            token_id = f"{token[1]}!{token[2]}"
+            file = _keep_secret(finished.view, token_id, str(answer["value"]))
+            return Report(f"its secret is in {file}", {"token_id": token_id, "secret_file": file})
+        if answer == "OK" and step.path.endswith("/vzdump"):
+            raise not_as_planned("Nothing was backed up: none of those guests is on that node.", "Use create_backup.")
+        if answer is None and (step.method == "GET" or (token and step.method == "POST")):
+            return Report("no answer was kept")
+        if answer is None or finished.task_id:
+            return Report()
+        return Report(result=within_limit({"answers": [presentable(answer, step.path)]}))
 
 
 def _keep_secret(cluster: Cluster, token_id: str, secret: str) -> str:

@@ -5,7 +5,7 @@ import time
 from typing import Annotated
 
 from pve_steward.errors import StewardError, did_you_mean, invalid, not_found, shorten, some
-from pve_steward.gate.plan import Fact, Plan, Step
+from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.pve.guests.reads.guest import Snapshot, disks_of, read_config, read_snapshots, read_status
 from pve_steward.pve.guests.steps.power import HA_SECONDS, state_fact
 from pve_steward.pve.inventory.arguments import GuestFilter, GuestRef
@@ -56,11 +56,13 @@ async def rollback_snapshot(
         found.path("snapshot", snapshot.name, "rollback"),
         {"start": 1} if runs and not snapshot.vmstate else {},
         guards=[_same_snapshot(found, snapshot)],
-        expect=[
-            Fact(f"{found.label} is at {snapshot.name}", found.path("config"), rolled_back),
-            state_fact(found, "running" if runs else "stopped"),
-        ],
-        patience=HA_SECONDS if status.ha.managed else 30 if runs else 3,
+        end=EndState(
+            expect=[
+                Fact(f"{found.label} is at {snapshot.name}", found.path("config"), rolled_back),
+                state_fact(found, "running" if runs else "stopped"),
+            ],
+            patience=HA_SECONDS if status.ha.managed else 30 if runs else 3,
+        ),
     )
     afterwards = "resumes from its saved RAM" if snapshot.vmstate else "runs" if runs else "stays stopped"
     state = f"{found.label} {'is hard-stopped, and ' if is_running else ''}{afterwards} afterwards."
@@ -108,7 +110,7 @@ def _same_snapshot(guest: Guest, snapshot: Snapshot) -> Fact:
     return Fact(says, guest.path("snapshot"), {"snaptime": snapshot.snaptime}, row={"name": snapshot.name})
 
 
-@tool("snapshots", "Delete snapshots", risks=("destructive",))
+@tool("snapshots", "Delete snapshots", risks=("destructive",), wide=True)
 async def delete_snapshots(
     cluster: Cluster,
     *,
@@ -156,5 +158,9 @@ def _deletion_step(guest: Guest, snapshot: Snapshot) -> Step:
         "DELETE",
         guest.path("snapshot", snapshot.name),
         guards=[_same_snapshot(guest, snapshot)],
-        expect=[Fact(f"{guest.label} has no snapshot {snapshot.name}", guest.path("snapshot"), row=row, absent=True)],
+        end=EndState(
+            expect=[
+                Fact(f"{guest.label} has no snapshot {snapshot.name}", guest.path("snapshot"), row=row, absent=True)
+            ]
+        ),
     )

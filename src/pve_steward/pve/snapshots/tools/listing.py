@@ -5,7 +5,7 @@ import time
 from typing import Annotated
 
 from pve_steward.errors import StewardError, invalid, shorten
-from pve_steward.gate.plan import Fact, Plan, Step
+from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.pve.guests.reads.guest import Snapshot, read_snapshots
 from pve_steward.pve.inventory.arguments import GuestFilter, GuestList
 from pve_steward.pve.inventory.planning import Skipped, locked, subject_of
@@ -42,7 +42,7 @@ async def find_snapshots(
     return sorted(rows, key=lambda row: row[1].snaptime or 0)
 
 
-@tool("snapshots", "List snapshots", columns=COLUMNS)
+@tool("snapshots", "List snapshots", columns=COLUMNS, wide=True)
 async def list_snapshots(
     cluster: Cluster,
     *,
@@ -103,4 +103,4 @@ def _snapshot_step(guest: Guest, name: str, description: str | None, include_ram
         f"{guest.label} has the snapshot {name}", guest.path("snapshot"), {"snapstate": None}, row={"name": name}
     )
     given = {key: value for key, value in params.items() if value}
-    return Step(f"snapshot {guest.label}", "POST", guest.path("snapshot"), given, expect=[exists])
+    return Step(f"snapshot {guest.label}", "POST", guest.path("snapshot"), given, end=EndState(expect=[exists]))

@@ -123,7 +123,7 @@ async def read_volumes(
     hidden = sorted(name for name in with_disks if not rights.has(f"/storage/{name}", "Datastore.Allocate"))
     if hidden and not rights.has_everywhere("/vms", "VM.Config.Disk"):
         cure = grant_lines(cluster.api.principal, "/storage", "Datastore.Allocate")
-        cluster.warn(
+        cluster.warnings.add(
             f"On {some(hidden, 5)}, Proxmox hides the disks that this token may not change. To see all: {cure}"
         )
     volumes = [each for _, found in listed for each in found if not each.is_disk or scoped.allows_id(each.vmid)]
@@ -137,7 +137,9 @@ async def sees_all_guests(cluster: Cluster, rights: Rights, absent: Iterable[int
     if not rights.has_everywhere("/vms", "VM.Audit"):
         return False
     asked = (
-        cluster.attempt("which IDs are free", id_is_free(cluster.api, vmid)) for vmid in absent if vmid >= FIRST_ID
+        cluster.warnings.attempt("which IDs are free", id_is_free(cluster.api, vmid))
+        for vmid in absent
+        if vmid >= FIRST_ID
     )
     return all(await asyncio.gather(*asked))
 
@@ -158,8 +160,8 @@ async def read_uses(
     owners = {volume.vmid for volume in volumes if volume.is_disk and volume.vmid}
     absent_are_gone, none_is_hidden, definitions = await asyncio.gather(
         sees_all_guests(cluster, rights, owners - whole.by_id.keys()),
-        cluster.attempt("the ACLs", no_guest_is_hidden(cluster.api)),
-        cluster.attempt("where the storages keep their data", read_definitions(cluster.api)),
+        cluster.warnings.attempt("the ACLs", no_guest_is_hidden(cluster.api)),
+        cluster.warnings.attempt("where the storages keep their data", read_definitions(cluster.api)),
     )
     uses = Uses(whole, absent_are_gone and bool(none_is_hidden), Holdings(whole, definitions or ()))
     nodes = {volume.storage.node for volume in volumes}
@@ -168,9 +170,13 @@ async def read_uses(
     guests = [guest for guest in whole.guests if guest.node in nodes]
     uses.unread_nodes = {guest.node for guest in guests}
     if volumes and not uses.sees_all_guests:
-        cluster.warn("This token may not see every guest, so it cannot be told that none of them uses a volume.")
+        cluster.warnings.add(
+            "This token may not see every guest, so it cannot be told that none of them uses a volume."
+        )
     if limit is not None and len(guests) > limit:
-        cluster.warn(f"Not checked which volumes are in use: list_volumes(unused=true) reads {len(guests)} configs.")
+        cluster.warnings.add(
+            f"Not checked which volumes are in use: list_volumes(unused=true) reads {len(guests)} configs."
+        )
         return uses
 
     async def read_guest(guest: Guest) -> GuestConfigs:

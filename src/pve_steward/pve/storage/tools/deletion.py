@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Annotated, TypeVar
 
 from pve_steward.errors import StewardError, invalid, not_found, shorten, some
-from pve_steward.gate.plan import Fact, Plan, Step
+from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.pve.backups.arguments import IncludeLast
 from pve_steward.pve.backups.reads.backups import Backup, read_backups, size_claimed
 from pve_steward.pve.backups.steps import backup_deletion
@@ -29,7 +29,7 @@ from pve_steward.wire.reader import Json
 V = TypeVar("V", Backup, Volume)
 
 
-@tool("storage", "Delete volumes", risks=("destructive",))
+@tool("storage", "Delete volumes", risks=("destructive",), wide=True)
 async def delete_volumes(
     cluster: Cluster,
     *,
@@ -77,7 +77,7 @@ def _pick(cluster: Cluster, volids: Sequence[str], found: Sequence[V], unseen: S
     by_id: defaultdict[str, list[V]] = defaultdict(list)
     for each in found:
         by_id[each.volid].append(each)
-    if cluster.guests_left is not None:  # A retry, whose first attempt deleted some of them.
+    if cluster.drafting.guests_left is not None:  # A retry, whose first attempt deleted some of them.
         volids = [volid for volid in volids if volid in by_id]
     for volid in volids:
         if volid not in by_id:
@@ -131,7 +131,7 @@ async def _step(cluster: Cluster, volume: Volume, uses: Uses) -> Step:
         labels = {use.describe(use.guest.label if use.guest.vmid in inventory.by_id else "a guest") for use in blocking}
         raise _in_use(volume, some(sorted(labels), 5), _way_to_free(volume, blocking))
     if not uses.is_complete_for(volume.storage):
-        message = f"It cannot be told whether a guest uses {volume.volid}. {' '.join(cluster.warnings[-1:])}"
+        message = f"It cannot be told whether a guest uses {volume.volid}. {' '.join(cluster.warnings.first[-1:])}"
         raise StewardError("partial_view", message, "Bring all nodes back, and grant VM.Audit on /vms.", "later")
     only = {"vmid": volume.vmid} if volume.is_disk and volume.vmid else {"content": volume.content}
     where = "" if volume.storage.shared else f" on {volume.storage.node}"
@@ -140,7 +140,7 @@ async def _step(cluster: Cluster, volume: Volume, uses: Uses) -> Step:
         "DELETE",
         volume.storage.path("content", tail=volume.volid),
         guards=[listed_fact(f"{volume.volid} exists", volume.storage, volume.volid, only)],
-        expect=[listed_fact(f"{volume.volid} is gone", volume.storage, volume.volid, only, absent=True)],
+        end=EndState(expect=[listed_fact(f"{volume.volid} is gone", volume.storage, volume.volid, only, absent=True)]),
     )
     owner = uses.inventory.by_id.get(volume.vmid or 0) if volume.is_disk else None
     if owner is None:
@@ -148,7 +148,7 @@ async def _step(cluster: Cluster, volume: Volume, uses: Uses) -> Step:
             says, row = f"no guest has the ID {volume.vmid}", {"vmid": volume.vmid}
             step.guards.append(Fact(says, "/cluster/resources", params={"type": "vm"}, row=row, absent=True))
             if volume.storage.shared:
-                cluster.warn(f"Another cluster that uses {volume.storage.storage} could own an orphan there.")
+                cluster.warnings.add(f"Another cluster that uses {volume.storage.storage} could own an orphan there.")
         return step
     config = await _check_owner(cluster, volume, owner, uses.inventory, listed_as_unused=bool(holders))
     digest = str(config.get("digest"))

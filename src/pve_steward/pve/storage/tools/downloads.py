@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct
 
 from pve_steward.errors import StewardError, invalid, not_found, shorten, some
-from pve_steward.gate.plan import Plan, Step
+from pve_steward.gate.plan import EndState, Plan, Step
 from pve_steward.pve.inventory.arguments import LocalNode
 from pve_steward.pve.inventory.reads import Inventory, Storage
 from pve_steward.pve.inventory.view import Cluster, node_offline
@@ -68,7 +68,11 @@ async def download_image(
         return Plan(f"{place.label} already has a file of that name.", facts={"volume": volid})
     summary = f"download {name}{origin} to {place.label}"
     step = Step(
-        summary, "POST", path, params, expect=[listed_fact(f"{volid} exists", place, volid, {"content": content})]
+        summary,
+        "POST",
+        path,
+        params,
+        end=EndState(expect=[listed_fact(f"{volid} exists", place, volid, {"content": content})]),
     )
     notes = {
         "The file exists, so Proxmox only compares it with the checksum.": exists,

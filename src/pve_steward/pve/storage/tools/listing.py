@@ -47,7 +47,7 @@ async def list_storage(
     names = {each.storage for each in storages}
     rows = (row for row in inventory.storages if row.storage in names and row.node not in inventory.down_nodes)
     if silent := [f"{row.storage} on {row.node}" for row in rows if not row.is_available]:
-        cluster.warn(f"Not available, so usage there is unknown: {some(silent)}. Check with `pvesm status`.")
+        cluster.warnings.add(f"Not available, so usage there is unknown: {some(silent)}. Check with `pvesm status`.")
     columns = dict(STORAGE_COLUMNS)
     if target.purpose:
         columns["purpose"] = lambda each: configured(target.purpose, each)
@@ -63,7 +63,7 @@ def _of_trend(trends: dict[str, Growth], read: Callable[[Growth], Any]) -> Calla
     return lambda storage: read(trends[storage.label]) if storage.label in trends else None
 
 
-@tool("storage", "List volumes", columns=("volume", "node", "size_gib", "state", "used_by"), head=Total)
+@tool("storage", "List volumes", columns=("volume", "node", "size_gib", "state", "used_by"), head=Total, wide=True)
 async def list_volumes(
     cluster: Cluster,
     *,
@@ -79,7 +79,7 @@ async def list_volumes(
     if unused:
         volumes = [volume for volume in volumes if uses.state_of(volume) not in ("in_use", None)]
     if storage and not content and storages_holding(await cluster.inventory(), None, storage, node)[0].holds("backup"):
-        cluster.warn("Backups are left out; analyze_backups(storage) gives their totals.")
+        cluster.warnings.add("Backups are left out; analyze_backups(storage) gives their totals.")
     visible = set((await cluster.inventory()).by_id)
     columns: Columns[Volume] = {
         "volume": lambda volume: volume.volid,

@@ -6,12 +6,12 @@ from pve_steward.errors import StewardError, invalid, not_found
 from pve_steward.gate import outcome
 from pve_steward.gate.approval import DEFAULT_WAIT_SECONDS
 from pve_steward.gate.outcome import Change
-from pve_steward.gate.plan import Fact, Plan, Step
+from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.gate.records import JobRecord
 from pve_steward.jobs.retrying import plan_retry
 from pve_steward.pve.client.tasks import Upid, parse_upid
 from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.tasks.tools.listing import cluster_with_task
+from pve_steward.pve.tasks.tools.listing import cluster_view, cluster_with_task
 from pve_steward.pve.tasks.undoing import plan_undo
 from pve_steward.toolkit.arguments import DryRun, WaitSeconds, about
 from pve_steward.toolkit.registry import tool
@@ -29,26 +29,30 @@ async def control_job(
     wait_seconds: WaitSeconds = DEFAULT_WAIT_SECONDS,
 ) -> Change:
     """Cancel a running job, retry a failed one, or undo a config, power or migration change."""
-    gate, session = call.gate, call.session
+    toolbox, session = call.toolbox, call.session
     if upid := parse_upid(job_id.strip()):
         if action != "cancel":
             raise invalid(f"A Proxmox task has no {action}; only a job of ours has.", "Give a job ID from list_jobs.")
         cluster, verdict = await cluster_with_task(call, upid)
         plan = Plan(f"The task has already ended: {verdict}.") if verdict else _stop_tasks([upid], f"task {upid.type}")
-    elif job := gate.find_job(job_id.strip(), session.caller):
-        cluster = gate.cluster(job.target, session.caller)
+    elif job := toolbox.worker.find(job_id.strip(), session.caller):
+        cluster = cluster_view(call, job.target)
         if action == "cancel":
             return await _cancel(call, cluster, job, dry_run, wait_seconds)
-        job = await gate.jobs.settled(job, session)
-        with gate.recording_refusal(session, f"{action} job {job.id}", job.target):
+        job = await toolbox.worker.settled(job, session)
+        with toolbox.gate.recording_refusal(session, f"{action} job {job.id}", job.target):
             if job.status == "running":
                 raise StewardError(
                     "job_running", "The job is still running.", "Wait with get_job, or cancel it.", "later"
                 )
-            plan = await (plan_retry if action == "retry" else plan_undo)(job, gate.draft, cluster, session)
+            if action == "retry":
+                target = toolbox.targets.by_name[job.target]
+                plan = await plan_retry(job, target, cluster, toolbox.draft_again, session)
+            else:
+                plan = await plan_undo(job, toolbox.draft_again, cluster, session)
     else:
         raise not_found("job of yours", job_id, [], "list_jobs shows them.")
-    return await gate.submit(plan, cluster, session, dry_run=dry_run, wait=wait_seconds)
+    return await call.submit(plan, cluster, dry_run=dry_run, wait=wait_seconds)
 
 
 async def _cancel(call: Call, cluster: Cluster, job: JobRecord, dry_run: bool, wait: float) -> Change:
@@ -61,12 +65,12 @@ async def _cancel(call: Call, cluster: Cluster, job: JobRecord, dry_run: bool, w
         plan = _stop_tasks(running, f"job {job.id}") if running else Plan("No task of it runs right now.")
         plan.warnings = [f"A cancel without dry_run also holds back the {unsent} not yet sent."]
     else:
-        call.gate.cancel(job, call.session)
+        call.toolbox.worker.cancel(job, call.session)
         if not running:
             return Change("done", f"cancel job {job.id}", "safe", [f"held back {unsent}"], job_id=job.id)
         plan = _stop_tasks(running, f"job {job.id}")
         plan.warnings = [f"The {unsent} not yet sent will not be sent, whatever becomes of this plan."]
-    return await call.gate.submit(plan, cluster, call.session, dry_run=dry_run, wait=wait)
+    return await call.submit(plan, cluster, dry_run=dry_run, wait=wait)
 
 
 def _stop_tasks(upids: list[Upid], what: str) -> Plan:
@@ -75,8 +79,7 @@ def _stop_tasks(upids: list[Upid], what: str) -> Plan:
             f"abort {upid.type} {upid.id} on {upid.node}, which may leave its work half done",
             "DELETE",
             upid.path(),
-            expect=[Fact("the task has ended", upid.path("status"), {"status": "stopped"})],
-            patience=10,
+            end=EndState(expect=[Fact("the task has ended", upid.path("status"), {"status": "stopped"})], patience=10),
         )
         for upid in upids
     ]

@@ -9,15 +9,16 @@ from msgspec import Struct
 
 from pve_steward.errors import StewardError, not_found, shorten, some
 from pve_steward.gate import outcome
+from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.client.tasks import Task, Upid, parse_upid, read_log, read_verdict, succeeded
 from pve_steward.pve.inventory.arguments import GuestRef
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.tasks.reads import read_tasks, task_status
 from pve_steward.toolkit.arguments import about
-from pve_steward.toolkit.plans import STEP_COLUMNS, JobHead, job_listing, plan_listing
 from pve_steward.toolkit.registry import tool
 from pve_steward.toolkit.results import Columns, Listing
 from pve_steward.toolkit.toolbox import Call
+from pve_steward.toolkit.tools import STEP_COLUMNS, JobHead, job_listing, plan_listing
 from pve_steward.units import DAY, utc
 from pve_steward.wire.secrets import redact_text
 
@@ -80,7 +81,7 @@ async def list_jobs(
     try:
         entries += await _our_jobs(call, cluster, since, vmid, status)
     except StewardError as error:
-        cluster.unseen("our own jobs", error)
+        cluster.warnings.unseen("our own jobs", error)
     entries.sort(key=lambda entry: -entry.started)
     return Listing(entries, JOB_COLUMNS, lambda entry: entry.job_id)
 
@@ -88,7 +89,9 @@ async def list_jobs(
 async def _causes(cluster: Cluster, tasks: list[Task]) -> dict[str, str]:
     """For the newest tasks whose verdict hides what went wrong, the errors in their logs."""
     vague = [upid for task in tasks if task.verdict in VAGUE_VERDICTS and (upid := parse_upid(task.upid))][:EXPLAINED]
-    logs = await asyncio.gather(*(cluster.attempt("a task's log", read_log(cluster.api, upid)) for upid in vague))
+    logs = await asyncio.gather(
+        *(cluster.warnings.attempt("a task's log", read_log(cluster.api, upid)) for upid in vague)
+    )
     return {upid.text: _errors_in(log or []) for upid, log in zip(vague, logs, strict=True)}
 
 
@@ -98,16 +101,16 @@ def _errors_in(log: list[str]) -> str:
 
 
 async def _our_jobs(call: Call, cluster: Cluster, since: float, vmid: int | None, only: str | None) -> list[Entry]:
-    if not call.gate.store.path.exists():
+    if not call.toolbox.store.path.exists():
         return []
     caller, entries = call.session.caller, []
-    for row in call.gate.records.jobs(caller.name, call.gate.address(cluster.name), since):
+    for row in call.toolbox.records.jobs(caller.name, call.toolbox.targets.address(cluster.name), since):
         entry = Entry(row["id"], row["started"], row["summary"], caller.name, row["status"], row["ended"])
         if vmid or entry.status == "running":
-            job = call.gate.find_job(entry.job_id, caller)
-            if job is None or (vmid and all(step.vmid != vmid for step in job.reviewed.plan.steps)):
+            job = call.toolbox.worker.find(entry.job_id, caller)
+            if job is None or (vmid and all(guest_id_of(step) != vmid for step in job.reviewed.plan.steps)):
                 continue
-            job = await call.gate.jobs.settled(job, call.session)
+            job = await call.toolbox.worker.settled(job, call.session)
             entry.status, entry.ended = job.status, job.ended
         if only in (None, entry.status) or (only == "failed" and entry.status in outcome.FAILED):
             entries.append(entry)
@@ -125,19 +128,25 @@ async def get_job(
     job_id, caller = job_id.strip(), call.session.caller
     if upid := parse_upid(job_id):
         return await _task(call, upid, wait_seconds)
-    if job := call.gate.find_job(job_id, caller):
-        job = await call.gate.jobs.settled(job, call.session)
-        return job_listing(await call.gate.jobs.wait(job, wait_seconds, call.session))
-    if plan := call.gate.find_plan(job_id, caller):
+    if job := call.toolbox.worker.find(job_id, caller):
+        job = await call.toolbox.worker.settled(job, call.session)
+        return job_listing(await call.toolbox.worker.wait(job, wait_seconds, call.session))
+    if plan := call.toolbox.gate.find_plan(job_id, caller):
         return plan_listing(plan)
     raise not_found("job, plan or task of yours", job_id, [], "list_jobs shows them.")
+
+
+def cluster_view(call: Call, target: str) -> Cluster:
+    view = call.toolbox.targets.view(target, call.session.caller)
+    assert isinstance(view, Cluster)
+    return view
 
 
 async def cluster_with_task(call: Call, upid: Upid) -> tuple[Cluster, str | None]:
     """The cluster that knows this task, and its verdict so far."""
     error = not_found("task", upid.text, [], "list_jobs shows those that this token and scope may see.")
-    for target in call.gate.targets(call.session.caller):
-        cluster = call.gate.cluster(target, call.session.caller)
+    for target in call.toolbox.targets.names_for(call.session.caller):
+        cluster = cluster_view(call, target)
         try:
             scoped = await cluster.scoped()
             on_our_node = any(node.node == upid.node for node in scoped.visible.nodes)
@@ -150,9 +159,12 @@ async def cluster_with_task(call: Call, upid: Upid) -> tuple[Cluster, str | None
 
 async def _task(call: Call, upid: Upid, wait: float) -> Listing[tuple[int, str]]:
     cluster, verdict = await cluster_with_task(call, upid)
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(wait):
-            verdict = verdict or await call.gate.follow_task(cluster.name, upid)
+    if verdict is None and wait:
+        # Whether the task failed, or could not be followed, shows in its verdict below.
+        with contextlib.suppress(TimeoutError, StewardError):
+            async with asyncio.timeout(wait):
+                await call.toolbox.targets.by_name[cluster.name].follow(upid.text)
+        verdict = await read_verdict(cluster.api, upid)
     log = await read_log(cluster.api, upid)
     told = (_errors_in(log) if verdict in VAGUE_VERDICTS else "") or verdict or "running"
     lines = list(enumerate(log))[::-1]

@@ -1,0 +1,48 @@
+"""What a call could not see, and what else its caller should know."""
+
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from pve_steward.errors import StewardError, shorten, some
+
+T = TypeVar("T")
+
+MAX_WARNINGS = 12
+
+
+class Warnings:
+    def __init__(self) -> None:
+        self._texts: dict[str, None] = {}
+        self._unseen: dict[tuple[str, str], tuple[StewardError, list[str]]] = {}
+
+    def add(self, text: str) -> None:
+        self._texts[text] = None
+
+    def unseen(self, what: str, error: StewardError, subject: str = "") -> None:
+        """Notes something that could not be read. Alike failures become one warning."""
+        self._unseen.setdefault((what, error.code), (error, []))[1].append(subject)
+
+    async def attempt(self, what: str, read: Awaitable[T], subject: str = "") -> T | None:
+        """The answer, or None and a warning."""
+        try:
+            return await read
+        except StewardError as error:
+            self.unseen(what, error, subject)
+            return None
+
+    @property
+    def all(self) -> list[str]:
+        """For a plan, of which nothing is cut."""
+        unseen = [
+            f"Could not read {what}{' of ' + some(subjects, 5) if any(subjects) else ''}: "
+            f"{shorten(error.message).rstrip('.')}. {error.next}"
+            for (what, _), (error, subjects) in self._unseen.items()
+        ]
+        return [*self._texts, *unseen]
+
+    @property
+    def first(self) -> list[str]:
+        """For the answer to a read."""
+        every = self.all
+        more = len(every) - MAX_WARNINGS
+        return [*every[:MAX_WARNINGS], f"{more} more warnings; narrow the question."] if more > 0 else every

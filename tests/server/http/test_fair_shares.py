@@ -1,0 +1,126 @@
+"""One caller, or one peer without a key, cannot use up what the others need."""
+
+import asyncio
+import contextlib
+from urllib.parse import urlsplit
+
+import pytest
+
+from pve_steward.server.http import deadlines, sessions
+from pve_steward.simulator import Fault
+from pve_steward.toolkit import paging
+from tests.server.http.site import bearer, key_of
+
+TEAM = {"ann": {}, "bob": {}}
+PATIENCE_SECONDS = 20
+"""Only a failing test waits this long."""
+POST = "POST /api/list_guests HTTP/1.1\r\nHost: localhost\r\n"
+PROBE = "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
+ANNS_KEY = f"Authorization: Bearer {key_of('ann')}\r\n"
+INITIALIZE = {
+    "jsonrpc": "2.0",
+    "id": 1,
+    "method": "initialize",
+    "params": {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}},
+}
+
+
+@contextlib.asynccontextmanager
+async def connection_to(site):
+    address = urlsplit(site.url)
+    reader, writer = await asyncio.open_connection(address.hostname, address.port)
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            yield reader, writer
+    finally:
+        writer.transport.abort()
+
+
+async def is_closed_by_the_server(reader):
+    with contextlib.suppress(ConnectionError):
+        await reader.read()
+        return reader.at_eof()
+    return True
+
+
+@pytest.mark.parametrize(
+    ("start", "drip"),
+    [
+        ("", ""),
+        (POST + "X-Slow: ", "a"),
+        (PROBE + POST + "X-Slow: ", "a"),
+        (POST + ANNS_KEY + "Content-Length: 100000\r\n\r\n", " "),
+        (POST + "Content-Length: 100000\r\n\r\n", " "),
+        (POST.replace("/api/list_guests", "/mcp") + ANNS_KEY + "Content-Length: 100000\r\n\r\n", " "),
+    ],
+    ids=["silence", "headers", "second request", "body", "body after a refusal", "MCP body"],
+)
+async def test_a_request_that_never_ends_is_cut_off(serve, sim, monkeypatch, start, drip):
+    site = await serve(sim, TEAM, http={"max_in_flight": 1})
+    with monkeypatch.context() as patch:
+        patch.setattr(deadlines, "REQUEST_SECONDS", 0.1)
+        async with connection_to(site) as (reader, writer):
+            writer.write(start.encode())
+            closed = asyncio.create_task(is_closed_by_the_server(reader))
+            while not closed.done():
+                writer.write(drip.encode())
+                await asyncio.wait([closed], timeout=0.02)
+            assert closed.result()
+    assert (await site.post("ann", "/api/list_guests")).status_code == 200
+
+
+async def test_no_deadline_runs_during_a_call_or_between_two(serve, sim, monkeypatch):
+    site = await serve(sim, TEAM, lab={"timeout": 1})
+    sim.faults.append(Fault(path="/cluster/resources", hang=True))
+    async with connection_to(site) as (reader, writer):
+        writer.write(PROBE.encode())
+        await reader.readuntil(b'"ok"}')
+        monkeypatch.setattr(deadlines, "REQUEST_SECONDS", 0.05)
+        writer.write((POST + ANNS_KEY + "\r\n").encode())
+        assert b" 504 " in await reader.readline()
+        await asyncio.sleep(0.2)
+        writer.write(PROBE.encode())
+        await reader.readuntil(b'"ok"}')
+
+
+async def test_a_peer_that_reads_no_answer_is_cut_off(serve, sim, monkeypatch):
+    monkeypatch.setattr(deadlines, "UNREAD_SECONDS", 0.1)
+    site = await serve(sim, {"ann": {"access": "full"}})
+    request = f"GET /openapi.json HTTP/1.1\r\nHost: localhost\r\n{ANNS_KEY}\r\n".encode()
+    async with connection_to(site) as (_, writer):
+        writer.transport.pause_reading()
+        writer.write(request * 500)
+        while not writer.is_closing():
+            writer.write(request)
+            await asyncio.sleep(0.05)
+        with pytest.raises(ConnectionError):
+            await writer.drain()
+
+
+async def test_a_callers_cursors_push_out_only_its_own(serve, sim, monkeypatch):
+    monkeypatch.setattr(paging, "CURSOR_BYTES_PER_OWNER", 10_000)
+    site = await serve(sim, TEAM)
+
+    async def page(caller, **arguments):
+        return (await site.post(caller, "/api/list_guests", limit=1, **arguments)).json()
+
+    bobs = (await page("bob"))["next_cursor"]
+    anns = [(await page("ann"))["next_cursor"] for _ in range(20)]
+    assert (await page("ann", cursor=anns[0]))["error"]["code"] == "bad_cursor"
+    assert (await page("ann", cursor=anns[-1]))["rows"][0][0] == 101
+    assert (await page("bob", cursor=bobs))["rows"][0][0] == 101
+
+
+async def test_a_caller_cannot_take_every_session(serve, sim, monkeypatch):
+    monkeypatch.setattr(sessions, "SESSIONS_PER_CALLER", 2)
+    site = await serve(sim, TEAM)
+
+    async def start(caller):
+        headers = bearer(key_of(caller)) | {"Accept": "application/json, text/event-stream"}
+        return await site.http.post("/mcp", json=INITIALIZE, headers=headers)
+
+    answers = [await start(caller) for caller in ("ann", "ann", "ann", "bob")]
+    assert [answer.status_code for answer in answers] == [200, 200, 503, 200]
+    first = {"Mcp-Session-Id": answers[0].headers["mcp-session-id"]}
+    await site.http.delete("/mcp", headers=bearer(key_of("ann")) | first)
+    assert (await start("ann")).status_code == 200
