@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from pve_steward.pve.review.endpoint import endpoints_at
 from pve_steward.wire.secret_text import MASK as MASK
 from pve_steward.wire.secret_text import redact_text as redact_text
 from pve_steward.wire.secrets import SECRET_SETTING, redact, redact_sent
@@ -38,4 +39,6 @@ def redact_answer(answer: Any, path: str) -> Any:
 
 
 def _in_answers(path: str) -> frozenset[str]:
-    return frozenset().union(*(names for pattern, names in SECRET_NAMES_BY_PATH if pattern.search(path)))
+    return frozenset(name for each in endpoints_at(path) for name in each.secrets).union(
+        *(names for pattern, names in SECRET_NAMES_BY_PATH if pattern.search(path))
+    )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from pve_steward.pve.client.devices import DISK_KEY, NIC_KEY
+from pve_steward.pve.review.endpoint import UNKNOWN, endpoint_at
 from pve_steward.pve.review.risk import pattern, prunes
 from pve_steward.wire.properties import is_on
 
@@ -89,6 +90,8 @@ CAVEATS = [(pattern(request), applies, text) for request, applies, text in _TABL
 def caveats(method: str, path: str, params: Params | None = None) -> list[str]:
     """Without `params`, all that could apply."""
     request = f"{method} {path}"
+    if (endpoint := endpoint_at(method, path)) is not UNKNOWN:
+        return [caveat.says for caveat in endpoint.caveats if params is None or caveat.when(params)]
     if method == "GET":
         return []
     return [text for rule, applies, text in CAVEATS if rule.fullmatch(request) and (params is None or applies(params))]

@@ -10,6 +10,7 @@ from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.migration.steps import ha_gave_up
 from pve_steward.pve.nodes.steps import NODE_SECONDS, online_fact, rebooted_fact
+from pve_steward.pve.review.endpoint import UNKNOWN, endpoint_of
 from pve_steward.pve.review.reach import guest_ids
 from pve_steward.pve.review.risk import effect_of, pattern
 from pve_steward.wire.paths import node_of
@@ -21,6 +22,9 @@ HA_MOVE_SECONDS = 3600
 
 
 async def with_end_state(cluster: Cluster, step: Step) -> Step:
+    if (endpoint := endpoint_of(step)) is not UNKNOWN:
+        end = await endpoint.end_state(cluster, step) if endpoint.end_state else None
+        return replace(step, end=end) if end else step
     request, inventory = f"{step.method} {step.path}", await cluster.inventory()
     if NODE_POWER.fullmatch(request):
         name = node_of(step.path) or ""

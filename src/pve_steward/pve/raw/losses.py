@@ -11,6 +11,7 @@ from pve_steward.pve.backups import losses as backups
 from pve_steward.pve.guests.losses import data as guests
 from pve_steward.pve.guests.losses import power
 from pve_steward.pve.network import losses as network
+from pve_steward.pve.review.endpoint import UNKNOWN, endpoint_at
 from pve_steward.pve.review.loss import Harm, Loss, Request
 from pve_steward.pve.review.risk import pattern
 from pve_steward.pve.storage import losses as storage
@@ -73,11 +74,12 @@ CHECKS = [(pattern(request), check, unnamed) for request, check, unnamed in _TAB
 async def find_losses(request: Request) -> list[Loss]:
     """Worst first."""
     losses = []
-    for rule, check, unnamed in CHECKS:
-        if rule.fullmatch(f"{request.method} {request.path}"):
-            try:
-                losses += await check(request)
-            except StewardError as error:
-                losses.append(Loss(unnamed.harm, f"{unnamed.what}, which could not be named ({error.code})"))
-                request.cluster.warnings.unseen("what this would affect", error)
+    endpoint = endpoint_at(request.method, request.path)
+    old = [(check, unnamed) for rule, check, unnamed in CHECKS if rule.fullmatch(f"{request.method} {request.path}")]
+    for check, unnamed in old if endpoint is UNKNOWN else endpoint.losses:
+        try:
+            losses += await check(request)
+        except StewardError as error:
+            losses.append(Loss(unnamed.harm, f"{unnamed.what}, which could not be named ({error.code})"))
+            request.cluster.warnings.unseen("what this would affect", error)
     return sorted({loss.what: loss for loss in losses}.values(), key=lambda loss: loss.harm)

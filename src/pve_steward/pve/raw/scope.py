@@ -10,6 +10,7 @@ from pve_steward.pve.client.paths import STORAGE_PATH
 from pve_steward.pve.client.tasks import parse_upid
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.ids import is_image, owner_of
+from pve_steward.pve.review.endpoint import Shows, endpoint_at
 from pve_steward.pve.review.policy import out_of_scope
 from pve_steward.pve.review.reach import guest_ids
 from pve_steward.pve.review.risk import pattern
@@ -54,7 +55,9 @@ class ReadScope:
     def check(self, path: str, params: Mapping[str, Any]) -> None:
         hides_nodes = any(allow.nodes is not None for allow in self._scope.allows)
         known = SELF_CONTAINED.fullmatch(path) or ATTRIBUTED.fullmatch(path)
-        if not known and (hides_nodes or not NAMES_NODES.fullmatch(path)):
+        shows = endpoint_at("GET", path).shows
+        is_known = known or shows not in (Shows.ANYONE, Shows.OTHER_NODES)
+        if not is_known and (hides_nodes or not (NAMES_NODES.fullmatch(path) or shows is Shows.OTHER_NODES)):
             raise out_of_scope("this answer could show hidden guests, nodes or storage that cannot be filtered out")
         named = {key: params[key] for key in (*GUEST_KEYS, "storage", "path") if key in params}
         subjects = [named, *({"volid": volume} for volume in _each(params.get("volume")))]
@@ -73,7 +76,7 @@ class ReadScope:
             raise out_of_scope("it names a guest, task, storage or volume that is not allowed")
 
     def filter(self, path: str, answer: Any) -> Any:
-        if answer is None or not ATTRIBUTED.fullmatch(path):
+        if answer is None or not (ATTRIBUTED.fullmatch(path) or endpoint_at("GET", path).shows is Shows.ROWS):
             return answer
         if path == "/access/permissions" and isinstance(answer, dict):
             return {row["path"]: answer[row["path"]] for row in self._rows(path, [{"path": key} for key in answer])}

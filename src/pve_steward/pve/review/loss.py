@@ -39,6 +39,15 @@ class Loss(NamedTuple):
         return f"{self.what[0].upper()}{self.what[1:]}."
 
 
+# What is said in place of the names if they cannot be read.
+MAY_DESTROY_DISKS = Loss(Harm.DATA, "may destroy disks or snapshots")
+MAY_DESTROY_VOLUMES = Loss(Harm.DATA, "may destroy all volumes on it")
+MAY_DELETE_BACKUPS = Loss(Harm.DATA, "may delete backups")
+MAY_STOP_GUESTS = Loss(Harm.SERVICE, "may stop guests")
+MAY_TAKE_STORAGE = Loss(Harm.SERVICE, "may take storage from guests")
+MAY_CUT_OFF_GUESTS = Loss(Harm.SERVICE, "may take guests off the network")
+
+
 @dataclass
 class Request:
     """One raw write, and the cluster as the caller may see it."""

@@ -6,6 +6,7 @@ from pve_steward.errors import StewardError, some
 from pve_steward.gate.plan import Step
 from pve_steward.pve.access.reads import read_rights
 from pve_steward.pve.client.failures import grant_of
+from pve_steward.pve.review.endpoint import endpoint_of, path_values
 from pve_steward.pve.review.risk import pattern
 from pve_steward.wire.reader import Reader
 
@@ -53,6 +54,11 @@ async def lacking_privileges(api: Reader, steps: Sequence[Step]) -> list[str]:
 
 
 def _need_of(step: Step) -> tuple[str, ...] | None:
+    if need := endpoint_of(step).privilege:
+        try:
+            return need.path.format_map(step.params | path_values(step.method, step.path)), *need.any_of
+        except KeyError:
+            return None
     for rule, (path, *privileges) in RULES:
         if found := rule.fullmatch(f"{step.method} {step.path}"):
             try:

@@ -16,6 +16,7 @@ from pve_steward.pve.client.paths import GUEST_PATH, STORAGE_PATH
 from pve_steward.pve.client.tasks import parse_upid
 from pve_steward.pve.inventory.ids import is_image, owner_of, volume_name
 from pve_steward.pve.inventory.reads import Container, Guest, Inventory, Vm
+from pve_steward.pve.review.endpoint import UNKNOWN, endpoint_of, path_values
 from pve_steward.pve.review.risk import hands_over_the_host, is_new_volume, is_privileged, pattern
 from pve_steward.pve.storage.reads.holdings import Use
 from pve_steward.wire.failures import not_proxmox
@@ -67,6 +68,28 @@ class Reach:
     """It could reach guests in a way that cannot be attributed."""
 
 
+@dataclass
+class Asked:
+    """A request whose reach is to be found, and the whole cluster, with all that `allow` hides."""
+
+    method: str
+    path: str
+    params: Params
+    """Without those that are None."""
+    inventory: Inventory
+    seen: Observation
+    """For further reads. Each is made once for a plan, and again before each step."""
+
+    @property
+    def in_path(self) -> dict[str, str]:
+        """By the names of the placeholders."""
+        return path_values(self.method, self.path)
+
+
+async def only_what_it_names(reach: Reach, asked: Asked) -> None:
+    """The guest, node and storages in its path and parameters, if it has any."""
+
+
 def guest_ids(text: object) -> set[int]:
     """IDs from `100,101`, `vm:100` or the replication job `100-0`."""
     ids = set()
@@ -82,7 +105,13 @@ async def reach_of(step: Step, inventory: Inventory, seen: Observation) -> Reach
     params = {name: value for name, value in step.params.items() if value is not None}
     reach = _named_places(step.path, params)
     request = f"{step.method} {step.path}"
-    if pattern(r"POST N/(qemu|lxc)").fullmatch(request):
+    if (endpoint := endpoint_of(step)) is not UNKNOWN:
+        if found := GUEST_PATH.match(step.path):
+            reach.guests.add(int(found["vmid"]))
+        if endpoint.reach:
+            await endpoint.reach(reach, Asked(step.method, step.path, params, inventory, seen))
+        reach.opaque |= endpoint.reach is None
+    elif pattern(r"POST N/(qemu|lxc)").fullmatch(request):
         _creation(reach, step.path, params)
     elif GUEST_PATH.match(step.path):
         _guest(reach, step.path, params, inventory)
@@ -107,7 +136,7 @@ async def reach_of(step: Step, inventory: Inventory, seen: Observation) -> Reach
         on_node = {guest.vmid for guest in inventory.guests if node_of(step.path) in (None, guest.node)}
         reach.others |= guest_ids(params.get("vms")) or on_node
         reach.sweeps = not guest_ids(params.get("vms"))
-        _moves(reach, params.get("target"))
+        moves_to(reach, params.get("target"))
     elif pattern(r"POST N/status").fullmatch(request):
         reach.others |= await _running_on(step.path.removesuffix("/status"), seen)
         reach.sweeps = True
@@ -115,7 +144,7 @@ async def reach_of(step: Step, inventory: Inventory, seen: Observation) -> Reach
         reach.others |= guest_ids(found[1] or params.get("sid") or params.get("id"))
         reach.nodes.update(split_list(params.get("target")))
         reach.opaque |= "group" in params
-        _moves(reach, params.get("node"))
+        moves_to(reach, params.get("node"))
     elif found := pattern(r"POST N/replication/([^/]+)/schedule_now").fullmatch(request):
         reach.others |= guest_ids(found[1])
     elif found := pattern(r"DELETE N/tasks/([^/]+)").fullmatch(request):
@@ -147,7 +176,7 @@ def _named_places(path: str, params: Params) -> Reach:
     return reach
 
 
-def _moves(reach: Reach, node: object) -> None:
+def moves_to(reach: Reach, node: object) -> None:
     if node is not None:
         reach.nodes.add(str(node))
         reach.changes["node"] = str(node)
@@ -165,7 +194,7 @@ def _guest(reach: Reach, path: str, params: Params, inventory: Inventory) -> Non
         reach.nodes.add(node)
         reach.created = _new_guest(found["kind"], params.get("newid"), node, {"tags": source and source.tags, **params})
     elif call == "/migrate":
-        _moves(reach, params.get("target"))
+        moves_to(reach, params.get("target"))
     elif call == "/config":
         _volumes(reach, params)
         removed = split_list(params.get("delete"))

@@ -2,24 +2,19 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from pve_steward.config.settings import Action, Risk
 from pve_steward.gate.access import highest
 from pve_steward.pve.client.devices import DISK_KEY, volume_of
 from pve_steward.pve.client.options import parse_option
 from pve_steward.pve.inventory.ids import is_image, owner_of
+from pve_steward.pve.review.endpoint import UNKNOWN, endpoint_at
+from pve_steward.pve.review.endpoint import Effect as Effect
 from pve_steward.wire.properties import BARE, is_on, is_set, parse_properties, split_list
 
 Params = Mapping[str, Any]
 Owners = Mapping[str, int | None]
-
-
-class Effect(NamedTuple):
-    risk: Risk
-    action: Action
-    also: tuple[Action, ...] = ()
-    """Further actions that its parameters bring along."""
 
 
 def pattern(text: str) -> re.Pattern[str]:
@@ -64,10 +59,14 @@ HOST_KEY = re.compile(r"args|hookscript|script|dumpdir|tmpdir|(dev|hostpci|virti
 
 def refusal(method: str, path: str) -> str | None:
     """Why this operation cannot go through an assistant at all."""
+    if (endpoint := endpoint_at(method, path)) is not UNKNOWN:
+        return endpoint.refused or None
     return next((reason for rule, reason in REFUSED.items() if rule.fullmatch(f"{method} {path}")), None)
 
 
 def is_read(method: str, path: str) -> bool:
+    if (endpoint := endpoint_at(method, path)) is not UNKNOWN:
+        return not endpoint.refused and (method == "GET" if endpoint.only_reads is None else endpoint.only_reads)
     request = f"{method} {path}"
     if method == "GET":
         return not UNSAFE_GET.fullmatch(request) and not refusal(method, path)
@@ -76,6 +75,8 @@ def is_read(method: str, path: str) -> bool:
 
 def effect_of(method: str, path: str, params: Params, owners: Owners | None = None) -> Effect:
     given = {name: value for name, value in params.items() if value is not None}
+    if (endpoint := endpoint_at(method, path)) is not UNKNOWN:
+        return endpoint.effect if isinstance(endpoint.effect, Effect) else endpoint.effect(given)
     request = f"{method} {path}"
     if (found := GUEST_CONFIG.fullmatch(request)) and _borrows_a_disk(given, found["vmid"], owners):
         return _configure(given)._replace(risk="destructive")

@@ -10,6 +10,7 @@ from pve_steward.pve.client.catalogues import read_catalogue
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.raw.caveats import caveats
 from pve_steward.pve.raw.glossary import entry_of
+from pve_steward.pve.review.endpoint import endpoint_at
 from pve_steward.pve.review.risk import effect_of, is_read, pattern, refusal
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import Tool, tool
@@ -118,7 +119,9 @@ def _matches(catalogue: Catalogue | None, offer: Offer, query: str) -> list[list
 
 
 def _tool_for(operation: Operation) -> str:
-    return next((name for rule, name in TOOL_FOR if rule.fullmatch(operation.call)), "")
+    return endpoint_at(operation.method, operation.path).tool or next(
+        (name for rule, name in TOOL_FOR if rule.fullmatch(operation.call)), ""
+    )
 
 
 def _endpoint(catalogue: Catalogue, offer: Offer, method: str | None, typed: str, parameter: str | None) -> Found:
