@@ -76,7 +76,7 @@ async def new_job(request: Request) -> list[Loss]:
 
 async def _members(request: Request) -> list[Guest]:
     step = Step("", "POST", request.path, dict(request.params))
-    reach = await reach_of(step, (await request.cluster.scoped()).whole, request.seen)
+    reach = await reach_of(step, await request.cluster.scoped(), request.seen, request.cluster.api)
     return [guest for guest in request.inventory.guests if guest.vmid in reach.others]
 
 

@@ -14,6 +14,7 @@ from pve_steward.pve.backups.reads.jobs import edited_job
 from pve_steward.pve.client.devices import DISK_KEY, storage_of, volume_of
 from pve_steward.pve.client.paths import GUEST_PATH, STORAGE_PATH
 from pve_steward.pve.client.tasks import parse_upid
+from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.ids import is_image, owner_of, volume_name
 from pve_steward.pve.inventory.reads import Container, Guest, Inventory, Vm
 from pve_steward.pve.review.endpoint import UNKNOWN, endpoint_of, path_values
@@ -22,6 +23,7 @@ from pve_steward.pve.storage.reads.holdings import Use
 from pve_steward.wire.failures import not_proxmox
 from pve_steward.wire.paths import api_path, node_of
 from pve_steward.wire.properties import is_set, parse_properties, split_list
+from pve_steward.wire.reader import Reader
 
 Params = Mapping[str, Any]
 
@@ -76,9 +78,14 @@ class Asked:
     path: str
     params: Params
     """Without those that are None."""
-    inventory: Inventory
+    scoped: ScopedInventory
     seen: Observation
     """For further reads. Each is made once for a plan, and again before each step."""
+    api: Reader
+
+    @property
+    def inventory(self) -> Inventory:
+        return self.scoped.whole
 
     @property
     def in_path(self) -> dict[str, str]:
@@ -101,7 +108,8 @@ def guest_ids(text: object) -> set[int]:
     return ids
 
 
-async def reach_of(step: Step, inventory: Inventory, seen: Observation) -> Reach:
+async def reach_of(step: Step, scoped: ScopedInventory, seen: Observation, api: Reader) -> Reach:
+    inventory = scoped.whole
     params = {name: value for name, value in step.params.items() if value is not None}
     reach = _named_places(step.path, params)
     request = f"{step.method} {step.path}"
@@ -109,7 +117,7 @@ async def reach_of(step: Step, inventory: Inventory, seen: Observation) -> Reach
         if found := GUEST_PATH.match(step.path):
             reach.guests.add(int(found["vmid"]))
         if endpoint.reach:
-            await endpoint.reach(reach, Asked(step.method, step.path, params, inventory, seen))
+            await endpoint.reach(reach, Asked(step.method, step.path, params, scoped, seen, api))
         reach.opaque |= endpoint.reach is None
     elif pattern(r"POST N/(qemu|lxc)").fullmatch(request):
         _creation(reach, step.path, params)

@@ -92,7 +92,7 @@ class ClusterReview:
         effects, reaches = [], []
         ha_groups: list[set[int]] | None = None
         for step in steps:
-            reach = await reach_of(step, scoped.whole, seen)
+            reach = await reach_of(step, scoped, seen, self.cluster.api)
             await self._holders.add_to(reach, step, scoped.whole, seen)
             effect = self._effect_of(step, reach)
             check_access(self.cluster.access, effect.risk, step.summary)
