@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Iterable
-from itertools import groupby
 
 from pve_steward.errors import invalid, shorten
 
@@ -56,7 +55,12 @@ def without_load(text: str) -> str:
 
 def id_ranges(ids: Iterable[int]) -> list[str]:
     """As selectors take them: 100-103, 107."""
-    runs = ([vmid for _, vmid in run] for _, run in groupby(enumerate(sorted(ids)), lambda pair: pair[1] - pair[0]))
+    runs: list[list[int]] = []
+    for vmid in sorted(ids):
+        if runs and vmid == runs[-1][-1] + 1:
+            runs[-1].append(vmid)
+        else:
+            runs.append([vmid])
     return [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
 
 

@@ -36,7 +36,7 @@ class Tool:
     """For a listing: every column that it can have. Empty if they depend on the answer."""
     paging: Sequence[Literal["sort", "fields"]] = ()
     head: type[msgspec.Struct] | None = None
-    spans: bool = False
+    answers_per_target: bool = False
     """Without `target`, a struct is returned for each cluster, not for the one that has the object."""
     live: bool = False
     """A read that callers poll, so it never takes a recent answer from the cache."""

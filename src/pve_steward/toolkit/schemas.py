@@ -31,7 +31,7 @@ def output_schema(tool: Tool, targets: tuple[str, ...]) -> Schema:
         schema = _listing(tool, len(targets) > 1)
     else:
         schema = _inlined(tool.signature.return_annotation)
-        if tool.spans and len(targets) > 1:
+        if tool.answers_per_target and len(targets) > 1:
             by_cluster = {"clusters": {"type": "object", "additionalProperties": schema}}
             schema = {"type": "object", "properties": schema["properties"] | by_cluster}
     properties = {**schema["properties"], "warnings": STRINGS}

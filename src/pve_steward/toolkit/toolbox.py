@@ -189,7 +189,7 @@ class Toolbox:
         answers, warnings = await self._on_targets(tool, offer, values, call)
         if "target" in values or len(offer.targets) == 1:
             [result] = map(_as_json, answers.values())
-        elif tool.spans:
+        elif tool.answers_per_target:
             result = {"clusters": {target: _as_json(answer) for target, answer in answers.items()}}
         elif len(answers) > 1:
             raise StewardError("ambiguous", f"That exists on the clusters {some(answers)}.", "Give `target`.")
@@ -229,7 +229,7 @@ class Toolbox:
         if len(views) == 1:
             return {names[0]: await self._invoke(tool, values, call, views[0])}, views[0].warnings.first
         question = partial(self._invoke, tool, values, call)
-        return await ask_all(views, question, is_list=tool.is_listing or tool.spans)
+        return await ask_all(views, question, is_list=tool.is_listing or tool.answers_per_target)
 
     async def _invoke(self, tool: Tool, values: Json, call: Call, view: View | None) -> Any:
         injected = [call if kind is Call else view for kind in tool.injected]

@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from pve_steward.config.settings import Retention
 from pve_steward.gate.plan import Step
-from pve_steward.pve.backups.decisions.retention import coming_backup, from_proxmox, keep_rules, read_zone, removals
+from pve_steward.pve.backups.decisions.retention import coming_backup, from_proxmox, keep_rules, removals
 from pve_steward.pve.backups.reads.backups import Backup, read_backups_on
+from pve_steward.pve.backups.reads.job_retention import read_zone
 from pve_steward.pve.guests.losses.power import running
 from pve_steward.pve.inventory.reads import Guest, Storage
 from pve_steward.pve.review.loss import Harm, Loss, Request, by_owner, of_guests, of_hidden_guests

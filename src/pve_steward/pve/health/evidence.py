@@ -8,13 +8,14 @@ from msgspec import Struct
 
 from pve_steward.pve.backups.reads.analysis import Analysis
 from pve_steward.pve.client.tasks import Task
-from pve_steward.pve.guests.reads.guest import Snapshot as GuestSnapshot
+from pve_steward.pve.guests.reads.guest import Snapshot
 from pve_steward.pve.ha.reads import HaStatus
 from pve_steward.pve.health.reads.probe import SILENCE, Gap
 from pve_steward.pve.health.settings import Thresholds
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.reads import Guest, Inventory, Node, Storage
 from pve_steward.pve.nodes import reads as nodes
+from pve_steward.pve.nodes.decisions import Quorum
 from pve_steward.pve.storage.reads.storages import Growth
 from pve_steward.pve.storage.reads.volumes import Volume
 from pve_steward.wire.numbers import Amount, Timestamp, Whole
@@ -22,12 +23,8 @@ from pve_steward.wire.reader import Json
 
 
 class Votes(Struct):
-    present: int
-    total: int
-
-    @property
-    def are_at_risk(self) -> bool:
-        return self.total > 1 and 2 * (self.present - 1) <= self.total
+    quorum: Quorum
+    survives_any_node: bool
 
 
 class _CephSummary(Struct):
@@ -144,7 +141,7 @@ class Accounts:
 
 
 @dataclass
-class Snapshot:
+class Evidence:
     now: float
     limits: Thresholds
     scoped: ScopedInventory
@@ -179,7 +176,7 @@ class Snapshot:
     """The storages that have `retention` in our configuration."""
 
     settings: list[tuple[Guest, list[Setting]]] = field(default_factory=list)
-    snapshots: list[tuple[Guest, list[GuestSnapshot]]] = field(default_factory=list)
+    snapshots: list[tuple[Guest, list[Snapshot]]] = field(default_factory=list)
     silent_agents: list[Guest] = field(default_factory=list)
 
     accounts: Accounts | None = None

@@ -41,7 +41,7 @@ class HealthReport(Result):
     ignored: int = 0
 
 
-@tool("cluster", "Check health", spans=True, meta=ON_DASHBOARD, wide=True)
+@tool("cluster", "Check health", answers_per_target=True, meta=ON_DASHBOARD, wide=True)
 async def check_health(
     cluster: Cluster,
     *,
@@ -67,13 +67,13 @@ async def check_health(
     else:
         in_depth = "guests" in (include or ()) or code in guest_checks.DEEP_CODES
         security = "security" in (include or ()) or code in security_checks.CODES
-        snapshot = await reading.snapshot(reading.everything(guests=in_depth, security=security))
+        evidence = await reading.collect(reading.everything(guests=in_depth, security=security))
         checks = [
             *CHECKS,
             *(guest_checks.DEEP_CHECKS if in_depth else ()),
             *(security_checks.CHECKS if security else ()),
         ]
-        found = [finding for check in checks for finding in check(snapshot)]
+        found = [finding for check in checks for finding in check(evidence)]
         kept = [finding for finding in found if not settings.ignores(finding)]
     groups = [[finding] for finding in ranked(kept) if finding.code == code] if code else grouped(kept)
     if code and len(groups) > MAX_CASES:

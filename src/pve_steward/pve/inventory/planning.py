@@ -44,7 +44,7 @@ class Skipped:
         return text or otherwise
 
 
-def subject_of(guests: Sequence[Guest]) -> str:
+def names_or_count(guests: Sequence[Guest]) -> str:
     """For a summary: up to three by name, else their number."""
     return ", ".join(guest.label for guest in guests) if len(guests) <= 3 else count(len(guests), "guest")
 

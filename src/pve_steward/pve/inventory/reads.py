@@ -226,3 +226,9 @@ def _forget_samples(inventory: Inventory) -> None:
             row.status = "unknown"
             if isinstance(row, Guest):
                 row.cpu = row.mem = row.uptime = None
+
+
+def state_of(guest: Guest) -> str:
+    if guest.is_template:
+        return "template"
+    return "hibernated" if guest.status == "stopped" and guest.lock == "suspended" else guest.status

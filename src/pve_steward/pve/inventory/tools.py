@@ -7,12 +7,11 @@ from typing import Annotated
 from pve_steward.errors import some
 from pve_steward.pve.access.cures import lines_to_grant, parse_need
 from pve_steward.pve.access.reads import Rights
-from pve_steward.pve.guests.tools.listing import state_of
 from pve_steward.pve.ha.reads import HaRule, read_ha_rules, read_version
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.decisions.selectors import split_terms
 from pve_steward.pve.inventory.ids import read_next_id
-from pve_steward.pve.inventory.reads import Node, Storage
+from pve_steward.pve.inventory.reads import Node, Storage, state_of
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.nodes.reads import read_members
 from pve_steward.toolkit.arguments import about
@@ -63,7 +62,7 @@ class Topology(Result):
     grant: list[str] = []
 
 
-@tool("cluster", "Describe the cluster", spans=True, meta=ON_DASHBOARD)
+@tool("cluster", "Describe the cluster", answers_per_target=True, meta=ON_DASHBOARD)
 async def describe_cluster(
     cluster: Cluster, *, grant: Annotated[str, about("As a 403 names it", max_length=200)] | None = None
 ) -> Topology:

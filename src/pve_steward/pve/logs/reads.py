@@ -15,7 +15,8 @@ from pve_steward.pve.client.failures import grant_of
 from pve_steward.pve.client.tasks import UPID, LogLine, Task, parse_upid, read_log
 from pve_steward.pve.inventory.reads import Guest, Node
 from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.metrics.decisions.windows import Window, read_zone
+from pve_steward.pve.metrics.decisions.windows import Window
+from pve_steward.pve.metrics.reads import read_zone
 from pve_steward.pve.tasks.reads import read_tasks
 from pve_steward.units import DAY, one_line, utc
 from pve_steward.wire.numbers import Timestamp

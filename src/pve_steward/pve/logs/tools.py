@@ -8,7 +8,8 @@ from pve_steward.pve.inventory.arguments import GuestRef, NodeName
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.logs import reads as logs
 from pve_steward.pve.logs.reads import Entry, Query, folded
-from pve_steward.pve.metrics.decisions.windows import Window, typed_window
+from pve_steward.pve.metrics.decisions.windows import Window
+from pve_steward.pve.metrics.reads import typed_window
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.toolkit.results import Columns, Listing, Result

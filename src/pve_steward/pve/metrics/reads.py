@@ -4,14 +4,18 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from statistics import fmean, median
 from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import Struct
 
 from pve_steward.pve.inventory.reads import Guest, Node, Storage
-from pve_steward.pve.metrics.decisions.windows import HOUR, Window
+from pve_steward.pve.inventory.view import Cluster
+from pve_steward.pve.metrics.decisions.windows import HOUR, Window, is_duration, parse_window
+from pve_steward.pve.nodes.reads import read_clock
 from pve_steward.units import DAY
 from pve_steward.wire.numbers import Amount, Timestamp
 from pve_steward.wire.reader import Reader
@@ -20,6 +24,7 @@ MIB = 1 << 20
 # Each reaches at least this far back, on 8 and 9 alike. Their steps differ, so those are read from the rows.
 TIMEFRAMES = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY}
 SERIES_POINTS = 24
+ZONE_SECONDS = 5
 
 
 class Sample(Struct, gc=False):
@@ -223,3 +228,22 @@ def summarise(metric: Metric, averages: History, highs: History | None = None) -
 def summaries(metrics: Sequence[Metric], averages: History, highs: History) -> list[Summary]:
     found = (summarise(metric, averages, highs) for metric in metrics)
     return [each for each in found if each and not (each.metric.only_if_seen and each.peak < each.metric.noise)]
+
+
+async def read_zone(cluster: Cluster, node: Node) -> tzinfo:
+    what = "the time zone (UTC is assumed)"
+    clocks = await cluster.survey(what, [node], lambda each: read_clock(cluster.api, each), ZONE_SECONDS)
+    try:
+        return ZoneInfo(clocks[0][1].timezone) if clocks else UTC
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        cluster.warnings.add(f"The time zone of {node.node} is unknown here, so UTC is assumed.")
+        return UTC
+
+
+async def typed_window(cluster: Cluster, text: str, margin: float) -> Window:
+    """A time of day is the cluster's own, which is only asked for when the text may hold one."""
+    zone: tzinfo = UTC
+    if not is_duration(text):
+        nodes = [node for node in (await cluster.inventory()).nodes if not node.is_down]
+        zone = await read_zone(cluster, nodes[0]) if nodes else UTC
+    return parse_window(text, datetime.fromtimestamp(time.time(), zone), margin)

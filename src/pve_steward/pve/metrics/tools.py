@@ -13,8 +13,17 @@ from pve_steward.pve.inventory.reads import Guest, Node, Storage
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.metrics import reads as history
 from pve_steward.pve.metrics.decisions.sizing import sees_inside, sizing_advice
-from pve_steward.pve.metrics.decisions.windows import HOUR, Window, typed_window
-from pve_steward.pve.metrics.reads import Digest, History, Metric, Summary, read_history, summaries, summarise
+from pve_steward.pve.metrics.decisions.windows import HOUR, Window
+from pve_steward.pve.metrics.reads import (
+    Digest,
+    History,
+    Metric,
+    Summary,
+    read_history,
+    summaries,
+    summarise,
+    typed_window,
+)
 from pve_steward.pve.tasks.reads import read_tasks, task_status
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.dashboard import ON_DASHBOARD
@@ -67,7 +76,7 @@ def _series(summary: Summary) -> list[float | None]:
     return [None if value is None else tidy(value, digits) for value in summary.series()]
 
 
-@tool("cluster", "Get usage history", spans=True, meta=ON_DASHBOARD)
+@tool("cluster", "Get usage history", answers_per_target=True, meta=ON_DASHBOARD)
 async def get_metrics(
     cluster: Cluster,
     *,

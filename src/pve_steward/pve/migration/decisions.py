@@ -10,6 +10,7 @@ from pve_steward.errors import StewardError, some
 from pve_steward.pve.guests.decisions.edits import memory_of
 from pve_steward.pve.guests.decisions.placement import DISK_CONTENT, Bridges, Capacity, no_room, nowhere
 from pve_steward.pve.guests.reads.guest import Disk, Replication, disks_of, nics_of
+from pve_steward.pve.ha.decisions import Companions
 from pve_steward.pve.ha.reads import HaRule
 from pve_steward.pve.inventory.reads import Guest, Inventory, Node
 from pve_steward.wire.properties import is_on, parse_properties
@@ -93,9 +94,12 @@ class _Planner:
         self._node_of = {guest.vmid: guest.node for guest in surroundings.inventory.guests}
         self._replicas = {(job.guest, job.target) for job in surroundings.replications}
         self._arrivals: Counter[str] = Counter()
+        self._ha_companions = Companions(surroundings.rules)
         self._rules: defaultdict[int, list[HaRule]] = defaultdict(list)
         for rule in surroundings.rules:
-            for vmid in () if rule.disabled else rule.guests:
+            if rule.disabled:
+                continue
+            for vmid in rule.guests:
                 self._rules[vmid].append(rule)
 
     def groups(self, movers: Sequence[Mover]) -> Iterable[list[Mover]]:
@@ -130,12 +134,8 @@ class _Planner:
         return self._rules[mover.guest.vmid] if mover.is_ha else []
 
     def _companions(self, mover: Mover) -> set[int]:
-        found, waiting = set(), [mover.guest.vmid]
-        while waiting:
-            found.add(vmid := waiting.pop())
-            rules = (rule for rule in self._rules[vmid] if rule.kind == "together" and mover.is_ha)
-            waiting += [other for rule in rules for other in rule.guests if other not in found]
-        return found
+        vmid = mover.guest.vmid
+        return self._ha_companions.moving_with([vmid]) if mover.is_ha else {vmid}
 
     def _rank(self, mover: Mover, node: Node) -> tuple[float, ...]:
         priority = max((rule.nodes.get(node.node, -1) for rule in self._rules_of(mover) if rule.nodes), default=0)

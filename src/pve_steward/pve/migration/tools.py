@@ -10,7 +10,7 @@ from pve_steward.pve.guests.reads.guest import read_config, read_replications, r
 from pve_steward.pve.ha.reads import read_ha_rules, read_ha_status
 from pve_steward.pve.inventory.arguments import GuestList
 from pve_steward.pve.inventory.decisions.selectors import Selector
-from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, subject_of, unprotected
+from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, names_or_count, unprotected
 from pve_steward.pve.inventory.reads import Guest, Node
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.migration.decisions import Mover, Surroundings, assign
@@ -61,7 +61,9 @@ async def migrate_guests(
     warnings = skipped.warnings + [warning for move in moves for warning in move.warnings]
     if exposed := [m.guest.label for m in movers if m.is_live and _has_host_cpu(m)]:
         warnings.append(f"CPU type host: {', '.join(exposed)} may crash unless both nodes have the same processor.")
-    summary = f"migrate {subject_of([mover.guest for mover in movers])} to {some(sorted({m.target for m in moves}), 4)}"
+    summary = (
+        f"migrate {names_or_count([mover.guest for mover in movers])} to {some(sorted({m.target for m in moves}), 4)}"
+    )
     summary += f", leaving {len(leaving) - len(movers)} behind" if len(movers) < len(leaving) else ""
     return Plan(summary, [migration_step(move) for move in moves], warnings, parallel=AT_ONCE)
 

@@ -156,3 +156,29 @@ async def check_our_clock(api: Reader, node: str) -> None:
 
 async def read_clock(api: Reader, node: Node) -> Clock:
     return await api.get(node.path("time"), Clock)
+
+
+class _Voter(Struct):
+    name: str
+    quorum_votes: Whole = 1
+
+
+async def read_votes(api: Reader) -> dict[str, int]:
+    return {voter.name: voter.quorum_votes for voter in await api.rows("/cluster/config/nodes", _Voter)}
+
+
+class QDevice(Struct, rename="pascal"):
+    """An outside machine that casts votes, so that a cluster survives more failures."""
+
+    state: str = ""
+    algorithm: str = ""
+
+    @property
+    def is_connected(self) -> bool:
+        return self.state == "Connected"
+
+
+async def read_qdevice(api: Reader) -> QDevice | None:
+    """Where there is none, Proxmox answers with an empty object or with null."""
+    qdevice: QDevice | None = (await api.envelope("/cluster/config/qdevice", QDevice | None)).data
+    return None if qdevice == QDevice() else qdevice

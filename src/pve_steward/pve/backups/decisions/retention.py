@@ -1,26 +1,20 @@
-"""Which backups a retention policy removes, and why. No I/O, but for the two readers at the end."""
+"""Which backups a retention policy removes, and why."""
 
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from msgspec import Struct
 from msgspec.structs import asdict
 
 from pve_steward.config.settings import Retention
-from pve_steward.errors import StewardError
 from pve_steward.pve.backups.reads.backups import Backup
 from pve_steward.pve.inventory.reads import Guest, Storage
-from pve_steward.pve.nodes.reads import check_our_clock
 from pve_steward.units import DAY, count
 from pve_steward.wire.failures import not_proxmox
 from pve_steward.wire.numbers import wholes
-from pve_steward.wire.paths import api_path
 from pve_steward.wire.properties import is_on, parse_properties
-from pve_steward.wire.reader import Json, Reader
 
 # In the order in which Proxmox applies them, each with the period of which it keeps one backup.
 PERIODS: dict[str, Callable[[datetime], Hashable]] = {
@@ -121,27 +115,3 @@ def _not_kept(newest_first: list[Backup], rules: dict[str, int], zone: tzinfo) -
                 break
     otherwise = ", and no keep rule holds it" if rules else ""
     return [(each, outdone.get(each.volid, otherwise)) for each in newest_first if each.volid not in kept]
-
-
-async def read_zone(api: Reader, node: str, policy: Retention) -> tzinfo:
-    """Days and weeks are those of the node. It is asked only if the policy counts any, or ages."""
-    if policy.max_age_days:
-        await check_our_clock(api, node)
-    if keep_rules(policy).keys() <= {"keep_last"}:
-        return UTC
-    name = str((await api.get(api_path("nodes", node, "time"), Json)).get("timezone"))
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        message = f"The time zone of {node}, {name[:60]}, is unknown here, so days and weeks cannot be counted."
-        raise StewardError("unsupported", message, "Use max_age_days or keep_last, or update tzdata.") from None
-
-
-class _Defaults(Struct, rename="kebab"):
-    prune_backups: Json | str | None = None
-
-
-async def read_native_retention(api: Reader, storage: Storage) -> Retention:
-    """What Proxmox applies after a backup that names no retention: the storage's, or that of the node's vzdump.conf."""
-    path = api_path("nodes", storage.node, "vzdump", "defaults")
-    return from_proxmox((await api.get(path, _Defaults, {"storage": storage.storage})).prune_backups)

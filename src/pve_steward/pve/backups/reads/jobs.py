@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from pve_steward.errors import shorten
+from pve_steward.pve.backups.decisions.membership import Membership
 from pve_steward.pve.client.tasks import Task, parse_upid, read_log
 from pve_steward.pve.inventory.reads import Guest, Inventory, Node
 from pve_steward.pve.inventory.view import Cluster
@@ -51,13 +52,13 @@ class BackupJob(Struct, rename="kebab", dict=True):
     def excluded(self) -> set[int]:
         return set(wholes(split_list(self.exclude)))
 
+    @cached_property
+    def membership(self) -> Membership:
+        return Membership(node=self.node, pool=self.pool, listed=self.listed, all=self.all, excluded=self.excluded)
+
     def selects(self, guest: Guest, inventory: Inventory) -> bool | None:
         """None where its pool is hidden from the token."""
-        if self.node not in (None, guest.node):
-            return False
-        if self.pool:
-            return guest.pool == self.pool if guest.pool or self.pool in inventory.pools else None
-        return guest.vmid not in self.excluded if self.all else guest.vmid in self.listed
+        return self.membership.includes(guest, inventory)
 
 
 class Failure(NamedTuple):

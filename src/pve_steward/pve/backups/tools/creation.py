@@ -18,18 +18,17 @@ from pve_steward.pve.backups.decisions.retention import (
     coming_backup,
     describe,
     keep_rules,
-    read_native_retention,
-    read_zone,
     removals,
     sparing_last,
 )
 from pve_steward.pve.backups.reads.backups import Backups, is_backup_server, read_backups_on
+from pve_steward.pve.backups.reads.job_retention import read_native_retention, read_zone
 from pve_steward.pve.backups.reads.jobs import BackupJob, read_jobs
 from pve_steward.pve.backups.steps import backup_deletion, removable
 from pve_steward.pve.client.failures import grant_of
 from pve_steward.pve.client.tasks import parse_upid, read_log
 from pve_steward.pve.inventory.arguments import GuestList
-from pve_steward.pve.inventory.planning import Skipped, locked, subject_of
+from pve_steward.pve.inventory.planning import Skipped, locked, names_or_count
 from pve_steward.pve.inventory.reads import Guest, Inventory, Storage
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.storage.reads.storages import configured, storages_holding
@@ -72,7 +71,7 @@ async def create_backup(
     if not made:
         return Plan(skipped.nothing_left())
     inventory = await cluster.inventory()
-    subject = subject_of([inventory.by_id[each["vmid"]] for each in made])
+    subject = names_or_count([inventory.by_id[each["vmid"]] for each in made])
     summary = f"back up {subject} to {some(sorted({each['storage'] for each in made}), 3)}"
     summary += "" if mode == "snapshot" else f" in {mode} mode"
     summary += f" and delete {count(len(steps) - len(made), 'older backup')}" if len(steps) > len(made) else ""

@@ -3,10 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import groupby
 from typing import Annotated
-
-from msgspec import Struct
 
 from pve_steward.errors import shorten, some
 from pve_steward.pve.backups.decisions.retention import describe, from_proxmox
@@ -17,11 +14,12 @@ from pve_steward.pve.inventory.arguments import NodeName, StorageName
 from pve_steward.pve.inventory.reads import Guest, Inventory, Storage
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.storage.reads.storages import configured
+from pve_steward.pve.storage.reads.volumes import Total
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.dashboard import ON_DASHBOARD
 from pve_steward.toolkit.registry import tool
 from pve_steward.toolkit.results import Columns, Listing, Result, Table, table
-from pve_steward.units import DAY, age_days, gib, one_line, percent, size_text, utc
+from pve_steward.units import DAY, age_days, gib, id_ranges, one_line, percent, size_text, utc
 from pve_steward.wire.secrets import redact_text
 
 SHOWN_GUESTS = 12
@@ -30,10 +28,6 @@ SHOWN_RANGES = 40
 SHOWN_FAILURES = 8
 SHOWN_STORAGES = 30
 COLUMNS = ("volume", "node", "guest", "age_days", "size_gib", "protected", "verification", "notes", "id", "time")
-
-
-class Total(Struct, omit_defaults=True):
-    size_gib: float | None = None
 
 
 @tool("backups", "List backups", columns=COLUMNS, paging=("sort",), head=Total, wide=True)
@@ -105,7 +99,7 @@ class BackupReport(Result, kw_only=True):
     guest_gone: list[str] = []
 
 
-@tool("backups", "Analyze backups", spans=True, meta=ON_DASHBOARD, wide=True)
+@tool("backups", "Analyze backups", answers_per_target=True, meta=ON_DASHBOARD, wide=True)
 async def analyze_backups(
     cluster: Cluster,
     *,
@@ -202,9 +196,8 @@ def _gone_line(vmid: int, own: Sequence[Backup]) -> str:
 def _guest_lines(guests: Sequence[Guest], detail: Callable[[Guest], str] = lambda guest: "") -> list[str]:
     """The first few by name, and the rest as ranges of IDs, which other tools take as selectors."""
     lines = _capped([guest.label + detail(guest) for guest in guests])
-    if rest := sorted(guest.vmid for guest in guests[SHOWN_GUESTS:]):
-        runs = ([vmid for _, vmid in run] for _, run in groupby(enumerate(rest), lambda pair: pair[1] - pair[0]))
-        lines[-1] += ": " + some((f"{run[0]}-{run[-1]}" if run[1:] else run[0] for run in runs), SHOWN_RANGES)
+    if rest := guests[SHOWN_GUESTS:]:
+        lines[-1] += ": " + some(id_ranges(guest.vmid for guest in rest), SHOWN_RANGES)
     return lines
 
 

@@ -20,8 +20,9 @@ from pve_steward.pve.backups.arguments import (
     KeepYearly,
     given_rules,
 )
-from pve_steward.pve.backups.decisions.retention import describe, read_zone, removals, sparing_last
+from pve_steward.pve.backups.decisions.retention import describe, removals, sparing_last
 from pve_steward.pve.backups.reads.backups import Backup, is_backup_server, read_backups_on, size_claimed
+from pve_steward.pve.backups.reads.job_retention import read_zone
 from pve_steward.pve.backups.steps import amount, backup_deletion, removable
 from pve_steward.pve.inventory.arguments import GuestFilter, LocalNode, StorageName
 from pve_steward.pve.inventory.decisions.selectors import split_terms

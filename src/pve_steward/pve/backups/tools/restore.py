@@ -15,7 +15,7 @@ from pve_steward.pve.client.devices import storage_of
 from pve_steward.pve.guests.decisions.edits import NAME_KEY
 from pve_steward.pve.guests.reads.disk_loss import borrowed, find_borrowers, read_own_disks
 from pve_steward.pve.guests.reads.guest import read_saved_config, read_snapshots, read_status
-from pve_steward.pve.guests.steps.creation import reserve_id
+from pve_steward.pve.guests.steps.creation import reserve_vmid
 from pve_steward.pve.guests.steps.power import power_step, state_fact
 from pve_steward.pve.inventory.ids import FIRST_ID, LAST_ID
 from pve_steward.pve.inventory.planning import locked
@@ -169,7 +169,7 @@ async def _id_for(cluster: Cluster, wanted: int | None, replaced: Guest | None) 
     if replaced:
         return replaced.vmid
     try:
-        return await reserve_id(cluster, wanted)
+        return await reserve_vmid(cluster, wanted)
     except StewardError as error:
         if wanted and error.code == "id_taken":
             error.next = "Leave out `new_id` and `overwrite` for a copy."

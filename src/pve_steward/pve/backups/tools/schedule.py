@@ -26,7 +26,7 @@ from pve_steward.pve.backups.reads.jobs import BackupJob, read_jobs
 from pve_steward.pve.backups.steps import amount
 from pve_steward.pve.inventory.arguments import StorageName
 from pve_steward.pve.inventory.decisions.selectors import select, split_terms
-from pve_steward.pve.inventory.planning import subject_of
+from pve_steward.pve.inventory.planning import names_or_count
 from pve_steward.pve.inventory.reads import Inventory
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.storage.reads.storages import storages_holding
@@ -130,7 +130,7 @@ def _membership(job: BackupJob, add: list[str], drop: list[str], inventory: Inve
     eligible = (guest for guest in added if guest.vmid not in unwanted and job.node in (None, guest.node))
     joining = [guest for guest in eligible if not job.selects(guest, inventory)]
     leaving = [guest for guest in dropped if job.selects(guest, inventory) is not False]
-    words = [f"{verb} {subject_of(each)}" for verb, each in (("add", joining), ("drop", leaving)) if each]
+    words = [f"{verb} {names_or_count(each)}" for verb, each in (("add", joining), ("drop", leaving)) if each]
     words += [f"drop {_id_list(gone)}"] if gone else []
     joins, leaves = {guest.vmid for guest in joining}, {guest.vmid for guest in leaving} | gone
     if everyone and not job.all:

@@ -22,7 +22,7 @@ from pve_steward.wire.reader import Json
 ADDRESS_SECONDS = 30.0
 
 
-async def reserve_id(cluster: Cluster, chosen: int | None) -> int:
+async def reserve_vmid(cluster: Cluster, chosen: int | None) -> int:
     if chosen is None:
         # Should an earlier pick be taken by now, the gate gives the guest another when it sends the step.
         chosen = cluster.drafting.picks.get("vmid") or await free_id(
@@ -57,7 +57,7 @@ def known_pool(inventory: Inventory, typed: str | None) -> str | None:
     raise not_found("pool", typed, inventory.pools, f"Use one of {some(inventory.pools, 20)}.")
 
 
-def birth_step(summary: str, path: str, params: Json, guest: Guest, free_id: str) -> Step:
+def guest_creation_step(summary: str, path: str, params: Json, guest: Guest, free_id: str) -> Step:
     has = {NAME_KEY[guest.kind]: guest.name, "lock": None}
     return Step(
         summary,

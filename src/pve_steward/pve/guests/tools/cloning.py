@@ -28,11 +28,11 @@ from pve_steward.pve.guests.decisions.placement import TAKES_SNAPSHOTS, Capacity
 from pve_steward.pve.guests.reads.guest import configured_addresses, disks_of, nics_of, read_snapshots, read_status
 from pve_steward.pve.guests.steps.config import resize_step, setup_step, unlocked_config
 from pve_steward.pve.guests.steps.creation import (
-    birth_step,
     chained,
+    guest_creation_step,
     known_pool,
     new_guest,
-    reserve_id,
+    reserve_vmid,
     start_step,
     unused_name,
 )
@@ -76,7 +76,7 @@ async def clone_guest(
     name, pool, target = unused_name(inventory, name), known_pool(inventory, pool), inventory.node(node or source.node)
     if target.is_down:
         raise node_offline(target.node)
-    config, new_id = await asyncio.gather(_config_to_copy(cluster, source, snapshot), reserve_id(cluster, vmid))
+    config, new_id = await asyncio.gather(_config_to_copy(cluster, source, snapshot), reserve_vmid(cluster, vmid))
     disks = [disk for disk in disks_of(config) if disk.storage and not disk.is_unused]
     size = sum(disk.size or 0 for disk in disks if not disk.is_cdrom)
     home = pick_storage(inventory, source.node, source.kind, size, storage) if storage else None
@@ -98,7 +98,7 @@ async def clone_guest(
         "pool": pool,
     }
     summary = f"make {clone.label} a {'full' if full else 'linked'} clone of {source.label}"
-    steps = [birth_step(summary, source.path("clone"), params, clone, "" if vmid else "newid")]
+    steps = [guest_creation_step(summary, source.path("clone"), params, clone, "" if vmid else "newid")]
 
     edit = Edit(source.kind, _without_identity(config))
     edit.set(cores=cores)

@@ -12,8 +12,8 @@ from pve_steward.pve.guests.decisions.placement import Capacity, pick_bridge
 from pve_steward.pve.guests.reads.guest import read_snapshots, read_status
 from pve_steward.pve.guests.reads.images import find_image
 from pve_steward.pve.guests.steps.config import config_step, unlocked_config
+from pve_steward.pve.guests.steps.disks import find_disk, plan_growth
 from pve_steward.pve.guests.steps.power import state_fact
-from pve_steward.pve.guests.tools.disks import find_disk, plan_growth
 from pve_steward.pve.inventory.arguments import GuestRef
 from pve_steward.pve.inventory.reads import Guest, Node
 from pve_steward.pve.inventory.view import Cluster

@@ -26,11 +26,11 @@ from pve_steward.pve.guests.decisions.placement import Needs, overcommit_warning
 from pve_steward.pve.guests.reads.images import Image, find_image
 from pve_steward.pve.guests.steps.config import resize_step, setup_step, shown
 from pve_steward.pve.guests.steps.creation import (
-    birth_step,
     chained,
+    guest_creation_step,
     known_pool,
     new_guest,
-    reserve_id,
+    reserve_vmid,
     start_step,
     unused_name,
 )
@@ -87,7 +87,7 @@ async def create_guest(
     image, storage, bridge = picks.get("image", image), picks.get("storage", storage), picks.get("bridge", bridge)
     nodes = _nodes_to_try(inventory, picks.get("node", node))
     source, bridges, new_id = await asyncio.gather(
-        find_image(cluster, image, CONTENTS[type], nodes), read_bridges(cluster, nodes), reserve_id(cluster, vmid)
+        find_image(cluster, image, CONTENTS[type], nodes), read_bridges(cluster, nodes), reserve_vmid(cluster, vmid)
     )
     kind = "lxc" if source.content == "vztmpl" else "qemu"
     size = _size_for(source, disk_size or DISK_SIZES[kind])
@@ -122,7 +122,7 @@ async def create_guest(
     start = is_on(params.pop("start", None)) or start
     extras = "".join(f"; {key}: {shown(key, config.get(key))}" for key in options or ())
     summary = f"create {guest.label} from {source.volume}: {figures}{extras}"
-    steps = [birth_step(summary, path, params, guest, "" if vmid else "vmid")]
+    steps = [guest_creation_step(summary, path, params, guest, "" if vmid else "vmid")]
     if vm_password:
         steps[0].leaves += " A retry cannot set its password; configure_guest can."
         steps.append(setup_step(guest, {}, {"cipassword": vm_password}))

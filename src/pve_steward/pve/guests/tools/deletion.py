@@ -14,7 +14,7 @@ from pve_steward.pve.guests.reads.guest import GuestStatus, Replication, read_re
 from pve_steward.pve.guests.steps.power import power_step, state_fact
 from pve_steward.pve.inventory.arguments import GuestList
 from pve_steward.pve.inventory.ids import owner_of
-from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, subject_of, unprotected
+from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, names_or_count, unprotected
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.storage.reads.ownership import OwnedDisk, Ownership, total_size_text
@@ -72,7 +72,7 @@ async def delete_guests(
         warnings.insert(0, f"No backup {'exists' if backups.complete else 'could be seen'} of {', '.join(lost)}.")
     size = total_size_text(disk for each in doomed for disk in each.disks)
     verb = "stop and delete" if len(steps) > len(doomed) else "delete"
-    summary = f"{verb} {subject_of([each.guest for each in doomed])} with {size} of disks"
+    summary = f"{verb} {names_or_count([each.guest for each in doomed])} with {size} of disks"
     return Plan(summary, sorted(steps, key=lambda step: step.stage), warnings)
 
 

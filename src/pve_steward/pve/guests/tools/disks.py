@@ -5,17 +5,18 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from pve_steward.errors import StewardError, invalid, not_found, some
+from pve_steward.errors import StewardError, invalid
 from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.gate.read_back import Finished, ReadBack, Report, not_as_planned
 from pve_steward.pve.client.devices import storage_of, volume_of
 from pve_steward.pve.guests.decisions.edits import Edit, allocation, disk_size, free_key, main_disk
 from pve_steward.pve.guests.decisions.placement import Capacity, free_space, no_room, overcommit_warnings, pick_storage
 from pve_steward.pve.guests.decisions.throttles import limit_changes
-from pve_steward.pve.guests.reads.guest import Disk, disks_of, read_status
-from pve_steward.pve.guests.steps.config import config_step, resize_step, unlocked_config
+from pve_steward.pve.guests.reads.guest import Disk, read_status
+from pve_steward.pve.guests.steps.config import config_step, unlocked_config
+from pve_steward.pve.guests.steps.disks import check_is_volume, find_disk, plan_growth
 from pve_steward.pve.inventory.arguments import GuestRef
-from pve_steward.pve.inventory.reads import Guest, Inventory, Storage
+from pve_steward.pve.inventory.reads import Guest, Inventory
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
@@ -62,7 +63,7 @@ async def configure_disk(
     if not (size or limits or storage):
         raise invalid("No change was given.", "Give size, limits, storage or detach.")
     if storage:
-        _check_is_volume(chosen)
+        check_is_volume(chosen)
 
     plan, deeds = Plan(""), []
     edit.merge(chosen.key, limit_changes(chosen.properties, limits or {}))
@@ -82,33 +83,6 @@ async def configure_disk(
         deeds.append(f"grow it {growth.summary}")
     plan.summary = f"{chosen.key} of {found.label}: {', '.join(deeds) or 'already as asked.'}"
     return plan
-
-
-def plan_growth(guest: Guest, config: Json, disk: Disk, size: str, home: Storage | None) -> Plan:
-    """Part of a plan, whose summary reads "to 64 GiB". It has no step if the disk has that size."""
-    _check_is_volume(disk)
-    wanted = disk_size(size, disk)
-    if wanted == disk.size:
-        return Plan("")
-    warnings = overcommit_warnings(home, wanted - (disk.size or 0)) if home else []
-    if guest.kind == "qemu":
-        warnings.append("The partition and filesystem inside the VM do not grow by themselves.")
-    return Plan(
-        f"to {size_text(wanted)}", [resize_step(guest, disk.key, disk.size, wanted, config["digest"])], warnings
-    )
-
-
-def _check_is_volume(disk: Disk) -> None:
-    if disk.storage is None:
-        raise StewardError("unsupported", f"{disk.key} is {disk.volume} on the host.", "Change it there.", "no")
-
-
-def find_disk(guest: Guest, config: Json, key: str | None) -> Disk:
-    disks = {disk.key: disk for disk in disks_of(config) if not (disk.is_cdrom or disk.is_unused)}
-    if chosen := disks.get(key) if key else main_disk(config):
-        return chosen
-    next = f'It has {some(disks, 20) or "none"}; disk="new" adds one.'
-    raise not_found(f"attached disk of {guest.label} named", key or "its boot disk", disks, next)
 
 
 def _slot(config: Json, bus: str) -> str:

@@ -8,7 +8,7 @@ from pve_steward.config.settings import GuestType
 from pve_steward.errors import invalid, shorten
 from pve_steward.pve.guests.reads.guest import configured_addresses, macs_of, read_config, read_interfaces
 from pve_steward.pve.inventory.arguments import GuestList
-from pve_steward.pve.inventory.reads import Guest
+from pve_steward.pve.inventory.reads import Guest, state_of
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
@@ -16,12 +16,6 @@ from pve_steward.toolkit.results import Columns, Listing
 from pve_steward.units import days, gib, percent, tidy
 
 State = Literal["running", "stopped", "paused", "template", "unknown"]
-
-
-def state_of(guest: Guest) -> str:
-    if guest.is_template:
-        return "template"
-    return "hibernated" if guest.status == "stopped" and guest.lock == "suspended" else guest.status
 
 
 COLUMNS: Columns[Guest] = {

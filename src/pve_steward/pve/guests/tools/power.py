@@ -10,7 +10,7 @@ from pve_steward.pve.client.tasks import Task
 from pve_steward.pve.guests.reads.guest import GuestStatus, read_status
 from pve_steward.pve.guests.steps.power import TRANSITIONS, power_step
 from pve_steward.pve.inventory.arguments import GuestList
-from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, subject_of, unprotected
+from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, names_or_count, unprotected
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.toolkit.arguments import about
@@ -50,7 +50,7 @@ async def power_guests(
         return Plan(skipped.nothing_left())
     if action == "stop":
         await _overrule_shutdowns(cluster, changed, steps)
-    return Plan(f"{TRANSITIONS[action].verb} {subject_of(changed)}", steps, skipped.warnings)
+    return Plan(f"{TRANSITIONS[action].verb} {names_or_count(changed)}", steps, skipped.warnings)
 
 
 async def _overrule_shutdowns(cluster: Cluster, guests: list[Guest], steps: list[Step]) -> None:

@@ -6,7 +6,7 @@ from pve_steward.errors import shorten
 from pve_steward.pve.client.tasks import Task
 from pve_steward.pve.ha.reads import major_of
 from pve_steward.pve.health.decisions.findings import Finding, Findings, Severity
-from pve_steward.pve.health.evidence import Snapshot
+from pve_steward.pve.health.evidence import Evidence
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.units import count, size_text
 from pve_steward.wire.numbers import wholes
@@ -17,21 +17,22 @@ UNREPORTED_TASKS = ("vncproxy", "vncshell", "termproxy", "spiceproxy", "spiceshe
 CANCELLED = ("received interrupt", "interrupted by signal")
 
 
-def quorum(snapshot: Snapshot) -> Findings:
-    head = snapshot.cluster_row
+def quorum(evidence: Evidence) -> Findings:
+    head = evidence.cluster_row
     if head and not head.quorate:
-        online = sum(member.online for member in snapshot.members or ())
+        online = sum(member.online for member in evidence.members or ())
         yield Finding("critical", "no_quorum", "", f"{online} of {head.nodes} nodes online; no guest can start")
-    elif (votes := snapshot.votes) and votes.are_at_risk:
-        evidence = f"{votes.present} of {votes.total} votes; losing one more stops the cluster"
-        yield Finding("warning", "quorum_at_risk", "", evidence)
+    elif evidence.votes and not evidence.votes.survives_any_node:
+        now = evidence.votes.quorum
+        detail = f"{now.left} of {now.total} votes; losing one more stops the cluster"
+        yield Finding("warning", "quorum_at_risk", "", detail)
 
 
-def nodes_down(snapshot: Snapshot) -> Findings:
-    silent = snapshot.silent_nodes
-    for node in snapshot.inventory.nodes:
+def nodes_down(evidence: Evidence) -> Findings:
+    silent = evidence.silent_nodes
+    for node in evidence.inventory.nodes:
         if node.is_down:
-            guests = sum(guest.node == node.node for guest in snapshot.inventory.guests)
+            guests = sum(guest.node == node.node for guest in evidence.inventory.guests)
             yield Finding("critical", "node_down", node, f"offline with {count(guests, 'guest')}")
         elif node.node in silent:
             yield Finding("critical", "node_unresponsive", node, "no answer")
@@ -39,8 +40,8 @@ def nodes_down(snapshot: Snapshot) -> Findings:
             yield Finding("warning", "node_not_reporting", node, "sends no statistics")
 
 
-def version_drift(snapshot: Snapshot) -> Findings:
-    versions = [(node, status.version) for node, status in snapshot.statuses if status.version]
+def version_drift(evidence: Evidence) -> Findings:
+    versions = [(node, status.version) for node, status in evidence.statuses if status.version]
     newest = max((version for _, version in versions), key=_numbers, default="")
     for node, version in versions:
         if _numbers(version)[:2] != _numbers(newest)[:2]:
@@ -52,19 +53,19 @@ def _numbers(version: str) -> list[int]:
     return wholes(version.replace("-", ".").split("."))
 
 
-def ha_guests(snapshot: Snapshot) -> Findings:
-    for guest in snapshot.inventory.guests:
+def ha_guests(evidence: Evidence) -> Findings:
+    for guest in evidence.inventory.guests:
         if guest.hastate == "error":
             yield Finding("critical", "ha_error", guest, "HA gave up on it")
         elif guest.hastate in ("fence", "recovery"):
             yield Finding("critical", "ha_recovering", guest, f"in HA state {guest.hastate}")
 
 
-def ha_managers(snapshot: Snapshot) -> Findings:
-    rows = snapshot.ha or []
+def ha_managers(evidence: Evidence) -> Findings:
+    rows = evidence.ha or []
     if not any(row.type == "service" for row in rows):
         return
-    live = {node.node: node for node in snapshot.inventory.nodes if not node.is_down}
+    live = {node.node: node for node in evidence.inventory.nodes if not node.is_down}
     for row in rows:
         if row.type == "fencing" and row.status.startswith("disarm"):
             yield Finding("warning", "ha_disarmed", "", "no guest is recovered after a failure")
@@ -74,9 +75,9 @@ def ha_managers(snapshot: Snapshot) -> Findings:
                     yield Finding("critical", "ha_manager_down", live[row.node], f"{row.type}: {sign}")
 
 
-def room_to_lose_a_node(snapshot: Snapshot) -> Findings:
+def room_to_lose_a_node(evidence: Evidence) -> Findings:
     """Packs each node's HA guests, largest first, into the memory that the others have free."""
-    whole = snapshot.scoped.whole
+    whole = evidence.scoped.whole
     live = [node for node in whole.nodes if not node.is_down]
     free = {node.node: node.maxmem - node.mem for node in live if node.maxmem and node.mem is not None}
     if len(free) < max(len(live), 2):
@@ -85,7 +86,7 @@ def room_to_lose_a_node(snapshot: Snapshot) -> Findings:
     for guest in whole.guests:
         if guest.is_ha and guest.status == "running":
             sizes[guest.node].append(guest.maxmem or 0)
-    for node in snapshot.inventory.nodes:
+    for node in evidence.inventory.nodes:
         room = [size for name, size in free.items() if name != node.node]
         homeless = 0.0
         for size in sorted(sizes[node.node], reverse=True):
@@ -98,43 +99,43 @@ def room_to_lose_a_node(snapshot: Snapshot) -> Findings:
             yield Finding("warning", "ha_no_room", node, f"if it fails, {size_text(homeless)} of HA guests fit nowhere")
 
 
-def replication(snapshot: Snapshot) -> Findings:
-    for _, jobs in snapshot.replication:
+def replication(evidence: Evidence) -> Findings:
+    for _, jobs in evidence.replication:
         for job in jobs:
-            guest = snapshot.inventory.by_id.get(job.guest)
-            late = (snapshot.now - job.next_sync) / 60 if job.next_sync and not job.pid else 0
+            guest = evidence.inventory.by_id.get(job.guest)
+            late = (evidence.now - job.next_sync) / 60 if job.next_sync and not job.pid else 0
             if not guest or job.disable:
                 continue
             if job.fail_count or job.error:
                 reason = shorten((job.error or "").strip(), 100)
                 yield Finding("warning", "replication_failing", guest, f"{count(job.fail_count, 'failure')}, {reason}")
-            elif late > snapshot.limits.replication_late_minutes:
+            elif late > evidence.limits.replication_late_minutes:
                 yield Finding("warning", "replication_failing", guest, f"{late:.0f} min overdue")
 
 
-def ceph(snapshot: Snapshot) -> Findings:
-    for name, check in sorted(snapshot.ceph.checks.items()) if snapshot.ceph else ():
+def ceph(evidence: Evidence) -> Findings:
+    for name, check in sorted(evidence.ceph.checks.items()) if evidence.ceph else ():
         if not check.muted:
             # Ceph's words can name nodes and pools.
-            evidence = "" if snapshot.scoped.scope.hides_anything else check.summary.message
-            yield Finding("critical" if check.severity == "HEALTH_ERR" else "warning", "ceph_health", name, evidence)
+            detail = "" if evidence.scoped.scope.hides_anything else check.summary.message
+            yield Finding("critical" if check.severity == "HEALTH_ERR" else "warning", "ceph_health", name, detail)
 
 
-def failed_tasks(snapshot: Snapshot) -> Findings:
+def failed_tasks(evidence: Evidence) -> Findings:
     """The latest failure of each kind, unless the same thing has worked since."""
     worked: dict[tuple[str, object], int] = {}
-    for task in snapshot.recent_tasks or ():
+    for task in evidence.recent_tasks or ():
         if task.verdict and not task.failed:
             worked[_kind(task)] = max(task.starttime, worked.get(_kind(task), 0))
     latest: dict[tuple[str, object], Task] = {}
-    for task in snapshot.failed_tasks:
+    for task in evidence.failed_tasks:
         latest.setdefault(_kind(task), task)
     for kind, task in latest.items():
-        guest = snapshot.inventory.by_id.get(task.vmid or 0)
+        guest = evidence.inventory.by_id.get(task.vmid or 0)
         if is_worth_reporting(task, guest) and worked.get(kind, 0) < task.starttime:
             next = f"check_health(guest={guest.vmid})" if guest else ""
-            evidence = f"{task.type}: {shorten(task.verdict or '', 100)}"
-            yield Finding("warning", "task_failed", guest or task.id or task.node, evidence, next)
+            detail = f"{task.type}: {shorten(task.verdict or '', 100)}"
+            yield Finding("warning", "task_failed", guest or task.id or task.node, detail, next)
 
 
 def is_worth_reporting(task: Task, guest: Guest | None) -> bool:

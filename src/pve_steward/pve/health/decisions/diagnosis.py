@@ -10,7 +10,7 @@ from pve_steward.pve.client.tasks import Task
 from pve_steward.pve.guests.reads.guest import Disk, GuestStatus, nics_of
 from pve_steward.pve.health.decisions import cluster_checks, guest_checks, node_checks
 from pve_steward.pve.health.decisions.findings import Finding, Findings
-from pve_steward.pve.health.evidence import Snapshot
+from pve_steward.pve.health.evidence import Evidence
 from pve_steward.pve.inventory.ids import is_image
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.units import size_text, utc
@@ -38,10 +38,10 @@ LOG_SIGNS = {
 
 @dataclass
 class Case:
-    """What was read about one guest. The snapshot has details of this guest and its node alone."""
+    """What was read about one guest. The evidence has details of this guest and its node alone."""
 
     guest: Guest
-    snapshot: Snapshot = field(init=False)
+    evidence: Evidence = field(init=False)
     status: GuestStatus | None = None
     config: Json = field(default_factory=dict)
     """What it would start with."""
@@ -69,13 +69,13 @@ def diagnose(case: Case) -> list[Finding]:
 
 
 def _surroundings(case: Case) -> Findings:
-    snapshot = case.snapshot
+    evidence = case.evidence
     checks = (cluster_checks.quorum, cluster_checks.nodes_down, node_checks.load, *guest_checks.DEEP_CHECKS)
-    for finding in (finding for check in checks for finding in check(snapshot)):
+    for finding in (finding for check in checks for finding in check(evidence)):
         if finding.label == case.guest.node or finding.subject in ("", case.guest):
             yield finding
     for check in (cluster_checks.ha_guests, guest_checks.container_disks):
-        yield from (finding for finding in check(snapshot) if finding.subject == case.guest)
+        yield from (finding for finding in check(evidence) if finding.subject == case.guest)
 
 
 def _state(case: Case) -> Findings:
@@ -90,30 +90,30 @@ def _state(case: Case) -> Findings:
 
 
 def _lock(case: Case) -> Findings:
-    lock, tasks = case.status and case.status.lock, case.snapshot.recent_tasks
+    lock, tasks = case.status and case.status.lock, case.evidence.recent_tasks
     if not lock or lock == "suspended":
         return
     running = (task for task in tasks or () if task.verdict is None)
-    holder = guest_checks.lock_holder(replace(case.guest, lock=lock), running, case.snapshot.now)
+    holder = guest_checks.lock_holder(replace(case.guest, lock=lock), running, case.evidence.now)
     if holder or tasks is None:
-        evidence = f"{holder.type} since {utc(holder.starttime)}" if holder else "its task cannot be seen"
-        yield Finding("warning", "guest_busy", case.guest, f"locked ({lock}), {evidence}")
+        detail = f"{holder.type} since {utc(holder.starttime)}" if holder else "its task cannot be seen"
+        yield Finding("warning", "guest_busy", case.guest, f"locked ({lock}), {detail}")
     else:
         yield Finding("critical" if case.is_off else "warning", "stale_lock", case.guest, f"{lock}, no task running")
 
 
 def _volumes(case: Case) -> Findings:
-    guest, snapshot = case.guest, case.snapshot
+    guest, evidence = case.guest, case.evidence
     for name, error in case.storage_errors.items():
         yield Finding("critical", "storage_unreachable", guest, f"needs {name}: {error.message}")
     for disk in case.missing_disks:
         code = "iso_missing" if is_image(disk.volume) else "volume_missing"
         yield Finding("critical" if case.is_off else "warning", code, guest, f"{disk.key} {disk.volume} does not exist")
     used = {disk.storage for disk in case.disks if not disk.is_cdrom}
-    for storage in snapshot.inventory.storages:
+    for storage in evidence.inventory.storages:
         if storage.node == guest.node and storage.storage in used:
             for finding in node_checks.fullness(
-                "storage_full", storage, storage.disk, storage.maxdisk, snapshot.limits
+                "storage_full", storage, storage.disk, storage.maxdisk, evidence.limits
             ):
                 # A storage that still has room stops no guest, so it must not outrank what does.
                 yield (
@@ -127,8 +127,8 @@ def _bridges(case: Case) -> Findings:
     for key, nic in nics_of(case.config) if case.bridges is not None else ():
         bridge = parse_properties(nic).get("bridge")
         if bridge and bridge not in (known := case.bridges or set()):
-            evidence = f"{key} needs {bridge}; {case.guest.node} has {some(sorted(known)) or 'none'}"
-            yield Finding("critical" if case.is_off else "warning", "bridge_missing", case.guest, evidence)
+            detail = f"{key} needs {bridge}; {case.guest.node} has {some(sorted(known)) or 'none'}"
+            yield Finding("critical" if case.is_off else "warning", "bridge_missing", case.guest, detail)
 
 
 def _size(case: Case) -> Findings:
@@ -136,7 +136,7 @@ def _size(case: Case) -> Findings:
     guest = case.guest
     if guest.kind != "qemu" or not case.is_off or not case.status or case.status.is_template:
         return
-    for node, status in case.snapshot.statuses:
+    for node, status in case.evidence.statuses:
         cores = (whole(case.config.get("cores")) or 1) * (whole(case.config.get("sockets")) or 1)
         if status.cpuinfo.cpus and cores > status.cpuinfo.cpus:
             yield Finding("critical", "too_many_cpus", guest, f"{cores} cores; {node.node} has {status.cpuinfo.cpus}")
@@ -144,8 +144,8 @@ def _size(case: Case) -> Findings:
         if free is not None and (wanted := case.status.maxmem or 0) > free:
             # Linux overcommits, so this is certain only once a start has failed for it.
             is_certain = "not_enough_memory" in _signs(case)
-            evidence = f"needs {size_text(wanted)}; {node.node} has {size_text(free)} free"
-            yield Finding("critical" if is_certain else "warning", "not_enough_memory", guest, evidence)
+            detail = f"needs {size_text(wanted)}; {node.node} has {size_text(free)} free"
+            yield Finding("critical" if is_certain else "warning", "not_enough_memory", guest, detail)
 
 
 def _signs(case: Case) -> dict[str, str]:

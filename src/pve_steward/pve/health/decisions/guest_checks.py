@@ -8,7 +8,7 @@ from pve_steward.pve.client.tasks import Task
 from pve_steward.pve.guests.reads.guest import disks_of, macs_of
 from pve_steward.pve.health.decisions.findings import Finding, Findings
 from pve_steward.pve.health.decisions.node_checks import fullness
-from pve_steward.pve.health.evidence import Snapshot, config_of
+from pve_steward.pve.health.evidence import Evidence, config_of
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.units import DAY
 
@@ -31,50 +31,50 @@ def lock_holder(guest: Guest, tasks: Iterable[Task], now: float) -> Task | None:
     return None
 
 
-def stale_locks(snapshot: Snapshot) -> Findings:
-    if snapshot.recent_tasks is None:
+def stale_locks(evidence: Evidence) -> Findings:
+    if evidence.recent_tasks is None:
         return
-    for guest in snapshot.inventory.guests:
-        is_locked = guest.lock and guest.lock != "suspended" and guest.node not in snapshot.inventory.down_nodes
-        if is_locked and not lock_holder(guest, snapshot.recent_tasks, snapshot.now):
+    for guest in evidence.inventory.guests:
+        is_locked = guest.lock and guest.lock != "suspended" and guest.node not in evidence.inventory.down_nodes
+        if is_locked and not lock_holder(guest, evidence.recent_tasks, evidence.now):
             yield Finding("warning", "stale_lock", guest, f"{guest.lock}, no task running")
 
 
-def faults(snapshot: Snapshot) -> Findings:
-    for guest in snapshot.inventory.guests:
+def faults(evidence: Evidence) -> Findings:
+    for guest in evidence.inventory.guests:
         if guest.status in FAULTS:
             yield Finding("critical", "guest_fault", guest, guest.status)
 
 
-def container_disks(snapshot: Snapshot) -> Findings:
+def container_disks(evidence: Evidence) -> Findings:
     """Proxmox cannot see into a VM's disks."""
-    for guest in snapshot.inventory.guests:
+    for guest in evidence.inventory.guests:
         if guest.kind == "lxc" and guest.status == "running":
-            yield from fullness("guest_disk_full", guest, guest.disk, guest.maxdisk, snapshot.limits)
+            yield from fullness("guest_disk_full", guest, guest.disk, guest.maxdisk, evidence.limits)
 
 
-def pending_changes(snapshot: Snapshot) -> Findings:
-    for guest, settings in snapshot.settings:
+def pending_changes(evidence: Evidence) -> Findings:
+    for guest, settings in evidence.settings:
         if keys := sorted(row.key for row in settings if row.pending is not None or row.delete):
             yield Finding("info", "pending_changes", guest, f"{some(keys, 4)} after a restart")
 
 
-def old_snapshots(snapshot: Snapshot) -> Findings:
-    for guest, rows in snapshot.snapshots:
-        ages = [(row.name, (snapshot.now - row.snaptime) / DAY) for row in rows if row.snaptime]
-        if old := [f"{name} {age:.0f} d" for name, age in ages if age > snapshot.limits.snapshot_age_days]:
+def old_snapshots(evidence: Evidence) -> Findings:
+    for guest, rows in evidence.snapshots:
+        ages = [(row.name, (evidence.now - row.snaptime) / DAY) for row in rows if row.snaptime]
+        if old := [f"{name} {age:.0f} d" for name, age in ages if age > evidence.limits.snapshot_age_days]:
             yield Finding("warning", "old_snapshot", guest, some(old, 2))
 
 
-def unused_disks(snapshot: Snapshot) -> Findings:
-    for guest, settings in snapshot.settings:
+def unused_disks(evidence: Evidence) -> Findings:
+    for guest, settings in evidence.settings:
         if volumes := [disk.volume for disk in disks_of(config_of(settings)) if disk.is_unused]:
             yield Finding("info", "unused_disk", guest, some(volumes, 2))
 
 
-def duplicate_macs(snapshot: Snapshot) -> Findings:
+def duplicate_macs(evidence: Evidence) -> Findings:
     owners: defaultdict[str, dict[int, Guest]] = defaultdict(dict)
-    for guest, settings in snapshot.settings:
+    for guest, settings in evidence.settings:
         for mac in macs_of(config_of(settings)):
             owners[mac][guest.vmid] = guest
     for mac, guests in owners.items():
@@ -82,8 +82,8 @@ def duplicate_macs(snapshot: Snapshot) -> Findings:
             yield from (Finding("warning", "duplicate_mac", guest, mac) for guest in guests.values())
 
 
-def silent_agents(snapshot: Snapshot) -> Findings:
-    for guest in snapshot.silent_agents:
+def silent_agents(evidence: Evidence) -> Findings:
+    for guest in evidence.silent_agents:
         yield Finding("warning", "agent_silent", guest, "enabled but not answering")
 
 

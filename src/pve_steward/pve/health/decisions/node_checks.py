@@ -3,7 +3,7 @@
 from statistics import median_high, median_low
 
 from pve_steward.pve.health.decisions.findings import Finding, Findings, Subject
-from pve_steward.pve.health.evidence import Snapshot
+from pve_steward.pve.health.evidence import Evidence
 from pve_steward.pve.health.settings import Thresholds
 from pve_steward.units import DAY, count, percent, size_text, utc
 
@@ -16,13 +16,13 @@ NO_SMART_ALARM = (None, "", "PASSED", "OK", "UNKNOWN", "SMART Disabled")
 def fullness(code: str, subject: Subject, used: float | None, total: float | None, limits: Thresholds) -> Findings:
     if used is not None and total and 100 * used / total > limits.storage_warning_pct:
         is_critical = 100 * used / total > limits.storage_critical_pct
-        evidence = f"{percent(used, total, 1)}%, {size_text(max(total - used, 0))} free"
-        yield Finding("critical" if is_critical else "warning", code, subject, evidence)
+        detail = f"{percent(used, total, 1)}%, {size_text(max(total - used, 0))} free"
+        yield Finding("critical" if is_critical else "warning", code, subject, detail)
 
 
-def load(snapshot: Snapshot) -> Findings:
-    limits = snapshot.limits
-    for node, status in snapshot.statuses:
+def load(evidence: Evidence) -> Findings:
+    limits = evidence.limits
+    for node, status in evidence.statuses:
         # The status call's own CPU figure covers the time since that worker was last asked, and starts at 0.
         for code, share, limit in (
             ("node_cpu", percent(status.cpu if node.cpu is None else node.cpu), limits.cpu_pct),
@@ -34,70 +34,68 @@ def load(snapshot: Snapshot) -> Findings:
                 yield Finding("warning", code, node, f"{share}%")
 
 
-def root_disk(snapshot: Snapshot) -> Findings:
-    for node, status in snapshot.statuses:
-        yield from fullness("root_disk_full", node, status.rootfs.used, status.rootfs.total, snapshot.limits)
+def root_disk(evidence: Evidence) -> Findings:
+    for node, status in evidence.statuses:
+        yield from fullness("root_disk_full", node, status.rootfs.used, status.rootfs.total, evidence.limits)
 
 
-def services(snapshot: Snapshot) -> Findings:
-    for node, rows in snapshot.services:
+def services(evidence: Evidence) -> Findings:
+    for node, rows in evidence.services:
         for service in rows:
             is_expected = service.name in EXPECTED_SERVICES and service.unit_state == "enabled"
-            is_needless = service.name == "corosync" and not snapshot.cluster_row
+            is_needless = service.name == "corosync" and not evidence.cluster_row
             has_failed = "failed" in (service.state, service.active_state)
             if has_failed or (is_expected and not is_needless and service.state in ("dead", "stopped")):
-                evidence = f"{service.name} {'failed' if has_failed else 'stopped'}"
-                yield Finding(
-                    "critical" if service.name in VITAL_SERVICES else "warning", "service_down", node, evidence
-                )
+                detail = f"{service.name} {'failed' if has_failed else 'stopped'}"
+                yield Finding("critical" if service.name in VITAL_SERVICES else "warning", "service_down", node, detail)
 
 
-def clock_drift(snapshot: Snapshot) -> Findings:
+def clock_drift(evidence: Evidence) -> Findings:
     """Against the median of the nodes and this machine, whose own clock may be the wrong one."""
-    offsets = [0.0, *(offset.seconds for _, offset in snapshot.clocks)]
+    offsets = [0.0, *(offset.seconds for _, offset in evidence.clocks)]
     reference = min(median_low(offsets), median_high(offsets), key=abs)
-    doubt = max((offset.error for _, offset in snapshot.clocks if offset.seconds == reference), default=0)
-    for node, offset in snapshot.clocks:
+    doubt = max((offset.error for _, offset in evidence.clocks if offset.seconds == reference), default=0)
+    for node, offset in evidence.clocks:
         drift = offset.seconds - reference
-        if abs(drift) - offset.error - doubt > snapshot.limits.clock_drift_seconds:
+        if abs(drift) - offset.error - doubt > evidence.limits.clock_drift_seconds:
             yield Finding("warning", "clock_drift", node, f"{abs(drift):.0f} s {'ahead' if drift > 0 else 'behind'}")
 
 
-def certificates(snapshot: Snapshot) -> Findings:
-    for node, rows in snapshot.certificates:
+def certificates(evidence: Evidence) -> Findings:
+    for node, rows in evidence.certificates:
         for row in rows:
-            if row.notafter and row.notafter < snapshot.now + snapshot.limits.certificate_days * DAY:
-                is_over = row.notafter < snapshot.now
-                evidence = f"{row.filename} {'expired' if is_over else 'expires'} {utc(row.notafter)}"
-                yield Finding("critical" if is_over else "warning", "certificate_expiring", node, evidence)
+            if row.notafter and row.notafter < evidence.now + evidence.limits.certificate_days * DAY:
+                is_over = row.notafter < evidence.now
+                detail = f"{row.filename} {'expired' if is_over else 'expires'} {utc(row.notafter)}"
+                yield Finding("critical" if is_over else "warning", "certificate_expiring", node, detail)
 
 
-def updates(snapshot: Snapshot) -> Findings:
-    for node, rows in snapshot.updates:
+def updates(evidence: Evidence) -> Findings:
+    for node, rows in evidence.updates:
         if rows:
             yield Finding("info", "updates_pending", node, count(len(rows), "package"))
 
 
-def disks(snapshot: Snapshot) -> Findings:
-    for node, rows in snapshot.disks:
+def disks(evidence: Evidence) -> Findings:
+    for node, rows in evidence.disks:
         for disk in rows:
             if disk.health not in NO_SMART_ALARM:
                 yield Finding("critical", "disk_failing", node, f"{disk.devpath} SMART {disk.health}")
-            elif disk.life_left_pct is not None and disk.life_left_pct < snapshot.limits.disk_life_left_pct:
+            elif disk.life_left_pct is not None and disk.life_left_pct < evidence.limits.disk_life_left_pct:
                 yield Finding("warning", "disk_worn", node, f"{disk.devpath} {disk.life_left_pct:g}% life left")
 
 
-def zfs(snapshot: Snapshot) -> Findings:
-    for node, pools in snapshot.zfs_pools:
+def zfs(evidence: Evidence) -> Findings:
+    for node, pools in evidence.zfs_pools:
         for pool in pools:
             if pool.health != "ONLINE":
                 yield Finding("critical", "zfs_unhealthy", node, f"{pool.name} {pool.health}")
 
 
-def thin_metadata(snapshot: Snapshot) -> Findings:
-    for node, pools in snapshot.thin_pools:
+def thin_metadata(evidence: Evidence) -> Findings:
+    for node, pools in evidence.thin_pools:
         for pool in pools:
-            for found in fullness("thin_metadata_full", node, pool.metadata_used, pool.metadata_size, snapshot.limits):
+            for found in fullness("thin_metadata_full", node, pool.metadata_used, pool.metadata_size, evidence.limits):
                 found.evidence = f"{pool.vg}/{pool.lv} {found.evidence}"
                 yield found
 

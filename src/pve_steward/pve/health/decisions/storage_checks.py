@@ -8,7 +8,7 @@ from pve_steward.pve.backups.reads.backups import total_size
 from pve_steward.pve.backups.reads.jobs import BackupJob
 from pve_steward.pve.health.decisions.findings import Finding, Findings, Severity
 from pve_steward.pve.health.decisions.node_checks import fullness
-from pve_steward.pve.health.evidence import Snapshot, StorageDefinition, config_of
+from pve_steward.pve.health.evidence import Evidence, StorageDefinition, config_of
 from pve_steward.pve.health.reads.probe import SILENCE
 from pve_steward.pve.inventory.ids import volume_name
 from pve_steward.pve.storage.reads.holdings import GuestConfigs, Holdings
@@ -20,18 +20,18 @@ STORAGE_READS = ("backups", "volumes", "state")
 """Those that touch the storage itself, unlike its history."""
 
 
-def unreachable(snapshot: Snapshot) -> Findings:
-    reporting = {node.node for node in snapshot.inventory.nodes if node.status == "online"}
-    inactive = [row for row in snapshot.inventory.storages if row.node in reporting and not row.is_available]
-    inactive += [storage for storage, state in snapshot.storage_states if not state.active]
+def unreachable(evidence: Evidence) -> Findings:
+    reporting = {node.node for node in evidence.inventory.nodes if node.status == "online"}
+    inactive = [row for row in evidence.inventory.storages if row.node in reporting and not row.is_available]
+    inactive += [storage for storage, state in evidence.storage_states if not state.active]
     for storage in inactive:
         yield Finding(
             "critical", "storage_unreachable", storage, f"inactive on {storage.node}" if storage.shared else ""
         )
-    errors = {gap.subject: gap.error for gap in snapshot.gaps if gap.what in STORAGE_READS}
-    explained = snapshot.silent_nodes | snapshot.inventory.down_nodes
+    errors = {gap.subject: gap.error for gap in evidence.gaps if gap.what in STORAGE_READS}
+    explained = evidence.silent_nodes | evidence.inventory.down_nodes
     named = {storage.label for storage in inactive}
-    for storage in snapshot.inventory.distinct_storages:
+    for storage in evidence.inventory.distinct_storages:
         error = errors.get(storage.label)
         if not error or storage.label in named or storage.node in explained:
             continue
@@ -41,11 +41,11 @@ def unreachable(snapshot: Snapshot) -> Findings:
             yield Finding("critical", "storage_unreachable", storage, error.message)
 
 
-def space(snapshot: Snapshot) -> Findings:
-    limits = snapshot.limits
-    available = (storage for storage in snapshot.inventory.distinct_storages if storage.is_available)
+def space(evidence: Evidence) -> Findings:
+    limits = evidence.limits
+    available = (storage for storage in evidence.inventory.distinct_storages if storage.is_available)
     for storage in sorted(available, key=lambda storage: -(storage.disk or 0) / (storage.maxdisk or 1)):
-        growth = snapshot.growth.get(storage.label)
+        growth = evidence.growth.get(storage.label)
         left = growth.days_until_full if growth else None
         soon = (
             f"full in {tidy(left)} d at last week's rate"
@@ -63,52 +63,52 @@ def space(snapshot: Snapshot) -> Findings:
             )
 
 
-def overcommitted(snapshot: Snapshot) -> Findings:
+def overcommitted(evidence: Evidence) -> Findings:
     promised: defaultdict[str, int] = defaultdict(int)
-    for volume in snapshot.volumes:
+    for volume in evidence.volumes:
         promised[volume.storage.label] += volume.size or 0
-    for storage in snapshot.inventory.distinct_storages:
+    for storage in evidence.inventory.distinct_storages:
         share, used = percent(promised[storage.label], storage.maxdisk), percent(storage.disk, storage.maxdisk) or 0
-        if storage.plugintype in THIN_TYPES and share and share > snapshot.limits.thin_provisioned_pct:
+        if storage.plugintype in THIN_TYPES and share and share > evidence.limits.thin_provisioned_pct:
             severity: Severity = "warning" if used > 50 else "info"
             yield Finding(severity, "thin_overcommitted", storage, f"{share}% promised, {used}% used")
 
 
-def orphans(snapshot: Snapshot) -> Findings:
+def orphans(evidence: Evidence) -> Findings:
     """Another guest may use a disk that bears a former guest's ID, which only the deeper pass can see."""
-    whole = snapshot.scoped.whole
-    uses = Uses(whole, snapshot.sees_all_guests, Holdings(whole))
-    ownerless = [volume for volume in snapshot.volumes if volume.vmid and volume.vmid not in whole.by_id]
-    for guest, settings in snapshot.settings if ownerless else ():
+    whole = evidence.scoped.whole
+    uses = Uses(whole, evidence.sees_all_guests, Holdings(whole))
+    ownerless = [volume for volume in evidence.volumes if volume.vmid and volume.vmid not in whole.by_id]
+    for guest, settings in evidence.settings if ownerless else ():
         pending = {row.key: row.pending for row in settings if row.pending is not None}
         uses.holdings.add(GuestConfigs(guest, config_of(settings), pending, {}))
     for volume in ownerless:
         if uses.state_of(volume) == "orphaned":
-            evidence = f"{volume_name(volume.volid)}, {size_text(volume.size or 0)}, no guest {volume.vmid}"
-            yield Finding("info", "orphaned_disk", volume.storage, evidence)
+            detail = f"{volume_name(volume.volid)}, {size_text(volume.size or 0)}, no guest {volume.vmid}"
+            yield Finding("info", "orphaned_disk", volume.storage, detail)
 
 
-def ha_on_local_disks(snapshot: Snapshot) -> Findings:
-    replicated = {job.guest for _, jobs in snapshot.replication for job in jobs if not job.disable}
-    unknown = {gap.subject for gap in snapshot.gaps if gap.what == "replication"}
+def ha_on_local_disks(evidence: Evidence) -> Findings:
+    replicated = {job.guest for _, jobs in evidence.replication for job in jobs if not job.disable}
+    unknown = {gap.subject for gap in evidence.gaps if gap.what == "replication"}
     local: defaultdict[int, set[str]] = defaultdict(set)
-    for volume in snapshot.volumes:
-        guest, storage = snapshot.inventory.by_id.get(volume.vmid or 0), volume.storage
+    for volume in evidence.volumes:
+        guest, storage = evidence.inventory.by_id.get(volume.vmid or 0), volume.storage
         if guest and guest.is_ha and guest.node == storage.node and not storage.shared:
             is_covered = storage.plugintype == "zfspool" and (guest.vmid in replicated or unknown & {"", guest.node})
             if not is_covered and "cloudinit" not in volume.volid:
                 local[guest.vmid].add(storage.storage)
     for vmid, names in sorted(local.items()):
-        yield Finding("warning", "ha_local_disk", snapshot.inventory.by_id[vmid], f"on {some(sorted(names))}")
+        yield Finding("warning", "ha_local_disk", evidence.inventory.by_id[vmid], f"on {some(sorted(names))}")
 
 
-def backups(snapshot: Snapshot) -> Findings:
-    if not (analysis := snapshot.backups):
+def backups(evidence: Evidence) -> Findings:
+    if not (analysis := evidence.backups):
         return
     for failure in analysis.failed:
-        guest = snapshot.inventory.by_id.get(failure.vmid or 0)
+        guest = evidence.inventory.by_id.get(failure.vmid or 0)
         # A whole run's error can name a storage or a guest outside the scope.
-        error = "" if not guest and snapshot.scoped.scope.hides_anything else shorten(failure.error, 100)
+        error = "" if not guest and evidence.scoped.scope.hides_anything else shorten(failure.error, 100)
         yield Finding("warning", "backup_failed", guest or failure.node, error)
     missing = {guest.vmid for guest in analysis.missing}
     jobless = {guest.vmid for guest in analysis.no_job}
@@ -119,7 +119,7 @@ def backups(snapshot: Snapshot) -> Findings:
         else:
             yield Finding(severity, "no_backup", guest)
     for guest, newest in analysis.stale:
-        yield Finding("warning", "backup_stale", guest, f"{(snapshot.now - newest.ctime) / DAY:.0f} d old")
+        yield Finding("warning", "backup_stale", guest, f"{(evidence.now - newest.ctime) / DAY:.0f} d old")
     for guest, backup in analysis.corrupt:
         yield Finding("critical", "backup_corrupt", guest, f"newest on {backup.storage.storage} failed verification")
     for guest in analysis.no_job:
@@ -129,16 +129,16 @@ def backups(snapshot: Snapshot) -> Findings:
         yield Finding("info", "disk_not_backed_up", guest, some(keys))
     for vmid, left in analysis.gone.items():
         size = total_size(left)
-        evidence = count(len(left), "backup") + (f", {size_text(size)}" if size else "")
-        yield Finding("info", "orphaned_backups", str(vmid), evidence)
+        detail = count(len(left), "backup") + (f", {size_text(size)}" if size else "")
+        yield Finding("info", "orphaned_backups", str(vmid), detail)
 
 
-def backup_jobs(snapshot: Snapshot) -> Findings:
-    definitions = {row.storage: row for row in snapshot.storage_definitions}
-    for job in snapshot.backups.jobs or () if snapshot.backups else ():
-        if not snapshot.scoped.scope.allows_storage(job.storage):
+def backup_jobs(evidence: Evidence) -> Findings:
+    definitions = {row.storage: row for row in evidence.storage_definitions}
+    for job in evidence.backups.jobs or () if evidence.backups else ():
+        if not evidence.scoped.scope.allows_storage(job.storage):
             continue
-        storage = None if job.storage in snapshot.pruned_by_us else definitions.get(job.storage)
+        storage = None if job.storage in evidence.pruned_by_us else definitions.get(job.storage)
         if not job.enabled:
             yield Finding("info", "backup_job_disabled", job.id)
         elif storage and not _prunes(job, storage):

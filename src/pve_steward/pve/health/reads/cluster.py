@@ -1,4 +1,4 @@
-"""Takes the snapshot. The first wave asks the cluster and the second each node and storage; no guest is asked."""
+"""Collects the evidence: first from the cluster, then from each node and storage, and on request from guests."""
 
 import asyncio
 import time
@@ -17,11 +17,12 @@ from pve_steward.pve.guests.reads.guest import read_snapshots
 from pve_steward.pve.ha.reads import read_ha_status
 from pve_steward.pve.health import evidence as shapes
 from pve_steward.pve.health.decisions.findings import Finding
-from pve_steward.pve.health.evidence import Snapshot, config_of
+from pve_steward.pve.health.evidence import Evidence, config_of
 from pve_steward.pve.health.reads.probe import Probe
 from pve_steward.pve.health.settings import HealthSettings
 from pve_steward.pve.inventory.reads import Guest, Node, Resource
 from pve_steward.pve.nodes import reads as nodes
+from pve_steward.pve.nodes.decisions import quorum_without, survives_any_node
 from pve_steward.pve.storage.reads.storages import read_growth
 from pve_steward.pve.storage.reads.volumes import DISKS, read_volumes
 from pve_steward.pve.tasks.reads import read_tasks
@@ -43,7 +44,7 @@ class _CephStatus(Struct):
 
 
 class Reading:
-    """Fills a snapshot. A read that only ignored codes need is not sent."""
+    """Collects the evidence for one report. A read is not sent if all the findings that need it are ignored."""
 
     def __init__(self, probe: Probe, settings: HealthSettings) -> None:
         self.probe = probe
@@ -51,12 +52,12 @@ class Reading:
         self.settings = settings
         self.found: dict[str, Any] = {"pruned_by_us": set(probe.target.retention)}
 
-    async def snapshot(self, reads: Iterable[Awaitable[object]]) -> Snapshot:
+    async def collect(self, reads: Iterable[Awaitable[object]]) -> Evidence:
         """Raises if the inventory cannot be read, since then nothing can."""
         for outcome in await asyncio.gather(self.probe.scoped(), *reads, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
-        return Snapshot(time.time(), self.settings.limits, await self.probe.scoped(), self.probe.gaps, **self.found)
+        return Evidence(time.time(), self.settings.limits, await self.probe.scoped(), self.probe.gaps, **self.found)
 
     def everything(self, *, guests: bool, security: bool) -> list[Awaitable[object]]:
         rights = asyncio.create_task(self.probe.warnings.attempt("the token's rights", self.probe.rights()))
@@ -133,13 +134,13 @@ class Reading:
                 return None
             raise
 
-    async def _votes(self) -> shapes.Votes:
-        members = [member for member in await nodes.read_members(self.api) if member.type == "node"]
-        votes = shapes.Votes(sum(member.online for member in members), len(members))
-        if votes.are_at_risk and (device := await self.api.get("/cluster/config/qdevice", Json)):
-            weight = 1 if len(members) % 2 == 0 else len(members) - 1
-            return shapes.Votes(votes.present + weight * (device.get("State") == "Connected"), votes.total + weight)
-        return votes
+    async def _votes(self) -> shapes.Votes | None:
+        members, votes, qdevice = await asyncio.gather(
+            nodes.read_members(self.api), nodes.read_votes(self.api), nodes.read_qdevice(self.api)
+        )
+        if sum(member.type == "node" for member in members) < 2:
+            return None  # A single node has no quorum to lose.
+        return shapes.Votes(quorum_without(None, members, votes, qdevice), survives_any_node(members, votes, qdevice))
 
     async def _failed_tasks(self) -> None:
         since = time.time() - self.settings.limits.failed_task_hours * 3600

@@ -36,12 +36,12 @@ async def read_case(reading: Reading, reference: str) -> Case:
             reading.guest_details([guest]),
             _Examination(reading, case, rights).run(),
         ]
-    case.snapshot = await reading.snapshot(reads)
-    if case.snapshot.members is not None:
+    case.evidence = await reading.collect(reads)
+    if case.evidence.members is not None:
         case.examined.add("no_quorum")
     if case.status:
         case.examined |= {"stale_lock", "is_template", "ha_error"}
-    if case.config and case.snapshot.statuses:
+    if case.config and case.evidence.statuses:
         case.examined.add("too_many_cpus")
     return case
 

@@ -1,19 +1,13 @@
 """Stretches of the past as people name them: `2h`, `3 am`, `yesterday 14:00`, `22:00..02:00`."""
 
 import re
-import time
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pve_steward.errors import invalid, shorten
-from pve_steward.pve.inventory.reads import Node
-from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.nodes.reads import read_clock
 from pve_steward.units import DAY, utc
 
 HOUR = 3600
-ZONE_SECONDS = 5
 YEAR = 365 * DAY
 FORMS = "Write 2h, 7d, 3am, yesterday 14:00, last night, monday, 2026-03-01T03:00Z, or two of them as A..B."
 UNITS = {"m|min|minute": 60, "h|hr|hour": HOUR, "d|day": DAY, "w|week": 7 * DAY, "mo|month": 30 * DAY, "y|year": YEAR}
@@ -44,23 +38,9 @@ class Window:
         return f"{utc(self.start)}..{utc(self.end)}"
 
 
-async def read_zone(cluster: Cluster, node: Node) -> tzinfo:
-    what = "the time zone (UTC is assumed)"
-    clocks = await cluster.survey(what, [node], lambda each: read_clock(cluster.api, each), ZONE_SECONDS)
-    try:
-        return ZoneInfo(clocks[0][1].timezone) if clocks else UTC
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        cluster.warnings.add(f"The time zone of {node.node} is unknown here, so UTC is assumed.")
-        return UTC
-
-
-async def typed_window(cluster: Cluster, text: str, margin: float) -> Window:
-    """A time of day is the cluster's own, which is only asked for when the text may hold one."""
-    zone: tzinfo = UTC
-    if not _length(_plain(text)):
-        nodes = [node for node in (await cluster.inventory()).nodes if not node.is_down]
-        zone = await read_zone(cluster, nodes[0]) if nodes else UTC
-    return parse_window(text, datetime.fromtimestamp(time.time(), zone), margin)
+def is_duration(text: str) -> bool:
+    """As `2h` or `last week`, which mean the same in every time zone."""
+    return bool(_length(_plain(text)))
 
 
 def parse_window(text: str, now: datetime, margin: float) -> Window:

@@ -13,8 +13,8 @@ from pve_steward.pve.guests.reads.guest import read_config
 from pve_steward.pve.inventory.arguments import NodeName
 from pve_steward.pve.inventory.reads import Node
 from pve_steward.pve.inventory.view import Cluster, node_offline
-from pve_steward.pve.nodes.decisions import has_arbiter, quorum_without, read_votes
-from pve_steward.pve.nodes.reads import Member, read_members
+from pve_steward.pve.nodes.decisions import quorum_without
+from pve_steward.pve.nodes.reads import Member, read_members, read_qdevice, read_votes
 from pve_steward.pve.nodes.steps import NODE_SECONDS, online_fact, rebooted_fact
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
@@ -60,7 +60,7 @@ async def power_node(
 
 
 async def _weigh_quorum(cluster: Cluster, plan: Plan, name: str, members: list[Member], may_break: bool) -> None:
-    votes, arbiter = await asyncio.gather(read_votes(cluster.api), has_arbiter(cluster.api))
+    votes, arbiter = await asyncio.gather(read_votes(cluster.api), read_qdevice(cluster.api))
     quorum = quorum_without(name, members, votes, arbiter)
     figures = f"{quorum.left} of {quorum.total} votes remain, and it takes {quorum.needed}"
     if quorum.holds:

@@ -32,7 +32,7 @@ CONDITION = re.compile(r"([\w.-]+)\s*(!=|>=|<=|==?|>|<)\s*(.*)", re.DOTALL)
 COMPARISONS = {">": float.__gt__, "<": float.__lt__, ">=": float.__ge__, "<=": float.__le__}
 
 
-class Beside(Result):
+class AnswerHead(Result):
     changes: str | None = None
     """Network edits that are staged."""
     data: Any = None
@@ -43,7 +43,7 @@ def _reads_a_long_list(arguments: Mapping[str, Any]) -> bool:
     return WIDE_PATH.search(arguments["path"]) is not None
 
 
-@tool("api", "Read any API path", paging=("sort",), head=Beside, live=True, wide=_reads_a_long_list)
+@tool("api", "Read any API path", paging=("sort",), head=AnswerHead, live=True, wide=_reads_a_long_list)
 async def read_api(
     cluster: Cluster,
     call: Call,
@@ -80,7 +80,7 @@ async def read_api(
     keys = dict(zip(map(id, rows), _keys(rows), strict=True))
     columns: dict[str, Callable[[Row], Any]] = {name: methodcaller("get", name) for name in names}
     shown = [name for name in names if name != "digest" or not call.bounded]
-    return Listing(rows, columns, lambda row: keys[id(row)], shown, Beside(changes=answer.changes, data=whole))
+    return Listing(rows, columns, lambda row: keys[id(row)], shown, AnswerHead(changes=answer.changes, data=whole))
 
 
 def _check_limits(filters: list[str], fields: list[str]) -> None:

@@ -72,7 +72,7 @@ class Found(Result):
     notes: list[str] = []
 
 
-@tool("api", "Search the API", spans=True)
+@tool("api", "Search the API", answers_per_target=True)
 async def search_api(
     cluster: Cluster,
     call: Call,

@@ -9,7 +9,7 @@ from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.pve.guests.reads.guest import Snapshot, disks_of, read_config, read_snapshots, read_status
 from pve_steward.pve.guests.steps.power import HA_SECONDS, state_fact
 from pve_steward.pve.inventory.arguments import GuestFilter, GuestRef
-from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, subject_of, unprotected
+from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, names_or_count, unprotected
 from pve_steward.pve.inventory.reads import Guest, Inventory
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.nodes.reads import check_our_clock
@@ -148,7 +148,7 @@ async def delete_snapshots(
     if cutoff:
         await check_our_clock(cluster.api, changed[0].node)
     what = f"the snapshot {doomed[changed[0].vmid][0].name}" if len(steps) == 1 else count(len(steps), "snapshot")
-    return Plan(f"delete {what} of {subject_of(changed)}", steps, skipped.warnings)
+    return Plan(f"delete {what} of {names_or_count(changed)}", steps, skipped.warnings)
 
 
 def _deletion_step(guest: Guest, snapshot: Snapshot) -> Step:

@@ -8,7 +8,7 @@ from pve_steward.errors import StewardError, invalid, shorten
 from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.pve.guests.reads.guest import Snapshot, read_snapshots
 from pve_steward.pve.inventory.arguments import GuestFilter, GuestList
-from pve_steward.pve.inventory.planning import Skipped, locked, subject_of
+from pve_steward.pve.inventory.planning import Skipped, locked, names_or_count
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.toolkit.arguments import about
@@ -79,7 +79,7 @@ async def create_snapshot(
     if not chosen:
         return Plan(skipped.nothing_left())
     steps = [_snapshot_step(guest, name, description, include_ram) for guest in chosen]
-    return Plan(f"snapshot {subject_of(chosen)} as {name}", steps, skipped.warnings)
+    return Plan(f"snapshot {names_or_count(chosen)} as {name}", steps, skipped.warnings)
 
 
 def _valid_name(name: str) -> str:

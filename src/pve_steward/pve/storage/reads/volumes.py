@@ -192,3 +192,9 @@ async def read_uses(
     asked = [node for node in whole.nodes if node.node in uses.unread_nodes]
     await cluster.survey("the guests' configs", asked, lambda node: read(node.node), seconds)
     return uses
+
+
+class Total(Struct, omit_defaults=True):
+    """The head of a list of volumes or backups."""
+
+    size_gib: float | None = None

@@ -5,12 +5,20 @@ from typing import Annotated, Any, Literal
 
 from pve_steward.errors import some
 from pve_steward.pve.backups.decisions.retention import describe
-from pve_steward.pve.backups.tools.listing import Total
 from pve_steward.pve.inventory.arguments import NodeName, StorageName
 from pve_steward.pve.inventory.reads import Storage
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.storage.reads.storages import Growth, configured, read_growth, storages_holding
-from pve_steward.pve.storage.reads.volumes import DISKS, FILES, MAX_CONFIGS, Uses, Volume, read_uses, read_volumes
+from pve_steward.pve.storage.reads.volumes import (
+    DISKS,
+    FILES,
+    MAX_CONFIGS,
+    Total,
+    Uses,
+    Volume,
+    read_uses,
+    read_volumes,
+)
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.toolkit.results import Columns, Listing

@@ -11,7 +11,7 @@ from pve_steward.gate.records import JobRecord
 from pve_steward.jobs.retrying import plan_retry
 from pve_steward.pve.client.tasks import Upid, parse_upid
 from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.tasks.tools.listing import cluster_view, cluster_with_task
+from pve_steward.pve.tasks.lookup import cluster_view, cluster_with_task
 from pve_steward.pve.tasks.undoing import plan_undo
 from pve_steward.toolkit.arguments import DryRun, WaitSeconds, about
 from pve_steward.toolkit.registry import tool

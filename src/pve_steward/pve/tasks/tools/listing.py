@@ -13,6 +13,7 @@ from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.client.tasks import Task, Upid, parse_upid, read_log, read_verdict, succeeded
 from pve_steward.pve.inventory.arguments import GuestRef
 from pve_steward.pve.inventory.view import Cluster
+from pve_steward.pve.tasks.lookup import cluster_with_task
 from pve_steward.pve.tasks.reads import read_tasks, task_status
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
@@ -134,27 +135,6 @@ async def get_job(
     if plan := call.toolbox.gate.find_plan(job_id, caller):
         return plan_listing(plan)
     raise not_found("job, plan or task of yours", job_id, [], "list_jobs shows them.")
-
-
-def cluster_view(call: Call, target: str) -> Cluster:
-    view = call.toolbox.targets.view(target, call.session.caller)
-    assert isinstance(view, Cluster)
-    return view
-
-
-async def cluster_with_task(call: Call, upid: Upid) -> tuple[Cluster, str | None]:
-    """The cluster that knows this task, and its verdict so far."""
-    error = not_found("task", upid.text, [], "list_jobs shows those that this token and scope may see.")
-    for target in call.toolbox.targets.names_for(call.session.caller):
-        cluster = cluster_view(call, target)
-        try:
-            scoped = await cluster.scoped()
-            on_our_node = any(node.node == upid.node for node in scoped.visible.nodes)
-            if on_our_node and scoped.allows_id(Task(upid.text, id=upid.id).vmid):
-                return cluster, await read_verdict(cluster.api, upid)
-        except StewardError as failure:
-            error = error if "no such task" in failure.message else failure
-    raise error
 
 
 async def _task(call: Call, upid: Upid, wait: float) -> Listing[tuple[int, str]]:
