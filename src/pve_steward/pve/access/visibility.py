@@ -1,0 +1,33 @@
+"""Proxmox filters its lists silently, so one proves that nothing uses an object only if the token is shown all."""
+
+from msgspec import Struct
+
+from pve_steward.pve.access.reads import Rights
+from pve_steward.pve.review.shared_settings import CannotTell, SharedWrite
+
+
+class Acl(Struct):
+    path: str
+    roleid: str
+    type: str
+    """`user`, `group` or `token`."""
+    ugid: str
+
+
+async def read_all_acls(write: SharedWrite) -> list[Acl]:
+    if not (await _rights(write)).has("/access", "Sys.Audit"):
+        raise CannotTell
+    return await write.read("/access/acl", list[Acl])
+
+
+async def require_sight_of(write: SharedWrite, root: str, privilege: str) -> None:
+    """The token's rights omit a path on which it has none, so an ACL on such a path is an exception."""
+    rights = await _rights(write)
+    below = [acl for acl in await read_all_acls(write) if acl.path.startswith(f"{root}/")]
+    has_exception = any(acl.path not in rights.by_path for acl in below)
+    if has_exception or not rights.has_everywhere(root, privilege):
+        raise CannotTell
+
+
+async def _rights(write: SharedWrite) -> Rights:
+    return Rights(await write.read("/access/permissions", dict[str, dict[str, bool]]))

@@ -1,0 +1,1 @@
+"""Firewalls of the cluster, its nodes, its guests and its virtual networks."""

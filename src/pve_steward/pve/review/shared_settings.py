@@ -1,0 +1,113 @@
+"""Writes to what all guests share: firewalls, networks, access, HA placement and storage definitions.
+
+Under `protect`, such a write is refused only if it could reach a protected guest. A caller whom `allow` limits to some
+guests, nodes or storages may send none of them.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import msgspec
+
+from pve_steward.errors import StewardError
+from pve_steward.gate.facts import MISSING, Observation
+from pve_steward.pve.access.reads import no_guest_is_hidden
+from pve_steward.pve.inventory.decisions.scope import ScopedInventory
+from pve_steward.pve.inventory.reads import Guest
+from pve_steward.pve.review.reach import Asked, Reach
+from pve_steward.wire.failures import not_proxmox
+from pve_steward.wire.reader import Reader
+
+T = TypeVar("T")
+
+
+class CannotTell(Exception):
+    """The write could reach guests in a way that cannot be attributed."""
+
+
+@dataclass
+class SharedWrite:
+    method: str
+    values: Mapping[str, Any]
+    """Its parameters, with the values in its path under the template's names."""
+    scoped: ScopedInventory
+    api: Reader
+    seen: Observation
+
+    def text(self, name: str) -> str:
+        return str(self.values.get(name, ""))
+
+    @cached_property
+    def protected(self) -> list[Guest]:
+        """Only these guests need to be read, however many the cluster has."""
+        return [guest for guest in self.scoped.whole.guests if self.scoped.protects(guest)]
+
+    def everyone(self) -> set[int]:
+        return set(self.scoped.whole.by_id)
+
+    def guests_on(self, node: str) -> set[int]:
+        return {guest.vmid for guest in self.scoped.whole.guests if guest.node == node}
+
+    async def protected_where(self, is_reached: Callable[[Guest], Awaitable[bool]]) -> set[int]:
+        answers = await asyncio.gather(*map(is_reached, self.protected))
+        return {guest.vmid for guest, answer in zip(self.protected, answers, strict=True) if answer}
+
+    async def read(self, path: str, shape: type[T], *, if_missing: T | None = None, **params: object) -> T:
+        answer = await self.seen.read(path, params)
+        if answer is MISSING:
+            if if_missing is None:
+                raise CannotTell
+            return if_missing
+        try:
+            return msgspec.convert(answer, shape, strict=False)
+        except msgspec.ValidationError as error:
+            raise not_proxmox(f"{path}: {error}") from None
+
+
+FindGuests = Callable[[SharedWrite], Awaitable[set[int]]]
+"""Returns at least every protected guest that the write could reach, or raises `CannotTell`."""
+
+
+def shared(find: FindGuests) -> Callable[[Reach, Asked], Awaitable[None]]:
+    """The `reach` of such a write's record."""
+
+    async def add_to(reach: Reach, asked: Asked) -> None:
+        scope = asked.scoped.scope
+        if scope.protects_guests and not scope.hides_anything:
+            values = {**asked.params, **asked.in_path}
+            await _attribute(SharedWrite(asked.method, values, asked.scoped, asked.api, asked.seen), find, reach)
+        else:
+            reach.opaque = True  # This refuses a caller whom `allow` limits, and costs an unlimited one no reads.
+
+    return add_to
+
+
+async def _attribute(write: SharedWrite, find: FindGuests, reach: Reach) -> None:
+    try:
+        reach.others |= {vmid for vmid in await find(write) if write.scoped.protects_id(vmid)}
+        if find is not nobody and not await no_guest_is_hidden(write.api):
+            reach.opaque = True
+    except CannotTell:
+        reach.opaque = True
+    except StewardError as error:
+        raise StewardError(
+            error.code,
+            f"Refused: it cannot be told whether this reaches a guest under `protect`. {error.message}",
+            error.next,
+            error.retry,
+        ) from None
+
+
+async def nobody(write: SharedWrite) -> set[int]:
+    return set()
+
+
+async def everyone(write: SharedWrite) -> set[int]:
+    return write.everyone()
+
+
+async def guests_of_the_node(write: SharedWrite) -> set[int]:
+    return write.guests_on(write.text("node"))
