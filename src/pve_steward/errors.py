@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 from itertools import islice
-from typing import Literal
+from typing import Literal, TypedDict
 
 # Programs act on these, so none is ever renamed.
 ErrorCode = Literal[
@@ -85,15 +85,24 @@ ErrorCode = Literal[
 Retry = Literal["no", "later", "after_fix"]
 
 
+class ErrorDict(TypedDict):
+    """An error as every interface returns it."""
+
+    code: ErrorCode
+    message: str
+    retry: Retry
+    next: str
+
+
 class StewardError(Exception):
     def __init__(self, code: ErrorCode, message: str, next: str, retry: Retry = "after_fix") -> None:
         super().__init__(message)
         self.code: ErrorCode = code
         self.message = message
         self.next = next
-        self.retry = retry
+        self.retry: Retry = retry
 
-    def as_dict(self) -> dict[str, str]:
+    def as_dict(self) -> ErrorDict:
         return {"code": self.code, "message": shorten(self.message, 2000), "retry": self.retry, "next": self.next}
 
 

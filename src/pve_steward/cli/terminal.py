@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
+from pve_steward.errors import ErrorDict
 from pve_steward.units import one_line
 
 
-def print_error(error: Mapping[str, str]) -> None:
+def print_error(error: ErrorDict) -> None:
     click.secho(one_line(f"{error['code']}: {error['message']}"), fg="red", err=True)
     click.echo(one_line(error["next"]), err=True)
 
@@ -54,7 +55,9 @@ def cell(value: Any) -> str:
         return ", ".join(map(cell, value))
     if isinstance(value, dict):
         return " ".join(f"{one_line(str(name))}={cell(item)}" for name, item in value.items())
-    return "-" if value is None else ("yes" if value else "no") if isinstance(value, bool) else one_line(str(value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else one_line(str(value))
 
 
 def _item_lines(item: Any) -> list[str]:

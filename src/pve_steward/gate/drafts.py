@@ -27,5 +27,6 @@ def joined(drafts: list[Plan]) -> Plan:
         include_last=all(draft.include_last for draft in drafts),
         parallel=min((draft.parallel for draft in drafts if draft.parallel), default=None),
         identities={vmid: identity for draft in reversed(drafts) for vmid, identity in draft.identities.items()},
+        left_alone=[remark for draft in drafts for remark in draft.left_alone],
         calls=[call for draft in drafts for call in draft.calls],
     )

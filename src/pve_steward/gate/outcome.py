@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from pve_steward.config.settings import Risk
-from pve_steward.errors import shorten, some
+from pve_steward.errors import ErrorDict, shorten, some
 from pve_steward.gate.plan import Plan, Progress, Reviewed, Step
 from pve_steward.gate.records import JobRecord
 from pve_steward.gate.showing import fits_a_prompt, phrase_of, step_lines
@@ -36,12 +36,16 @@ class Change(Struct, omit_defaults=True):
     """A plan's figures. They become the `result` only once it is done."""
     result: dict[str, Any] = {}
     warnings: list[str] = []
-    error: dict[str, str] | None = None
+    error: ErrorDict | None = None
 
 
 def of_plan(status: Status, reviewed: Reviewed, plan_id: str | None = None, **fields: Any) -> Change:
-    """Whole, since the user may approve it on this alone. One that is too long for that goes to the operator."""
-    plan, steps = reviewed.plan, step_lines(reviewed)
+    """Shows the whole plan, since the user may approve it on this answer alone.
+
+    A plan that is too long for a prompt is cut here, and can then only be approved by the operator.
+    """
+    plan = reviewed.plan
+    steps = step_lines(reviewed)
     warnings = [one_line(warning) for warning in plan.warnings]
     if not fits_a_prompt(reviewed):
         steps = _capped(steps, SAMPLED_STEPS, f'get_job("{plan_id}") lists them' if plan_id else "none was sent")
@@ -70,21 +74,24 @@ def of_job(job: JobRecord) -> Change:
     if job.status == "running":
         change.next = f'{tally(job)}. get_job("{job.id}", wait_seconds=45) follows it.'
     elif job.status in FAILED:
-        first = problems[0][1] if problems else Progress(code="cancelled", detail="Not all steps were sent.")
-        broken = {step.chain for step, progress in pairs if progress.status != "done"}
-        left = [
-            step.leaves
-            for step, progress in pairs
-            if step.leaves and progress.status == "done" and step.chain in broken
-        ]
-        message = f"{tally(job)}. {first.detail}" if len(pairs) > 1 else first.detail
-        change.error = {
-            "code": first.code or "internal_error",
-            "message": f"{message.rstrip('.')}. {some(left)}" if left else message,
-            "retry": "no" if job.status == "unknown" else "after_fix",
-            "next": first.next or f'control_job("{job.id}", "retry") plans what is left.',
-        }
+        change.error = _error_of(job, [progress for _, progress in problems])
     return change
+
+
+def _error_of(job: JobRecord, problems: list[Progress]) -> ErrorDict:
+    """Tells the first problem, and what the chains that broke off have left behind."""
+    first = problems[0] if problems else Progress(code="cancelled", detail="Not all steps were sent.")
+    pairs = list(zip(job.reviewed.plan.steps, job.progress, strict=True))
+    broken_chains = {step.chain for step, progress in pairs if progress.status != "done"}
+    done = [step for step, progress in pairs if progress.status == "done"]
+    left_behind = [step.leaves for step in done if step.leaves and step.chain in broken_chains]
+    message = f"{tally(job)}. {first.detail}" if len(pairs) > 1 else first.detail
+    return {
+        "code": first.code or "internal_error",
+        "message": f"{message.rstrip('.')}. {some(left_behind)}" if left_behind else message,
+        "retry": "no" if job.status == "unknown" else "after_fix",
+        "next": first.next or f'control_job("{job.id}", "retry") plans what is left.',
+    }
 
 
 def tally(job: JobRecord) -> str:

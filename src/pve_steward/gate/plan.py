@@ -12,12 +12,10 @@ Method = Literal["GET", "POST", "PUT", "DELETE", "SSH"]
 StepStatus = Literal["waiting", "sending", "running", "done", "failed", "skipped", "unknown"]
 
 MAX_STEPS = 25_000
-SKIPPED = "Skipped"
-"""Begins a warning about what a plan leaves alone. Such a warning never makes a plan stale."""
 
 
 class Fact(Struct, omit_defaults=True):
-    """Something that a read must show.
+    """Something that a GET of `path` must show.
 
     `row` picks the row of a list that has these fields. In `has`, None means absent, a bool compares as a flag,
     a list as a set of words, a dict as some keys of a property string, and anything else as text or a number.
@@ -50,7 +48,7 @@ class EndState(Struct, omit_defaults=True):
     verify_last: bool = False
     """Check `expect` after all steps, so that one listing serves them all."""
     read_back: ReadBack | None = None
-    """For what facts cannot express: a new volume, an address, a command's output."""
+    """A further read, for what facts cannot express: a new volume, an address, a command's output."""
 
 
 class Step(Struct, omit_defaults=True):
@@ -68,11 +66,11 @@ class Step(Struct, omit_defaults=True):
     stage: int = 0
     """A stage starts when those before it are done, and not at all if one of their steps failed."""
     free_id: str = ""
-    """The parameter that holds a new guest's ID, if the gate may take another should it be taken by then."""
+    """The parameter that holds a new guest's ID. If someone else takes that ID first, the gate picks another."""
     earlier: dict[str, Any] = {}
     """The values that it replaces, for the audit trail."""
     leaves: str = ""
-    """What is left behind, said if this step is done but a later one of its chain is not."""
+    """Tells the caller what is left behind if this step is done but a later one of its chain is not."""
     undo: "list[Step]" = []
     """Steps that take it back. Their guards hold only while nobody has changed it since."""
     configured_retention: bool = False
@@ -118,6 +116,8 @@ class Plan(Struct, omit_defaults=True):
     """For a plan made from an earlier job: who these guests were then."""
     calls: list[ToolCall] = []
     """One, or several for a script. The toolbox fills this in."""
+    left_alone: list[str] = []
+    """Those of `warnings` that only say what the plan skips. A new one is no danger, so it makes no plan stale."""
 
 
 class SeenGuest(Struct):
@@ -125,7 +125,7 @@ class SeenGuest(Struct):
     digest: str | None
     identity: str
     data: str = ""
-    """Stands for its volumes and its newest snapshot."""
+    """A fingerprint of its volumes and its newest snapshot."""
 
 
 class DeletedBackup(Struct):

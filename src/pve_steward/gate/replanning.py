@@ -15,7 +15,7 @@ from pve_steward.gate.callers import Session
 from pve_steward.gate.drafts import Drafter
 from pve_steward.gate.facts import Observation, stale
 from pve_steward.gate.kinds import Review, Target, View
-from pve_steward.gate.plan import SKIPPED, Plan, Reviewed, Step
+from pve_steward.gate.plan import Plan, Reviewed, Step
 from pve_steward.units import without_ages, without_load
 from pve_steward.wire.failures import ProxmoxError
 
@@ -79,13 +79,15 @@ class Replanner:
 
     async def _plan_again(self, calls: Sequence[int], view: View) -> tuple[list[int], Plan, Difference]:
         """The numbers of the shown steps that are still planned, and a plan of those steps as they are now."""
-        shown, difference = self._shown.plan, Difference()
+        shown = self._shown.plan
+        difference = Difference()
         fresh = Plan(shown.summary, include_last=shown.include_last, calls=shown.calls)
         by_call: defaultdict[int, dict[int, Step]] = defaultdict(dict)
         for number, step in enumerate(shown.steps):
             by_call[step.call][number] = step
         await view.look_around()
-        about_the_target = set(view.warnings.all)  # A node that is offline counts only where a tool minds it.
+        # General warnings, as of an offline node, make no plan stale. A tool that minds one gives its own.
+        about_the_target = set(view.warnings.all)
         numbers: list[int] = []
         for call in calls:
             if shown.calls[call].tool:
@@ -99,7 +101,9 @@ class Replanner:
             if call != calls[-1]:
                 await self._target.foresee(view, matched.values())
             fresh.warnings += draft.warnings
+            fresh.left_alone += draft.left_alone
         fresh.warnings += [warning for warning in view.warnings.all if warning not in about_the_target]
+        fresh.left_alone += view.warnings.left_alone
         return numbers, fresh, difference
 
     def _changed_steps(self, numbers: list[int], fresh: Reviewed) -> list[str]:
@@ -121,15 +125,16 @@ class Replanner:
         if fresh.risk == "safe":
             return []
         known = {_words(warning) for warning in self._shown.plan.warnings}
-        return [
-            warning
-            for warning in fresh.plan.warnings
-            if not warning.startswith(SKIPPED) and not _was_said(_words(warning), known)
-        ]
+        left_alone = set(fresh.plan.left_alone)
+        return [each for each in fresh.plan.warnings if each not in left_alone and not _was_said(_words(each), known)]
 
 
 async def already_done(steps: Mapping[int, Step], view: View) -> list[int]:
-    """Those whose result is there. If what a step rests on still holds too, as for a reset, that proves nothing."""
+    """The steps whose result someone else has brought about.
+
+    A reset starts and ends with a running guest, so its end state alone proves nothing. Therefore a step with guards
+    counts as done only if they no longer hold.
+    """
     seen = Observation(view.api)
 
     async def is_done(step: Step) -> bool:
@@ -165,25 +170,25 @@ def _match(
             difference.dropped[number] = stale(f"a fresh plan leaves it out. {_why_left_out(draft)}".rstrip(". "))
     subjects = {subject_of(step) for step in shown.values()}
     extra = [step for steps in unmatched.values() for step in steps]
-    if instead := [f"{step.summary} ({step.request})" for step in extra if subject_of(step) in subjects]:
+    instead = [f"{step.summary} ({step.request})" for step in extra if subject_of(step) in subjects]
+    if instead:
         raise stale(f"it would now have to {some(instead, 5)}")
     difference.unapproved += extra
     return matched
 
 
 def _exact_request(step: Step) -> str:
-    # The digest is checked before each step.
+    # The digest is left out, since the gate checks it anyway just before it sends each step.
     params = {key: value for key, value in step.params.items() if key != "digest"}
     return f"{step.request} {sorted(params.items())}"
 
 
 def _why_left_out(draft: Plan) -> str:
-    return (
-        " ".join(warning for warning in draft.warnings if warning.startswith(SKIPPED)) if draft.steps else draft.summary
-    )
+    return " ".join(draft.left_alone) if draft.steps else draft.summary
 
 
 def _words(warning: str) -> tuple[str, ...]:
+    """Without the figures that drift between two plans: ages, sizes and percentages."""
     return tuple(re.findall(r"\w+", without_load(without_ages(warning))))
 
 

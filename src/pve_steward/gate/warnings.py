@@ -13,10 +13,16 @@ MAX_WARNINGS = 12
 class Warnings:
     def __init__(self) -> None:
         self._texts: dict[str, None] = {}
+        self.left_alone: list[str] = []
+        """Those that only say what a plan skips. See `Plan.left_alone`."""
         self._unseen: dict[tuple[str, str], tuple[StewardError, list[str]]] = {}
 
     def add(self, text: str) -> None:
         self._texts[text] = None
+
+    def add_left_alone(self, text: str) -> None:
+        self.add(text)
+        self.left_alone.append(text)
 
     def unseen(self, what: str, error: StewardError, subject: str = "") -> None:
         """Notes something that could not be read. Alike failures become one warning."""
@@ -31,14 +37,17 @@ class Warnings:
             return None
 
     @property
+    def failed_reads(self) -> list[str]:
+        sentences = []
+        for (what, _), (error, subjects) in self._unseen.items():
+            whose = f" of {some(subjects, 5)}" if any(subjects) else ""
+            sentences.append(f"Could not read {what}{whose}: {shorten(error.message).rstrip('.')}. {error.next}")
+        return sentences
+
+    @property
     def all(self) -> list[str]:
         """For a plan, of which nothing is cut."""
-        unseen = [
-            f"Could not read {what}{' of ' + some(subjects, 5) if any(subjects) else ''}: "
-            f"{shorten(error.message).rstrip('.')}. {error.next}"
-            for (what, _), (error, subjects) in self._unseen.items()
-        ]
-        return [*self._texts, *unseen]
+        return [*self._texts, *self.failed_reads]
 
     @property
     def first(self) -> list[str]:

@@ -9,7 +9,7 @@ from pve_steward.errors import StewardError, some
 from pve_steward.gate.callers import Session
 from pve_steward.gate.drafts import Drafter, joined
 from pve_steward.gate.kinds import Target, View
-from pve_steward.gate.plan import SKIPPED, Plan, Step, ToolCall
+from pve_steward.gate.plan import Plan, Step, ToolCall
 from pve_steward.gate.records import JobRecord
 from pve_steward.gate.replanning import already_done, only_sets_up_new_guests
 from pve_steward.units import count
@@ -41,13 +41,16 @@ async def _what_is_left(
     job: JobRecord, number: int, target: Target[Any], view: View, draft: Drafter, session: Session
 ) -> Plan:
     call = job.reviewed.plan.calls[number]
-    done, left, has_created = [], [], False
+    done: list[Step] = []
+    left: list[Step] = []
+    has_created = False
     guests_left: set[int] = set()
     finished = set(call.finished)
     for step, progress, judged in zip(job.reviewed.plan.steps, job.progress, job.reviewed.judged, strict=True):
         if step.call == number and progress.status == "done":
             done.append(step)
-            # A guest that was started again must be stopped again. But "+2G" of memory must not be added twice.
+            # A finished step is not repeated, or "+2G" of memory would be added twice. Power actions are the
+            # exception: if someone has started the guest since, the retry must stop it again.
             if judged.action not in get_args(PowerAction):
                 finished.add((target.subject_of(step), step.request))
             has_created |= judged.creates is not None
@@ -68,7 +71,7 @@ async def _what_is_left(
             if number < len(job.reviewed.plan.calls) - 1:
                 # What follows in a script may rest on it, as a deletion does on a backup.
                 raise StewardError("plan_stale", f"A fresh plan leaves this out: {some(dropped)}.", CALL_ANEW)
-            view.warnings.add(f"{SKIPPED}, as a fresh plan leaves it out: {some(dropped)}.")
+            view.warnings.add_left_alone(f"Skipped, as a fresh plan leaves it out: {some(dropped)}.")
         if not steps:
             return Plan("" if plan.steps else plan.summary)
         plan = replace(plan, steps=steps, facts=plan.facts if steps == plan.steps and not done else {})

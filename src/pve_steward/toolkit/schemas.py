@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from pve_steward.errors import ErrorDict
 from pve_steward.gate.outcome import Change
 from pve_steward.toolkit.registry import Tool, arguments_of
 
@@ -57,6 +58,9 @@ def _inlined(declared: Any) -> Schema:
     definitions = root.pop("$defs", {})
 
     def inline(node: Schema) -> Schema:
+        if node.get("$ref") == f"#/$defs/{ErrorDict.__name__}":
+            # Spelling out every error code would repeat that long list in each tool that changes something.
+            return {"type": "object", "additionalProperties": {"type": "string"}}
         if "$ref" in node:
             named = definitions[node["$ref"].rpartition("/")[2]]
             node = {**{key: value for key, value in named.items() if key != "description"}, **node}

@@ -40,7 +40,7 @@ async def removable(cluster: Cluster, doomed: Sequence[Removal], rights: Rights,
     owners = {removal.backup.vmid or 0 for removal in doomed}
     if guarded := {vmid for vmid in owners if not standing and scoped.protects_id(vmid)}:
         labels = some(guest.label if (guest := scoped.visible.by_id.get(vmid)) else vmid for vmid in sorted(guarded))
-        cluster.warnings.add(f"Skipped {labels}: under `protect`, so only the configured retention applies.")
+        cluster.warnings.add_left_alone(f"Skipped {labels}: under `protect`, so only the configured retention applies.")
     doomed = [removal for removal in doomed if removal.backup.vmid not in guarded]
     refused = [backup for backup, _ in doomed if not _may_delete(rights, backup)]
     if refused:
@@ -49,7 +49,9 @@ async def removable(cluster: Cluster, doomed: Sequence[Removal], rights: Rights,
         problem = f"{amount(refused)} would go, but deleting takes Datastore.AllocateSpace and VM.Backup."
         if len(refused) == len(doomed):
             raise StewardError("permission_denied", problem, cure)
-        cluster.warnings.add(f"Skipped the guests {some(sorted({backup.vmid or 0 for backup in refused}))}: {problem}")
+        cluster.warnings.add_left_alone(
+            f"Skipped the guests {some(sorted({backup.vmid or 0 for backup in refused}))}: {problem}"
+        )
     return [removal for removal in doomed if _may_delete(rights, removal.backup)]
 
 

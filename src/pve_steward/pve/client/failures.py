@@ -90,6 +90,10 @@ TEXTS: list[tuple[str, ErrorCode, Retry, str]] = [
 ]
 
 
+class NoSuchTask(ProxmoxError):
+    """The node does not know this task ID, which may be another cluster's."""
+
+
 def from_text(text: str, fallback: ErrorCode = "proxmox_error") -> ProxmoxError:
     """Classifies a handler's message or a task's verdict."""
     for pattern, code, retry, next in TEXTS:
@@ -121,7 +125,7 @@ def from_response(response: httpx2.Response, path: str, principal: str) -> Proxm
     if status == 403:
         return ProxmoxError("permission_denied", text, _grant_for(text, principal))
     if status == 400 and "no such task" in text:
-        return ProxmoxError("not_found", text, "list_jobs shows the tasks that the cluster knows.")
+        return NoSuchTask("not_found", text, "list_jobs shows the tasks that the cluster knows.")
     if status == 501 and "data too large" in text:
         return ProxmoxError("too_large", text, "Send less: Proxmox takes 512 KiB, and 64 KiB before version 8.4.")
     if status == 400 and "hotplug problem" in text:

@@ -3,10 +3,9 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pve_steward.errors import StewardError, some
-from pve_steward.gate.plan import SKIPPED
 from pve_steward.pve.inventory.decisions.selectors import Selector, names_one_guest
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.inventory.view import Cluster, node_offline
@@ -15,33 +14,44 @@ from pve_steward.units import count
 T = TypeVar("T")
 
 
+class _Reason(NamedTuple):
+    cause: str
+    cure: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.cure.rstrip('.')}." if self.cure else f"{self.cause}."
+
+
 class Skipped:
     """Guests that a plan leaves out, by reason."""
 
     def __init__(self) -> None:
-        self._labels: defaultdict[str, list[str]] = defaultdict(list)
+        self._labels: defaultdict[_Reason, list[str]] = defaultdict(list)
         self._obstacle: StewardError | None = None
 
     def needless(self, guest: Guest, reason: str) -> None:
         """There is nothing to do for it, as with "already running"."""
-        self._labels[reason].append(guest.label)
+        self._labels[_Reason(reason)].append(guest.label)
 
     def blocked(self, guest: Guest, error: StewardError) -> None:
         """It cannot be done. The message should not name the guest, so that alike ones are told together."""
-        self._labels[f"{error.message.rstrip('.')}. {error.next}"].append(guest.label)
+        self._labels[_Reason(error.message.rstrip("."), error.next)].append(guest.label)
         self._obstacle = self._obstacle or error
 
     @property
     def warnings(self) -> list[str]:
-        return [f"{SKIPPED} {some(labels, 10)}: {reason.rstrip('.')}." for reason, labels in self._labels.items()]
+        return [f"Skipped {some(labels, 10)}: {reason}" for reason, labels in self._labels.items()]
 
     def nothing_left(self, otherwise: str = "The selector matches no guest.") -> str:
         """The summary of a plan without steps. If an obstacle is the reason, that is an error instead."""
-        text = " ".join(f"{some(labels, 20)}: {reason.rstrip('.')}." for reason, labels in self._labels.items())
-        if self._obstacle:
-            next = self._obstacle.next
-            raise StewardError(self._obstacle.code, text.replace(f" {next}", ""), next, self._obstacle.retry)
-        return text or otherwise
+        obstacle = self._obstacle
+        sentences = []
+        for reason, labels in self._labels.items():
+            is_the_errors_cure = obstacle is not None and reason.cure == obstacle.next
+            sentences.append(f"{some(labels, 20)}: {_Reason(reason.cause) if is_the_errors_cure else reason}")
+        if obstacle:
+            raise StewardError(obstacle.code, " ".join(sentences), obstacle.next, obstacle.retry)
+        return " ".join(sentences) or otherwise
 
 
 def names_or_count(guests: Sequence[Guest]) -> str:
@@ -53,7 +63,8 @@ async def unprotected(
     cluster: Cluster, guests: Sequence[Guest], selectors: Sequence[str], skipped: Skipped
 ) -> list[Guest]:
     """Leaves out protected guests that a group selector swept up. The gate refuses one asked for by name."""
-    scoped, kept = await cluster.scoped(), []
+    scoped = await cluster.scoped()
+    kept = []
     named = Selector(term for term in Selector(selectors).terms if names_one_guest(term))
     for guest in guests:
         if scoped.protects(guest) and not named.matches(guest):

@@ -162,5 +162,9 @@ class Cluster(View):
             )
 
 
-def node_offline(node: str) -> StewardError:
-    return StewardError("node_unreachable", f"Node {node} is offline.", "Bring it back.", "later")
+class NodeOffline(StewardError):
+    """The inventory lists the node as offline, so it was not asked."""
+
+
+def node_offline(node: str) -> NodeOffline:
+    return NodeOffline("node_unreachable", f"Node {node} is offline.", "Bring it back.", "later")

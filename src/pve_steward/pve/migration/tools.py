@@ -65,7 +65,9 @@ async def migrate_guests(
         f"migrate {names_or_count([mover.guest for mover in movers])} to {some(sorted({m.target for m in moves}), 4)}"
     )
     summary += f", leaving {len(leaving) - len(movers)} behind" if len(movers) < len(leaving) else ""
-    return Plan(summary, [migration_step(move) for move in moves], warnings, parallel=AT_ONCE)
+    return Plan(
+        summary, [migration_step(move) for move in moves], warnings, parallel=AT_ONCE, left_alone=skipped.warnings
+    )
 
 
 def _has_host_cpu(mover: Mover) -> bool:

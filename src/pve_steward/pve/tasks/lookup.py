@@ -1,6 +1,7 @@
 """Finds the cluster that a job or a task belongs to, for the tools that take no `target`."""
 
 from pve_steward.errors import StewardError, not_found
+from pve_steward.pve.client.failures import NoSuchTask
 from pve_steward.pve.client.tasks import Task, Upid, read_verdict
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.toolkit.toolbox import Call
@@ -22,6 +23,8 @@ async def cluster_with_task(call: Call, upid: Upid) -> tuple[Cluster, str | None
             on_our_node = any(node.node == upid.node for node in scoped.visible.nodes)
             if on_our_node and scoped.allows_id(Task(upid.text, id=upid.id).vmid):
                 return cluster, await read_verdict(cluster.api, upid)
+        except NoSuchTask:
+            continue
         except StewardError as failure:
-            error = error if "no such task" in failure.message else failure
+            error = failure
     raise error

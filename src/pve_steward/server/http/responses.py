@@ -12,24 +12,51 @@ FAILED_JOB = 424
 """Never a 5xx: proxies and clients repeat those, and a change must not be sent twice."""
 REFUSED = 422
 """For a code without a status of its own."""
-CODES = {
-    400: "invalid_argument bad_cursor ambiguous wrong_phrase",
-    401: "unauthenticated",
-    403: "access_denied out_of_scope protected command_denied permission_denied root_only bad_origin",
-    404: "not_found",
-    405: "wrong_method",
-    409: "already_exists busy id_taken last_backup locked no_quorum plan_changed plan_stale plan_used wrong_state",
-    410: "plan_expired plan_declined",
-    413: "too_large",
-    421: "bad_host",
-    FAILED_JOB: "interrupted",
-    429: "too_many_requests",
-    500: "internal_error store_too_new",
-    502: "auth_failed bad_answer connection_lost node_unreachable tls_untrusted ssh_untrusted unreachable",
-    503: "draining issuer_unreachable not_ready store_unavailable",
-    504: "timeout",
+CODES: dict[int, list[ErrorCode]] = {
+    400: ["invalid_argument", "bad_cursor", "ambiguous", "wrong_phrase"],
+    401: ["unauthenticated"],
+    403: [
+        "access_denied",
+        "out_of_scope",
+        "protected",
+        "command_denied",
+        "permission_denied",
+        "root_only",
+        "bad_origin",
+    ],
+    404: ["not_found"],
+    405: ["wrong_method"],
+    409: [
+        "already_exists",
+        "busy",
+        "id_taken",
+        "last_backup",
+        "locked",
+        "no_quorum",
+        "plan_changed",
+        "plan_stale",
+        "plan_used",
+        "wrong_state",
+    ],
+    410: ["plan_expired", "plan_declined"],
+    413: ["too_large"],
+    421: ["bad_host"],
+    FAILED_JOB: ["interrupted"],
+    429: ["too_many_requests"],
+    500: ["internal_error", "store_too_new"],
+    502: [
+        "auth_failed",
+        "bad_answer",
+        "connection_lost",
+        "node_unreachable",
+        "tls_untrusted",
+        "ssh_untrusted",
+        "unreachable",
+    ],
+    503: ["draining", "issuer_unreachable", "not_ready", "store_unavailable"],
+    504: ["timeout"],
 }
-STATUS = {code: status for status, codes in CODES.items() for code in codes.split()}
+STATUS = {code: status for status, codes in CODES.items() for code in codes}
 
 
 class Refusal(StewardError):

@@ -75,7 +75,7 @@ async def create_backup(
     summary = f"back up {subject} to {some(sorted({each['storage'] for each in made}), 3)}"
     summary += "" if mode == "snapshot" else f" in {mode} mode"
     summary += f" and delete {count(len(steps) - len(made), 'older backup')}" if len(steps) > len(made) else ""
-    return Plan(summary, steps, skipped.warnings, include_last=False, parallel=1)
+    return Plan(summary, steps, skipped.warnings, include_last=False, parallel=1, left_alone=skipped.warnings)
 
 
 class NewBackup(Struct, ReadBack, tag="new_backup"):

@@ -68,14 +68,14 @@ async def prune_backups(
     )
     if listed.unfinished:
         unfinished = count(len(listed.unfinished), "unfinished snapshot")
-        cluster.warnings.add(
+        cluster.warnings.add_left_alone(
             f"Skipped {unfinished}, not counted among the backups. delete_volumes removes chosen ones."
         )
     ours = _ours(cluster, listed.found, inventory, guests)
     marked = removals(ours, policy, zone)
     doomed = marked if include_last else sparing_last(marked, ours)
     if spared := len(marked) - len(doomed):
-        cluster.warnings.add(
+        cluster.warnings.add_left_alone(
             f"Skipped {count(spared, 'backup')}: a guest's newest, or newest sound one; see include_last."
         )
     doomed = await removable(cluster, doomed, listed.rights, standing=standing)
@@ -112,11 +112,11 @@ def _ours(cluster: Cluster, backups: list[Backup], inventory: Inventory, guests:
     named = set(split_terms(guests or ()))
     if strangers := {each.vmid for each in backups if each.vmid not in inventory.by_id and str(each.vmid) not in named}:
         ids = some(sorted(vmid or 0 for vmid in strangers))
-        cluster.warnings.add(
+        cluster.warnings.add_left_alone(
             f"Skipped the IDs {ids}: they may be another cluster's. Name them in `guests` to prune them."
         )
     if unclear := sorted({each.vmid or 0 for each in backups if each.foreign}):
-        cluster.warnings.add(
+        cluster.warnings.add_left_alone(
             f"Skipped the backups under the IDs {some(unclear)} whose type or notes do not fit the guest here. "
             "They may be another cluster's; delete_volumes removes chosen ones."
         )

@@ -73,7 +73,7 @@ async def delete_guests(
     size = total_size_text(disk for each in doomed for disk in each.disks)
     verb = "stop and delete" if len(steps) > len(doomed) else "delete"
     summary = f"{verb} {names_or_count([each.guest for each in doomed])} with {size} of disks"
-    return Plan(summary, sorted(steps, key=lambda step: step.stage), warnings)
+    return Plan(summary, sorted(steps, key=lambda step: step.stage), warnings, left_alone=skipped.warnings)
 
 
 def _free_to_go(dependants: dict[int, set[int]]) -> set[int]:

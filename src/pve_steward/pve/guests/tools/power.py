@@ -50,7 +50,9 @@ async def power_guests(
         return Plan(skipped.nothing_left())
     if action == "stop":
         await _overrule_shutdowns(cluster, changed, steps)
-    return Plan(f"{TRANSITIONS[action].verb} {names_or_count(changed)}", steps, skipped.warnings)
+    return Plan(
+        f"{TRANSITIONS[action].verb} {names_or_count(changed)}", steps, skipped.warnings, left_alone=skipped.warnings
+    )
 
 
 async def _overrule_shutdowns(cluster: Cluster, guests: list[Guest], steps: list[Step]) -> None:

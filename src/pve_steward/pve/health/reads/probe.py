@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Awaitable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from pve_steward.errors import StewardError, shorten, some
+from pve_steward.errors import ErrorCode, StewardError, shorten, some
 from pve_steward.gate.warnings import Warnings
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
-from pve_steward.pve.inventory.view import Cluster
+from pve_steward.pve.inventory.view import Cluster, NodeOffline
 from pve_steward.units import one_line
 from pve_steward.wire.reader import Envelope, Reader
 
@@ -22,6 +22,12 @@ class Gap(NamedTuple):
     what: str
     subject: str
     error: StewardError
+
+
+class _Cause(NamedTuple):
+    subjects: str
+    code: ErrorCode
+    cure: str
 
 
 class _GapKeeper(Warnings):
@@ -58,7 +64,7 @@ class _BoundedReader(Reader):
 
 
 class Probe(Cluster):
-    """The warnings of shared readers are dropped, since most are no gap in a check. Those that are become `notes`."""
+    """Keeps each failed read as a gap, and drops other warnings. What else was not checked is put in `notes`."""
 
     def __init__(self, cluster: Cluster, seconds: float) -> None:
         self._bounded = _BoundedReader(cluster.api, seconds)
@@ -79,19 +85,25 @@ class Probe(Cluster):
 
     def unchecked(self) -> list[str]:
         """One sentence for each cause, so that a silent node costs one and not a dozen."""
-        down = {f"Node {node} is offline." for node in self._scoped.whole.down_nodes} if self._scoped else set()
-        by_what: dict[tuple[str, str], list[Gap]] = {}
-        for gap in sorted(self.gaps, key=lambda gap: gap[:2]):
-            if gap.error.message not in down:  # That is a finding and a warning already.
-                by_what.setdefault((gap.what, gap.error.code), []).append(gap)
-        by_cause: dict[tuple[str, str, str], tuple[StewardError, list[str]]] = {}
-        for (what, code), gaps in by_what.items():
-            subjects, error = some(dict.fromkeys(gap.subject for gap in gaps), 4), gaps[0].error
-            by_cause.setdefault((subjects, code, "" if code in SILENCE else error.next), (error, []))[1].append(what)
-        sentences = [
-            f"{', '.join(whats)}{' of ' + subjects if subjects else ''}: "
-            + ("no answer." if code in SILENCE else f"{shorten(error.message).rstrip('.')}. {error.next}")
-            for (subjects, code, _), (error, whats) in by_cause.items()
-        ]
+        sentences = []
+        for cause, gaps in self._reads_by_cause().items():
+            whose = f" of {cause.subjects}" if cause.subjects else ""
+            error = gaps[0].error
+            why = "no answer." if cause.code in SILENCE else f"{shorten(error.message).rstrip('.')}. {error.next}"
+            sentences.append(f"{', '.join(gap.what for gap in gaps)}{whose}: {why}")
         every = [one_line(sentence) for sentence in (*sentences, *sorted(self.notes))]
         return [*every[:MAX_UNCHECKED], f"{len(every) - MAX_UNCHECKED} more"] if len(every) > MAX_UNCHECKED else every
+
+    def _reads_by_cause(self) -> dict[_Cause, list[Gap]]:
+        """For each cause, one gap of each kind of read that it made fail."""
+        alike: dict[tuple[str, ErrorCode], list[Gap]] = {}
+        for gap in sorted(self.gaps, key=lambda gap: (gap.what, gap.subject)):
+            if not isinstance(gap.error, NodeOffline):  # An offline node is already a finding and a warning.
+                alike.setdefault((gap.what, gap.error.code), []).append(gap)
+        by_cause: dict[_Cause, list[Gap]] = {}
+        for gaps in alike.values():
+            subjects = some(dict.fromkeys(gap.subject for gap in gaps), 4)
+            error = gaps[0].error
+            cause = _Cause(subjects, error.code, "" if error.code in SILENCE else error.next)
+            by_cause.setdefault(cause, []).append(gaps[0])
+        return by_cause

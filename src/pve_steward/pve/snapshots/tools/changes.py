@@ -148,7 +148,7 @@ async def delete_snapshots(
     if cutoff:
         await check_our_clock(cluster.api, changed[0].node)
     what = f"the snapshot {doomed[changed[0].vmid][0].name}" if len(steps) == 1 else count(len(steps), "snapshot")
-    return Plan(f"delete {what} of {names_or_count(changed)}", steps, skipped.warnings)
+    return Plan(f"delete {what} of {names_or_count(changed)}", steps, skipped.warnings, left_alone=skipped.warnings)
 
 
 def _deletion_step(guest: Guest, snapshot: Snapshot) -> Step:

@@ -79,7 +79,7 @@ async def create_snapshot(
     if not chosen:
         return Plan(skipped.nothing_left())
     steps = [_snapshot_step(guest, name, description, include_ram) for guest in chosen]
-    return Plan(f"snapshot {names_or_count(chosen)} as {name}", steps, skipped.warnings)
+    return Plan(f"snapshot {names_or_count(chosen)} as {name}", steps, skipped.warnings, left_alone=skipped.warnings)
 
 
 def _valid_name(name: str) -> str:

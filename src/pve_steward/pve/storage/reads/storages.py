@@ -61,7 +61,7 @@ async def through_any_node(inventory: Inventory, storage: Storage, read: Callabl
 
 def unreadable(cluster: Cluster, storage: Storage) -> StewardError:
     """After a survey that missed this storage, whose warning holds the cause."""
-    cause = next((text for text in cluster.warnings.first if text.startswith("Could not read")), "")
+    cause = next(iter(cluster.warnings.failed_reads), "")
     message = f"What {storage.label} holds is unknown. {cause}".strip()
     return StewardError("storage_unavailable", message, "Check that storage and its node, then try again.", "later")
 
