@@ -23,7 +23,8 @@ def call_tool(toolbox: Toolbox, name: str, arguments: Json, *, yes: bool = False
         arguments = dict(arguments)
         if (target := arguments.pop("target")) not in targets:
             return {"error": not_found("target", target, targets, f"Use {targets[0]}.").as_dict()}
-    ask, progress = _ask if sys.stdin.isatty() else None, _progress_printer() if sys.stderr.isatty() else None
+    ask = _ask if sys.stdin.isatty() else None
+    progress = _progress_printer() if sys.stderr.isatty() else None
     session = Session(local_caller(), CLIENT, ask, progress, command_line=True, assume_yes=yes)
     try:
         return asyncio.run(_call(toolbox, name, arguments, session))

@@ -30,6 +30,7 @@ UNSEEN_PROMPT = 'If no prompt was shown, the server\'s owner can set approval = 
 TOO_LONG = "Only a terminal shows a plan this long in whole; a narrower call makes a shorter one. "
 
 Route = Literal["none", "yes", "ask", "phrase", "operator"]
+"""No approval needed; `--yes`; a prompt to the user; the phrase passed to apply_plan; `pve-steward approve`."""
 
 
 class Approved(NamedTuple):
@@ -132,7 +133,7 @@ class Gate:
             raise
 
     def _check_can_wait(self, reviewed: Reviewed, session: Session) -> None:
-        """A command ends before the operator answers, and a plan's secrets end with it."""
+        """Secrets are kept only in memory, and a command-line call exits before the operator can approve."""
         needs_operator = self._settings.approval == "operator" and _needs_approval(reviewed, self._settings.confirm)
         is_retention = session.assume_yes and _only_retention(reviewed)
         if session.command_line and needs_operator and not is_retention and without_secrets(reviewed) != reviewed:
@@ -148,16 +149,16 @@ class Gate:
     def _add_plan(self, reviewed: Reviewed, name: str, session: Session) -> PlanRecord:
         now = time.time()
         record = PlanRecord(
-            new_id("p"),
-            name,
-            self._targets.address(name),
-            session.caller.name,
-            session.client,
-            "pending",
-            "",
-            False,
-            0,
-            reviewed,
+            id=new_id("p"),
+            target=name,
+            address=self._targets.address(name),
+            caller=session.caller.name,
+            client=session.client,
+            state="pending",
+            approver="",
+            has_secrets=False,
+            expires=0,
+            reviewed=reviewed,
         )
         record.expires = now + (OPERATOR_SECONDS if self._route(record, session) == "operator" else PLAN_SECONDS)
         self._records.store.clear_old()
@@ -188,9 +189,12 @@ class Gate:
         return record
 
     def _route(self, record: PlanRecord, session: Session) -> Route:
-        reviewed, mode = record.reviewed, self._settings.approval
+        """How this plan gets approved for this caller."""
+        reviewed = record.reviewed
+        mode = self._settings.approval
         # A person at the command line is asked before every change.
-        confirm = "safe" if session.command_line and session.ask and mode != "operator" else self._settings.confirm
+        asks_always = session.command_line and session.ask and mode != "operator"
+        confirm = "safe" if asks_always else self._settings.confirm
         if record.state == "approved" or not _needs_approval(reviewed, confirm):
             return "none"
         if mode == "operator" or record.state == "operator":
@@ -212,7 +216,8 @@ class Gate:
         wait: float,
         just_admitted: tuple[View, Review] | None = None,
     ) -> Change | Approved:
-        route, phrase = self._route(record, session), showing.phrase_of(record.reviewed)
+        route = self._route(record, session)
+        phrase = showing.phrase_of(record.reviewed)
         if route == "operator":
             return _for_operator(record, "" if showing.fits_a_phrase(record.reviewed) else TOO_LONG)
         if route == "phrase" and confirm is None:

@@ -38,7 +38,7 @@ def fits_a_phrase(reviewed: Reviewed) -> bool:
 
 
 def question_text(reviewed: Reviewed, target: str) -> str:
-    """Each line starts with our own words, so nothing from the cluster can pose as one."""
+    """Each line starts with our own words, so that text from the cluster cannot forge a line of the prompt."""
     lines = [
         f"Approve this {reviewed.risk} change on {target}: {phrase_of(reviewed)}?",
         *(f"- {line}" for line in step_lines(reviewed)),
@@ -49,8 +49,9 @@ def question_text(reviewed: Reviewed, target: str) -> str:
 
 def step_texts(reviewed: Reviewed) -> list[str]:
     """Each step's summary, with the guests that it concerns and that the plan would otherwise not name."""
-    plan, texts = reviewed.plan, []
-    # In a script, a warning may name a guest for the sake of another call.
+    plan = reviewed.plan
+    texts = []
+    # A guest that a warning names need not be named again. In a script that warning may be about another call.
     warned = " ".join(plan.warnings) if len(plan.calls) <= 1 else ""
     for step, judged in zip(plan.steps, reviewed.judged, strict=True):
         owner = judged.deletes.vmid if judged.deletes else None  # A backup's name holds its guest's ID.

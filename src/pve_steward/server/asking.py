@@ -54,4 +54,6 @@ def answer_in(reply: object) -> Answer:
     if not isinstance(reply, types.ElicitResult):
         return "dismissed"
     approve = (reply.content or {}).get("approve") if reply.action == "accept" else None
-    return "yes" if approve is True else "no" if approve is False or reply.action == "decline" else "dismissed"
+    if approve is True:
+        return "yes"
+    return "no" if approve is False or reply.action == "decline" else "dismissed"

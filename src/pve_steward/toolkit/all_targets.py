@@ -15,9 +15,12 @@ Question = Callable[[View], Awaitable[Any]]
 
 async def ask_all(clusters: list[View], question: Question, *, is_list: bool) -> tuple[dict[str, Any], list[str]]:
     """The answers by cluster, and the warnings. In a list, a selector's terms need only exist on one cluster each."""
-    for cluster in clusters if is_list else ():
-        cluster.missing_terms = {}
-    answers, errors, warnings = {}, {}, []
+    if is_list:
+        for cluster in clusters:
+            cluster.missing_terms = {}
+    answers: dict[str, Any] = {}
+    errors: dict[str, StewardError] = {}
+    warnings: list[str] = []
     for cluster, answer in zip(clusters, await asyncio.gather(*(_ask(c, question) for c in clusters)), strict=True):
         if not isinstance(answer, StewardError):
             answers[cluster.name] = answer
@@ -28,6 +31,7 @@ async def ask_all(clusters: list[View], question: Question, *, is_list: bool) ->
             errors[cluster.name] = answer
     if not answers:
         raise _joined(errors)
+    # A term of the selector is an error only if every cluster that answered lacks it.
     missing = {cluster.name: cluster.missing_terms or {} for cluster in clusters if cluster.name in answers}
     for term in next(iter(missing.values())):
         if all(term in terms for terms in missing.values()):
@@ -60,7 +64,7 @@ async def _until_silent(cluster: View) -> StewardError:
 
 
 def _joined(errors: Mapping[str, StewardError]) -> StewardError:
-    """Nothing is called absent while a cluster could not be asked."""
+    """The code is `not_found` only if every cluster said so, since one that failed may have the object."""
     first = min(errors.values(), key=lambda error: error.code == "not_found")
     message = " ".join(f"{name}: {error.message}" for name, error in errors.items())
     return StewardError(first.code, message, first.next, first.retry)

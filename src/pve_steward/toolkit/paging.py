@@ -25,7 +25,11 @@ IDLE_OWNER_SECONDS = 24 * 3600
 
 
 class Position:
-    """Packed, so that its size is known. It holds no earlier position, which could then never be freed."""
+    """What a cursor stands for: the call's arguments and the rows served so far.
+
+    Both are packed into bytes, so that its size is known. It copies the earlier position instead of pointing to it, so
+    that the earlier one can be freed.
+    """
 
     def __init__(
         self, owner: str, arguments: dict[str, Any], served: list[Hashable], earlier: "Position | None"
@@ -88,14 +92,18 @@ def combine(listings: Mapping[str, Listing[Any]]) -> tuple[Listing[Any], dict[st
     head: dict[str, Any] = {}
     for listing in listings.values():
         for name, value in head_of(listing).items():
-            head[name] = (
-                round(head[name] + value, 3)
-                if type(head.get(name)) in (int, float) and value
-                else head.get(name, value)
-            )
+            if name not in head:
+                head[name] = value
+            elif type(head[name]) in (int, float) and value:
+                head[name] = round(head[name] + value, 3)
 
     def column(name: str) -> Callable[[Any], Any]:
-        return lambda pair: read(pair[1]) if (read := listings[pair[0]].columns.get(name)) else None
+        def cell(pair: tuple[str, Any]) -> Any:
+            cluster, item = pair
+            read = listings[cluster].columns.get(name)
+            return read(item) if read else None
+
+        return cell
 
     names = {name: None for listing in listings.values() for name in listing.columns}
     shown = {name: None for listing in listings.values() for name in listing.shown or listing.columns}
@@ -128,8 +136,10 @@ def page(
     rows: list[list[Any]] = []
     for item in items[:limit]:
         row = [read(item) for read in readers]
-        if bounded and (room := room - encoded_size(row) - 1) < 0 and rows:
-            break
+        if bounded:
+            room -= encoded_size(row) + 1
+            if room < 0 and rows:  # A page has at least one row, however large.
+                break
         rows.append(row)
     keys = [listing.key(item) for item in items[: len(rows)]] if bounded and len(rows) < len(items) else []
     return {"columns": names, "rows": rows, "total": len(listing.items)}, keys

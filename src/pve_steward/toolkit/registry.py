@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Annotated, Any, Literal, TypeVar, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
@@ -108,9 +108,9 @@ def arguments_of(tool: Tool, targets: tuple[str, ...]) -> type[msgspec.Struct]:
     if tool.is_per_target and len(targets) > 1:
         target: Any = Annotated[Literal[targets], about("Cluster" if tool.is_change else "Cluster; default all")]
         added["target"] = (target,) if tool.is_change else (target | None, None)
-    declared: list[Any] = [
-        (name, *rest) for name, rest in (fields | {k: v for k, v in added.items() if k not in fields}).items()
-    ]
+    for name, declaration in added.items():
+        fields.setdefault(name, declaration)
+    declared: list[Any] = [(name, *declaration) for name, declaration in fields.items()]
     return msgspec.defstruct(tool.name, declared, kw_only=True, forbid_unknown_fields=True)
 
 
@@ -133,6 +133,6 @@ def load_tools(*packages: str) -> dict[str, Tool]:
     """Every tool in a module or folder named `tools` in these packages, in a stable order: by toolset, reads first."""
     for package in packages:
         import_all(package, "tools")
-    order = Toolset.__args__  # type: ignore[attr-defined]
+    order = get_args(Toolset)
     tools = sorted(_DECLARED.values(), key=lambda each: (order.index(each.toolset), each.is_change, each.name))
     return {each.name: each for each in tools}

@@ -73,6 +73,7 @@ def within_limit(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def _halve_largest(holder: Any) -> str:
+    """Halves the largest part of a dict or list in place, and returns the name of that part."""
     place = max(holder if isinstance(holder, dict) else range(len(holder)), key=lambda key: encoded_size(holder[key]))
     value = holder[place]
     if isinstance(value, str):
@@ -80,6 +81,7 @@ def _halve_largest(holder: Any) -> str:
         return str(place)
     entries = list(value.values()) if isinstance(value, dict) else value
     is_record = isinstance(value, dict) and len(value) < 30
+    # Dropping entries would lose the fields of a record, and would not help where one entry is most of the size.
     if is_record or 2 * max(map(encoded_size, entries)) > encoded_size(value):
         holder[place] = value = dict(value) if isinstance(value, dict) else list(value)
         inner = _halve_largest(value)

@@ -93,12 +93,10 @@ class Toolbox:
 
         async def resume() -> Json:
             offer = self.offer(session.caller)
-            wait = self._parse(self._find(name, offer, session), offer, arguments).get(
-                "wait_seconds", DEFAULT_WAIT_SECONDS
-            )
-            return _as_json(
-                await self.worker.carry_out(self.gate.answer(plan_id, answer, session, wait), session, wait)
-            )
+            values = self._parse(self._find(name, offer, session), offer, arguments)
+            wait = values.get("wait_seconds", DEFAULT_WAIT_SECONDS)
+            decision = self.gate.answer(plan_id, answer, session, wait)
+            return _as_json(await self.worker.carry_out(decision, session, wait))
 
         return await self._guarded(name, resume(), True)
 
@@ -119,9 +117,11 @@ class Toolbox:
     async def _plan(self, tool: Tool, call: ToolCall, session: Session, view: View) -> Plan:
         """The tool's plan, which holds the call that made it."""
         assert call.arguments is not None, "a call whose arguments were not stored is refused before this"
-        target, call = self.targets.by_name[view.name], replace(call, picks=dict(call.picks))
+        target = self.targets.by_name[view.name]
+        call = replace(call, picks=dict(call.picks))
         invoke = partial(self._invoke, tool, deepcopy(call.arguments or {}), Call(self, session), view)
-        plan, finished = await target.draft(view, call, invoke), set(call.finished)
+        plan = await target.draft(view, call, invoke)
+        finished = set(call.finished)
         plan.steps = [step for step in plan.steps if (target.subject_of(step), step.request) not in finished]
         plan.calls = [replace(call, summary=plan.summary)]
         return plan
@@ -145,11 +145,8 @@ class Toolbox:
         except Exception as error:
             log.exception("%s broke", name)
             next = "Proxmox may have sent something unusual. The server's log has the details; please report it."
-            result = {
-                "error": StewardError(
-                    "internal_error", f"{name} failed with {type(error).__name__}.", next, "no"
-                ).as_dict()
-            }
+            failure = StewardError("internal_error", f"{name} failed with {type(error).__name__}.", next, "no")
+            result = {"error": failure.as_dict()}
         for observe in self.observers:
             outcome = result["error"]["code"] if "error" in result else "ok"
             observe(name if name in self.catalogue else "unknown", outcome, time.monotonic() - started)
@@ -184,8 +181,8 @@ class Toolbox:
             with self.gate.recording_refusal(call.session, name, view.name):
                 check_access(view.access, tool.risks[0], name)
                 plan = await self._plan(tool, _tool_call(tool, values), call.session, view)
-            dry_run, wait = values["dry_run"], max(values["wait_seconds"] - (time.monotonic() - started), 0)
-            return _as_json(await call.submit(plan, view, dry_run=dry_run, wait=wait))
+            wait = max(values["wait_seconds"] - (time.monotonic() - started), 0)
+            return _as_json(await call.submit(plan, view, dry_run=values["dry_run"], wait=wait))
         answers, warnings = await self._on_targets(tool, offer, values, call)
         if "target" in values or len(offer.targets) == 1:
             [result] = map(_as_json, answers.values())
@@ -199,7 +196,8 @@ class Toolbox:
         return _with_warnings(result, warnings)
 
     async def _list(self, tool: Tool, offer: Offer, arguments: Mapping[str, Any], call: Call) -> Json:
-        owner, cursor = f"{call.session.caller.name} {tool.name}", arguments.get("cursor")
+        owner = f"{call.session.caller.name} {tool.name}"
+        cursor = arguments.get("cursor")
         position = self._cursors.find(cursor, owner) if cursor else None
         values = self._parse(tool, offer, {**(position.arguments if position else {}), **arguments})
         question = {name: value for name, value in values.items() if name != "cursor"}
@@ -224,8 +222,9 @@ class Toolbox:
     async def _on_targets(self, tool: Tool, offer: Offer, values: Json, call: Call) -> tuple[Json, list[str]]:
         names = [values["target"]] if "target" in values else offer.targets
         views = [self.targets.view(name, call.session.caller) for name in names]
-        for view in () if tool.live or tool.is_change else views:
-            view.api = view.api.accepting_age(self.settings.cache_seconds)
+        if not tool.live and not tool.is_change:
+            for view in views:
+                view.api = view.api.accepting_age(self.settings.cache_seconds)
         if len(views) == 1:
             return {names[0]: await self._invoke(tool, values, call, views[0])}, views[0].warnings.first
         question = partial(self._invoke, tool, values, call)
@@ -259,7 +258,7 @@ class Toolbox:
 
 
 def _check_lengths(value: Any) -> None:
-    """Each text of a plan is searched for secrets several times, and no other call is served meanwhile."""
+    """A huge value would hold up all other calls, since each text of a plan is searched for secrets several times."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             _check_lengths(item)

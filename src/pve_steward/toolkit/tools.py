@@ -1,4 +1,4 @@
-"""Plans and jobs as tools show them, and apply_plan. None of it depends on the kind of target."""
+"""apply_plan, and plans and jobs as tools show them. None of it depends on the kind of target."""
 
 import time
 from typing import Annotated, Any
@@ -54,9 +54,9 @@ def job_listing(job: JobRecord) -> Listing[NumberedStep]:
 
 def plan_listing(plan: PlanRecord) -> Listing[NumberedStep]:
     states = {"pending": "planned", "asked": "needs_confirmation", "operator": "needs_confirmation"}
-    status = (
-        "expired" if plan.expires <= time.time() and plan.state != "declined" else states.get(plan.state, plan.state)
-    )
+    status = states.get(plan.state, plan.state)
+    if plan.expires <= time.time() and plan.state != "declined":
+        status = "expired"
     change = outcome.of_plan("planned", plan.reviewed)
     head = JobHead(status=status, summary=change.summary, risk=change.risk, warnings=change.warnings)
     rows = [(number, step, Progress()) for number, step in enumerate(plan.reviewed.plan.steps)]

@@ -1,6 +1,5 @@
 """Parameters as a caller typed them, made into what Proxmox takes. Policy judges this form, and only it is sent."""
 
-import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -96,16 +95,18 @@ def _number(operation: Operation, name: str, value: Any, rule: Parameter) -> flo
     if not re.fullmatch(r"-?[0-9]{1,20}" + (r"(\.[0-9]+)?" if rule.type == "number" else ""), text):
         raise _bad(operation, f"`{name}` is a plain {rule.type}, without a unit.")
     number = float(text) if "." in text else int(text)
-    if number < (-math.inf if rule.minimum is None else rule.minimum) or (
-        rule.maximum is not None and number > rule.maximum
-    ):
+    is_too_low = rule.minimum is not None and number < rule.minimum
+    is_too_high = rule.maximum is not None and number > rule.maximum
+    if is_too_low or is_too_high:
         raise _bad(operation, f"`{name}` is out of its range, {range_of(rule)}.")
     return number
 
 
 def range_of(rule: Parameter) -> str:
     low, high = ("" if limit is None else f"{limit:.15g}" for limit in (rule.minimum, rule.maximum))
-    return f"{low}..{high}" if low and high else f">={low}" if low else f"<={high}" if high else ""
+    if low:
+        return f"{low}..{high}" if high else f">={low}"
+    return f"<={high}" if high else ""
 
 
 def _bad(operation: Operation, problem: str) -> StewardError:

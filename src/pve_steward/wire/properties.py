@@ -47,7 +47,9 @@ def is_on(value: object) -> bool:
 
 def split_list(text: object) -> list[str]:
     """Proxmox separates tags and other lists with commas, semicolons or spaces."""
-    items = text if isinstance(text, list) else [] if text is None else [text]
+    if text is None:
+        return []
+    items = text if isinstance(text, list) else [text]
     return [word for item in items for word in re.split(r"[\s,;\0]+", str(item)) if word]
 
 

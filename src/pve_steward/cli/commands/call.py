@@ -86,12 +86,16 @@ def _run(toolbox: "Toolbox", name: str, /, as_json: bool, yes: bool = False, **g
         click.echo(toolbox.render(with_row_objects(result)))
     else:
         print_result(result)
-    sys.exit(1 if "error" in result else NOT_APPLIED if is_unapplied else 0)
+    if "error" in result:
+        sys.exit(1)
+    sys.exit(NOT_APPLIED if is_unapplied else 0)
 
 
 def _unpacked(value: Any) -> Any:
     """A list option given once may hold the whole list as JSON."""
-    return (value[0] if len(value) == 1 else list(value)) if isinstance(value, tuple) else value
+    if not isinstance(value, tuple):
+        return value
+    return value[0] if len(value) == 1 else list(value)
 
 
 def _next_for_a_person(result: dict[str, Any], is_operators: bool) -> str:

@@ -46,11 +46,14 @@ async def read_rights(api: Reader) -> Rights:
 
 
 async def no_guest_is_hidden(api: Reader) -> bool:
-    """Proxmox omits a path on which the token has no rights, so an ACL whose path is omitted is an exception.
+    """Proxmox lists no path on which the token has no rights. So an ACL on a path that is not listed may hide a guest.
 
     Only a token with Sys.Audit on /access is shown the ACLs.
     """
     rights, acls = await asyncio.gather(read_rights(api), api.rows("/access/acl", _Acl))
     omitted = (acl for acl in acls if acl.path not in rights.by_path)
-    hidden = (acl.path.startswith(("/vms/", "/pool/") if acl.roleid == "NoAccess" else "/vms/") for acl in omitted)
-    return rights.has_everywhere("/vms", "VM.Audit") and not any(hidden)
+    return rights.has_everywhere("/vms", "VM.Audit") and not any(map(_may_hide_a_guest, omitted))
+
+
+def _may_hide_a_guest(acl: _Acl) -> bool:
+    return acl.path.startswith("/vms/") or (acl.path.startswith("/pool/") and acl.roleid == "NoAccess")

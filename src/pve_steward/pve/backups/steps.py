@@ -24,7 +24,8 @@ def backup_deletion(backup: Backup, reason: str, inventory: Inventory) -> Step:
     """Proxmox says OK for a name that does not exist, so only a fresh listing shows that it is gone."""
     name = volume_name(backup.volid).removeprefix("backup/")
     guest = None if backup.foreign else inventory.by_id.get(backup.vmid or 0)
-    summary = f"delete {name}{f' ({guest.name})' if guest and guest.name else ''}: {reason}"
+    whose = f" ({guest.name})" if guest and guest.name else ""
+    summary = f"delete {name}{whose}: {reason}"
     gone = listed_fact(f"{name} is gone", backup.storage, backup.volid, {"content": "backup"}, absent=True)
     return Step(
         summary,
@@ -34,17 +35,20 @@ def backup_deletion(backup: Backup, reason: str, inventory: Inventory) -> Step:
     )
 
 
-async def removable(cluster: Cluster, doomed: Sequence[Removal], rights: Rights, *, standing: bool) -> list[Removal]:
+async def removable(
+    cluster: Cluster, doomed: Sequence[Removal], rights: Rights, *, by_configured_retention: bool
+) -> list[Removal]:
     """Leaves out, with a warning, the backups of guests under `protect` and those that the token may not delete."""
     scoped = await cluster.scoped()
     owners = {removal.backup.vmid or 0 for removal in doomed}
-    if guarded := {vmid for vmid in owners if not standing and scoped.protects_id(vmid)}:
-        labels = some(guest.label if (guest := scoped.visible.by_id.get(vmid)) else vmid for vmid in sorted(guarded))
+    if guarded := {vmid for vmid in owners if not by_configured_retention and scoped.protects_id(vmid)}:
+        labels = some(map(scoped.visible.label_of, sorted(guarded)))
         cluster.warnings.add_left_alone(f"Skipped {labels}: under `protect`, so only the configured retention applies.")
     doomed = [removal for removal in doomed if removal.backup.vmid not in guarded]
     refused = [backup for backup, _ in doomed if not _may_delete(rights, backup)]
     if refused:
-        principal, path = cluster.api.principal, f"/storage/{refused[0].storage.storage}"
+        principal = cluster.api.principal
+        path = f"/storage/{refused[0].storage.storage}"
         cure = f"{grant_of('Datastore.AllocateSpace', path, principal)} {grant_lines(principal, '/vms', 'VM.Backup')}"
         problem = f"{amount(refused)} would go, but deleting takes Datastore.AllocateSpace and VM.Backup."
         if len(refused) == len(doomed):

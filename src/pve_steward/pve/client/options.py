@@ -48,7 +48,8 @@ def merge_option(option: str, text: object, changes: Mapping[str, object]) -> st
 
 
 def _normalised(option: str, properties: Mapping[str, object]) -> dict[str, object]:
-    is_nic, named = NIC_KEY.fullmatch(option), dict[str, object]()
+    is_nic = NIC_KEY.fullmatch(option)
+    named: dict[str, object] = {}
     for key, value in properties.items():
         if is_nic and NIC_MODEL.fullmatch(key):
             named |= {"model": key, "macaddr": value}

@@ -58,7 +58,8 @@ async def check_health(
         raise not_found("code", code, NEXT, "Take one from the findings of check_health.")
     settings = HealthSettings(cluster.settings.health)
     probe = Probe(cluster, min(DEADLINE_SECONDS, cluster.target.timeout))
-    reading, state = Reading(probe, settings), None
+    reading = Reading(probe, settings)
+    state = None
     if guest is not None:
         # What is tolerated in a cluster may still be why one guest does not start, so the ignore list drops nothing.
         case = await read_case(reading, guest)
@@ -92,4 +93,6 @@ def _verdict(findings: list[Finding], unchecked: list[str]) -> Verdict:
     severities = {finding.severity for finding in findings}
     if "critical" in severities:
         return "critical"
-    return "warning" if "warning" in severities else "unknown" if unchecked else "ok"
+    if "warning" in severities:
+        return "warning"
+    return "unknown" if unchecked else "ok"

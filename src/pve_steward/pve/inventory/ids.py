@@ -33,8 +33,10 @@ def is_image(volume: str) -> bool:
 
 def owner_of(volume: str) -> int | None:
     """The guest that a disk or a backup belongs to, as far as its name tells."""
+    if is_image(volume):
+        return None
     name = volume_name(volume)
-    found = None if is_image(volume) else BACKUP_OWNER.match(name) if is_backup(volume) else DISK_OWNER.search(name)
+    found = BACKUP_OWNER.match(name) if is_backup(volume) else DISK_OWNER.search(name)
     return int(next(group for group in found.groups() if group)) if found else None
 
 

@@ -16,7 +16,7 @@ from pve_steward.wire.reader import Reader
 
 
 class Resource(Struct, tag_field="type", gc=False, kw_only=True):
-    """Figures are samples up to ten seconds old, and None where there is none."""
+    """A row of /cluster/resources. Its figures may be ten seconds old, and are None if the node has sent none."""
 
     node: str = ""
     status: str = "unknown"
@@ -157,6 +157,10 @@ class Inventory:
         for storage in sorted(self.storages, key=lambda row: (not row.is_available, row.node in self.down_nodes)):
             distinct.setdefault((storage.storage, "" if storage.shared else storage.node), storage)
         return [distinct[key] for key in sorted(distinct)]
+
+    def label_of(self, vmid: int) -> str:
+        """The bare ID for a guest that is gone or hidden."""
+        return self.by_id[vmid].label if vmid in self.by_id else str(vmid)
 
     def guest(self, reference: str) -> Guest:
         """By ID or whole name, never by a near match."""

@@ -148,17 +148,18 @@ def _abilities(rights: Rights) -> str:
         name for name, (_, privilege) in ABILITIES.items() if name not in everywhere and rights.has_anywhere(privilege)
     ]
     lacking = [f"{name} ({privilege})" for name, (_, privilege) in ABILITIES.items() if name not in everywhere + partly]
-    parts = [
-        ", ".join(everywhere),
-        partly and f"in part: {', '.join(partly)}",
-        lacking and f"not: {', '.join(lacking)}",
-    ]
-    return "; ".join(str(part) for part in parts if part)
+    parts = [", ".join(everywhere)] if everywhere else []
+    if partly:
+        parts.append(f"in part: {', '.join(partly)}")
+    if lacking:
+        parts.append(f"not: {', '.join(lacking)}")
+    return "; ".join(parts)
 
 
 def _server_limits(cluster: Cluster, scoped: ScopedInventory) -> str:
-    """The rules as far as they name nothing that one of them hides."""
-    scope, settings, parts = cluster.scope, cluster.settings, [f"access {cluster.access}"]
+    """The limits of the config, without the terms that would name something outside the caller's scope."""
+    scope, settings = cluster.scope, cluster.settings
+    parts = [f"access {cluster.access}"]
     if cluster.access != "read":
         parts.append(f"changes from {settings.confirm} up need approval (mode {settings.approval})")
     for allow in scope.allows:
@@ -173,7 +174,7 @@ def _server_limits(cluster: Cluster, scoped: ScopedInventory) -> str:
             "actions": allow.actions,
         }
         parts += [f"only {name} {some(values) or 'none'}" for name, values in rules.items() if values is not None]
-    parts += [
-        f"protects {some(terms)}" for protect in scope.protects if (terms := scoped.terms_to_show(protect.guests))
-    ]
+    for protect in scope.protects:
+        if terms := scoped.terms_to_show(protect.guests):
+            parts.append(f"protects {some(terms)}")
     return "; ".join(dict.fromkeys(parts))

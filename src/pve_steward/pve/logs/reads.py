@@ -78,8 +78,10 @@ def folded(entries: Iterable[Entry]) -> list[Entry]:
     """Newest first. The newest of like entries stands for them all."""
     newest: dict[tuple[str, ...], Entry] = {}
     for entry in sorted(entries, key=lambda entry: entry.time or 0)[::-1]:
-        if (kept := newest.setdefault(entry.identity, entry)) is not entry:
-            kept.count, kept.first = kept.count + 1, entry.time
+        kept = newest.setdefault(entry.identity, entry)
+        if kept is not entry:
+            kept.count += 1
+            kept.first = entry.time
     return list(newest.values())
 
 
@@ -132,8 +134,10 @@ def _journal_entries(node: str, rows: list[str], zone: tzinfo, latest: float) ->
     limit = datetime.fromtimestamp(latest + DAY, zone)
     for row in rows:
         if found := JOURNAL_LINE.fullmatch(row):
-            month, (day, hour, minute, second) = MONTHS.index(found[1]) + 1, map(int, found.group(2, 3, 4, 5))
-            year = limit.year - ((month, day) > (limit.month, limit.day))
+            month = MONTHS.index(found[1]) + 1
+            day, hour, minute, second = map(int, found.group(2, 3, 4, 5))
+            is_last_year = (month, day) > (limit.month, limit.day)
+            year = limit.year - 1 if is_last_year else limit.year
             try:
                 moment = datetime(year, month, day, hour, minute, second, tzinfo=zone).timestamp()
             except ValueError:

@@ -203,7 +203,9 @@ class Summary:
         """The last third against the first, by medians, which a spike does not move."""
         third = max(len(self.values) // 3, 1)
         change = median(self.values[-third:]) - median(self.values[:third])
-        return "flat" if abs(change) < self.metric.noise else "rising" if change > 0 else "falling"
+        if abs(change) < self.metric.noise:
+            return "flat"
+        return "rising" if change > 0 else "falling"
 
     def digest(self) -> Digest:
         return Digest(self.average, self.peak, self.peak_at, self.surge, self.history.step)
@@ -227,7 +229,8 @@ def summarise(metric: Metric, averages: History, highs: History | None = None) -
 
 def summaries(metrics: Sequence[Metric], averages: History, highs: History) -> list[Summary]:
     found = (summarise(metric, averages, highs) for metric in metrics)
-    return [each for each in found if each and not (each.metric.only_if_seen and each.peak < each.metric.noise)]
+    with_data = (each for each in found if each)
+    return [each for each in with_data if not each.metric.only_if_seen or each.peak >= each.metric.noise]
 
 
 async def read_zone(cluster: Cluster, node: Node) -> tzinfo:

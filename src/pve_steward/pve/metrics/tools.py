@@ -24,7 +24,7 @@ from pve_steward.pve.metrics.reads import (
     summarise,
     typed_window,
 )
-from pve_steward.pve.tasks.reads import read_tasks, task_status
+from pve_steward.pve.tasks.reads import CONSOLE_TASKS, read_tasks, task_status
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.dashboard import ON_DASHBOARD
 from pve_steward.toolkit.registry import tool
@@ -38,7 +38,6 @@ SHOWN_ADVICE = 10
 SHOWN_TASKS = 5
 SHORT_WINDOW = 3 * HOUR
 TASK_SECONDS = 8
-CONSOLES = frozenset({"vncproxy", "vncshell", "termproxy", "spiceproxy", "spiceshell"})
 
 Surges = Sequence[tuple[str | None, Window | None]]
 
@@ -56,7 +55,11 @@ class Metrics(Result):
 
 
 def _figure(value: float | None) -> float | None:
-    return None if value is None else tidy(value, 0 if value >= 10 else 1 if value >= 1 else 2)
+    if value is None:
+        return None
+    if value >= 10:
+        return tidy(value, 0)
+    return tidy(value, 1 if value >= 1 else 2)
 
 
 METRIC_COLUMNS: Columns[Summary] = {
@@ -129,11 +132,11 @@ async def _averages_and_highs(
     )
 
 
-def _report(subject: str, window: Window, found: list[Summary], beside: Sequence[Summary] = ()) -> Metrics:
+def _report(subject: str, window: Window, found: list[Summary], of_its_node: Sequence[Summary] = ()) -> Metrics:
     report = Metrics(window=str(window), subject=subject)
-    if found or beside:
-        report.metrics = table([*found, *beside], METRIC_COLUMNS)
-        report.step_min = tidy([*found, *beside][0].history.step / 60)
+    if found or of_its_node:
+        report.metrics = table([*found, *of_its_node], METRIC_COLUMNS)
+        report.step_min = tidy([*found, *of_its_node][0].history.step / 60)
     if not found:
         report.notes.append("No samples in this window: it was off, or its node did not report.")
     # The newest step is often still empty.
@@ -145,7 +148,8 @@ def _report(subject: str, window: Window, found: list[Summary], beside: Sequence
 
 async def _of_guest(cluster: Cluster, guest: Guest, window: Window) -> Metrics:
     inventory = await cluster.inventory()
-    host, is_down = inventory.node(guest.node), guest.node in inventory.down_nodes
+    host = inventory.node(guest.node)
+    is_down = guest.node in inventory.down_nodes
     (averages, highs), of_host, config, tasks = await asyncio.gather(
         _averages_and_highs(cluster, guest, window),
         cluster.warnings.attempt("the history", _read(cluster, host, history.HOST_METRICS, window), host.node),
@@ -260,7 +264,7 @@ async def _sizing(cluster: Cluster, suspects: list[Guest], window: Window, notes
 async def _read_tasks(cluster: Cluster, window: Window) -> list[Task]:
     # Proxmox filters by start, and a backup may have begun long before the window.
     tasks = await read_tasks(cluster, since=window.start - DAY, until=window.end, seconds=TASK_SECONDS)
-    return [task for task in tasks if task.type not in CONSOLES and window.overlaps(task.starttime, _end(task))]
+    return [task for task in tasks if task.type not in CONSOLE_TASKS and window.overlaps(task.starttime, _end(task))]
 
 
 def _end(task: Task) -> float:

@@ -72,9 +72,10 @@ def assign(
     movers: Sequence[Mover], nodes: Sequence[Node], surroundings: Surroundings
 ) -> tuple[list[Move], list[tuple[Guest, StewardError]]]:
     """The largest first, each to the node that HA prefers, or else to the one with the most memory left."""
-    planner, moves, refused = _Planner(surroundings), [], []
+    planner = _Planner(surroundings)
+    moves, refused = [], []
     by_size = sorted(planner.groups(movers), key=lambda group: -sum(mover.memory for mover in group))
-    # A guest that an earlier plan did not hold must not take the room of one that it did.
+    # When a plan is made again, the guests of the first plan are placed first, so that no newcomer takes their room.
     for group in sorted(by_size, key=lambda group: group[0].guest.vmid not in surroundings.destinations):
         try:
             moves.append(planner.place(group, nodes))
@@ -114,7 +115,8 @@ class _Planner:
             raise _blocked("an HA rule keeps it with guests that are not moving", "Select those too.")
         for mover in group:
             self._check_untied(mover)
-        memory, refusals = sum(mover.memory for mover in group), {}
+        memory = sum(mover.memory for mover in group)
+        refusals = {}
         for node in sorted(nodes, key=lambda node: self._rank(first, node), reverse=True):
             if node.node == first.guest.node:
                 continue

@@ -32,7 +32,8 @@ async def migrate_guests(
     storage: Annotated[str, about("For local disks; default same name")] | None = None,
 ) -> Plan:
     """Move guests to other nodes; node:x empties x. VMs move live, containers restart. dry_run shows blockers."""
-    inventory, skipped = await cluster.inventory(), Skipped()
+    inventory = await cluster.inventory()
+    skipped = Skipped()
     nodes = _destinations(inventory.nodes, guests) if node is None else [inventory.node(node)]
     if node and nodes[0].is_down:
         raise node_offline(nodes[0].node)
@@ -64,7 +65,8 @@ async def migrate_guests(
     summary = (
         f"migrate {names_or_count([mover.guest for mover in movers])} to {some(sorted({m.target for m in moves}), 4)}"
     )
-    summary += f", leaving {len(leaving) - len(movers)} behind" if len(movers) < len(leaving) else ""
+    if len(movers) < len(leaving):
+        summary += f", leaving {len(leaving) - len(movers)} behind"
     return Plan(
         summary, [migration_step(move) for move in moves], warnings, parallel=AT_ONCE, left_alone=skipped.warnings
     )

@@ -51,11 +51,13 @@ class NodeStatus(Struct):
     @property
     def version(self) -> str | None:
         """From `pve-manager/9.1.1/42db4a6c`."""
-        return [*self.pveversion.split("/"), None][1]
+        parts = self.pveversion.split("/")
+        return parts[1] if len(parts) > 1 else None
 
     @property
     def kernel(self) -> str | None:
-        return [*self.kversion.split(), None, None][1]
+        words = self.kversion.split()
+        return words[1] if len(words) > 1 else None
 
 
 class NetworkInterface(Struct):

@@ -9,10 +9,13 @@ from pve_steward.pve.inventory.reads import Node
 from pve_steward.pve.inventory.view import SURVEY_SECONDS, Cluster
 
 TASKS_PER_NODE = 1000
+CONSOLE_TASKS = ("vncproxy", "vncshell", "termproxy", "spiceproxy", "spiceshell")
 
 
 def task_status(task: Task) -> str:
-    return "running" if task.verdict is None else "failed" if task.failed else "done"
+    if task.verdict is None:
+        return "running"
+    return "failed" if task.failed else "done"
 
 
 async def read_tasks(

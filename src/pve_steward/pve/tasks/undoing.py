@@ -37,7 +37,8 @@ async def plan_undo(job: JobRecord, draft: Drafter, cluster: Cluster, session: S
     undo = joined([each for each in drafts if each.steps] or drafts[:1])
     if len(undo.calls) == 1 and undo.steps:
         undo.summary = f"undo: {plan.summary}"
-    undo.warnings += [f"These have no undo, and stay: {lasting}."] if lasting else []
+    if lasting:
+        undo.warnings.append(f"These have no undo, and stay: {lasting}.")
     return replace(undo, parallel=plan.parallel, identities=job.identities)
 
 

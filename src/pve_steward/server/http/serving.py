@@ -40,7 +40,8 @@ class HttpServer(uvicorn.Server):
         self._stop_by = math.inf
         super().__init__(_config(_with_cors(self._app, addresses.origins), settings.http))
         self._listener = _listen(host, port)
-        scheme, name = "https" if self.config.is_ssl else "http", f"[{host}]" if ":" in host else host
+        scheme = "https" if self.config.is_ssl else "http"
+        name = f"[{host}]" if ":" in host else host
         self.url = f"{scheme}://{name}:{self._listener.getsockname()[1]}"
         _warn_of_surprises(settings, host)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pve_steward.errors import StewardError, invalid, some
 from pve_steward.pve.backups.decisions.saved_disks import DEFAULT_STORAGE, host_mounts, restored_disks
+from pve_steward.pve.guests.decisions.placement import DISK_CONTENT
 from pve_steward.pve.guests.reads.guest import Disk
 from pve_steward.pve.inventory.reads import Guest, Inventory, Storage
 from pve_steward.pve.storage.reads.storages import storages_holding
@@ -21,7 +22,7 @@ class PlacedDisk(NamedTuple):
 
 def place_disks(new: Guest, saved: Json, name: str | None, inventory: Inventory) -> list[PlacedDisk]:
     """Each where it was, or all on the storage that is named. A mount point that was left out comes back empty."""
-    content = "images" if new.kind == "qemu" else "rootdir"
+    content = DISK_CONTENT[new.kind]
     disks = restored_disks(saved)
     if name:
         return [PlacedDisk(disk, storages_holding(inventory, content, name, new.node)[0]) for disk in disks]

@@ -49,7 +49,8 @@ async def analyze(
         read_backups(cluster, seconds=seconds), _read_jobs(cluster, disks, seconds), read_failures(cluster, seconds)
     )
     scoped = await cluster.scoped()
-    inventory, enabled = scoped.visible, [job for job in jobs or () if job.enabled]
+    inventory = scoped.visible
+    enabled = [job for job in jobs or () if job.enabled]
     if lost := sorted({job.storage for job in enabled} - {storage.storage for storage in scoped.whole.storages}):
         cluster.warnings.add(f"A backup job writes to {some(lost)}, which is disabled, gone or hidden from this token.")
         backups.hides_storages = True
@@ -88,7 +89,8 @@ def _judge_guests(analysis: Analysis, guests: Sequence[Guest], cutoff: float) ->
     backups = analysis.backups
     unclear = {backup.vmid for backup in backups.found if backup.foreign and is_backup_server(backup.storage)}
     for guest in guests:
-        own, newest = backups.by_guest.get(guest.vmid, []), backups.newest(guest.vmid)
+        own = backups.by_guest.get(guest.vmid, [])
+        newest = backups.newest(guest.vmid)
         if own and not own[0].is_sound:
             analysis.corrupt.append((guest, own[0]))
         if newest and (newest.ctime >= cutoff or guest.is_template):
@@ -115,6 +117,7 @@ def _outstanding(
     for failure in failures:
         own = on_node[failure.node] if failure.vmid is None else backups.by_guest.get(failure.vmid, [])
         later = {each.storage.storage for each in own if each.ctime > failure.time and each.is_dated}
-        if not (failure.storage in later if failure.storage in scheduled else later):
+        is_made_good = failure.storage in later if failure.storage in scheduled else bool(later)
+        if not is_made_good:
             latest.setdefault(failure.vmid or failure.node, failure)
     return list(latest.values())

@@ -178,10 +178,13 @@ async def read_backups(
     if blind:
         cure = grant_lines(cluster.api.principal, "/storage", "Datastore.Audit")
         cluster.warnings.add(f"This token may not see every storage, so there may be more backups. To see all: {cure}")
-    fenced = not storage and len(storages_holding(scoped.whole, "backup", None, node)) > len(storages)
+    scope_hides_some = not storage and len(storages_holding(scoped.whole, "backup", None, node)) > len(storages)
     rows = _newest_first(backup for _, backups in listed for backup in backups)
-    found, stubs = [row for row in rows if not row.unfinished], [row for row in rows if row.unfinished]
-    return Backups(found, stubs, seen, [each for each in storages if each not in seen], blind or fenced, rights)
+    found = [row for row in rows if not row.unfinished]
+    stubs = [row for row in rows if row.unfinished]
+    return Backups(
+        found, stubs, seen, [each for each in storages if each not in seen], blind or scope_hides_some, rights
+    )
 
 
 async def read_backups_on(cluster: Cluster, storage: Storage, guests: Sequence[str] | None = None) -> Backups:
@@ -257,15 +260,20 @@ def _backup(storage: Storage, row: _Row) -> Backup:
 
 
 def _mark_foreign(backups: list[Backup], inventory: Inventory, on_server: bool) -> None:
-    """Nothing in a backup names its cluster. Its type can give it away, and so can notes, which default to the name."""
+    """Marks the backups that bear a guest's ID but seem to be another guest's. Nothing in a backup names its cluster.
+
+    One sign is the wrong type. On a backup server, another is notes that hold another name, since notes default to the
+    guest's name. Notes that several IDs share are a fixed text, and tell nothing.
+    """
     ids_by_notes: defaultdict[str, set[int | None]] = defaultdict(set)
-    for backup in backups if on_server else ():
-        ids_by_notes[backup.notes].add(backup.vmid)
+    if on_server:
+        for backup in backups:
+            ids_by_notes[backup.notes].add(backup.vmid)
     for backup in backups:
         if guest := inventory.by_id.get(backup.vmid or 0):
-            backup.foreign = backup.kind not in (None, guest.kind) or (
-                len(ids_by_notes.get(backup.notes, ())) == 1 and _names_another(backup.notes, guest)
-            )
+            has_other_type = backup.kind not in (None, guest.kind)
+            has_own_notes = len(ids_by_notes.get(backup.notes, ())) == 1
+            backup.foreign = has_other_type or (has_own_notes and _names_another(backup.notes, guest))
 
 
 def _names_another(notes: str, guest: Guest) -> bool:

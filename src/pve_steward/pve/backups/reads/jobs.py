@@ -142,8 +142,11 @@ async def read_failures(cluster: Cluster, seconds: float) -> list[Failure]:
 
 
 def _failures_in(run: Task, log: list[str]) -> list[Failure]:
-    storage = next((found[1] for line in log[:5] if (found := RUN_STORAGE.search(line))), None)
-    errors: dict[int | None, str] = {int(found[1]): found[2] for line in log if (found := GUEST_FAILED.match(line))}
+    storage = next((start[1] for start in map(RUN_STORAGE.search, log[:5]) if start), None)
+    errors: dict[int | None, str] = {}
+    for line in log:
+        if found := GUEST_FAILED.match(line):
+            errors[int(found[1])] = found[2]
     if not storage and (named := re.search(r"storage (?:information for )?'([^']+)'", run.verdict or "")):
         storage = named[1]
     return [

@@ -56,7 +56,8 @@ async def create_backup(
     skipped = Skipped()
     places = await _places(cluster, await cluster.guests(guests), storage, mode, skipped)
     params: dict[str, Any] = {"mode": mode, "remove": 0, "notes-template": _notes_template(notes)}
-    params |= {"protected": 1} if protected else {}
+    if protected:
+        params["protected"] = 1
 
     async def plan(members: list[tuple[Guest, Storage]]) -> list[Step]:
         try:
@@ -73,8 +74,10 @@ async def create_backup(
     inventory = await cluster.inventory()
     subject = names_or_count([inventory.by_id[each["vmid"]] for each in made])
     summary = f"back up {subject} to {some(sorted({each['storage'] for each in made}), 3)}"
-    summary += "" if mode == "snapshot" else f" in {mode} mode"
-    summary += f" and delete {count(len(steps) - len(made), 'older backup')}" if len(steps) > len(made) else ""
+    if mode != "snapshot":
+        summary += f" in {mode} mode"
+    if deletions := len(steps) - len(made):
+        summary += f" and delete {count(deletions, 'older backup')}"
     return Plan(summary, steps, skipped.warnings, include_last=False, parallel=1, left_alone=skipped.warnings)
 
 
@@ -85,12 +88,15 @@ class NewBackup(Struct, ReadBack, tag="new_backup"):
         cluster, params = finished.view, finished.step.params
         upid = parse_upid(finished.task_id)
         log = await read_log(cluster.api, upid) if upid else []
-        name = next((found[1] for line in log if (found := ARCHIVE.search(line))), None)
+        name = next((found[1] for found in map(ARCHIVE.search, log) if found), None)
         storage = (await cluster.inventory()).storage(params["storage"], node_of(finished.step.path))
         listed = (await read_backups_on(cluster, storage, [str(params["vmid"])])).found
-        made = (each for each in listed if upid and each.ctime >= upid.started and each.is_dated)
-        # Only the log tells it from one that a job made meanwhile, but a storage plugin may log no name.
-        backup = next((each for each in listed if each.volid.endswith(f":backup/{name}")) if name else made, None)
+        # The name in the log tells our backup from one that a job made meanwhile. A storage plugin may log none.
+        if name:
+            made = [each for each in listed if each.volid.endswith(f":backup/{name}")]
+        else:
+            made = [each for each in listed if upid and each.ctime >= upid.started and each.is_dated]
+        backup = next(iter(made), None)
         if backup is None:
             raise not_as_planned(f"Proxmox reported success, but {storage.label} holds no new backup of this guest.")
         return Report("" if backup.size is None else size_text(backup.size), {"volumes": [backup.volid]})
@@ -152,7 +158,8 @@ async def _steps(
     # Told not to prune, Proxmox fails a backup that would exceed the retention, unless that is lifted too.
     limit = 0 if "protected" in params else sum(keep_rules(native).values())
     if limit and listed.rights.has(f"/storage/{storage.storage}", "Datastore.Allocate"):
-        params, limit = params | {"prune-backups": "keep-all=1"}, 0
+        params["prune-backups"] = "keep-all=1"
+        limit = 0
     # Proxmox counts unfinished snapshots towards that limit too.
     held = Counter(each.vmid for each in listed.with_unfinished if not each.protected and not each.foreign)
     steps, backed_up = [], []
@@ -160,7 +167,8 @@ async def _steps(
         if limit and held[guest.vmid] >= limit:
             skipped.blocked(guest, _at_the_limit(cluster, storage, limit))
             continue
-        path, summary = api_path("nodes", guest.node, "vzdump"), f"back up {guest.label}"
+        path = api_path("nodes", guest.node, "vzdump")
+        summary = f"back up {guest.label}"
         own = params | {"vmid": guest.vmid}
         steps.append(Step(summary, "POST", path, own, chain=str(guest.vmid), end=EndState(read_back=NewBackup())))
         backed_up.append(guest)
@@ -186,7 +194,7 @@ async def _pruning_steps(cluster: Cluster, doomed: Sequence[Removal], listed: Ba
     inventory = await cluster.inventory()
     return [
         replace(backup_deletion(backup, reason, inventory), chain=str(backup.vmid))
-        for backup, reason in await removable(cluster, going, listed.rights, standing=False)
+        for backup, reason in await removable(cluster, going, listed.rights, by_configured_retention=False)
     ]
 
 

@@ -48,7 +48,7 @@ async def list_backups(
     if max_age_days is not None:
         found = [backup for backup in found if now - backup.ctime <= max_age_days * DAY]
     columns = _columns(await cluster.inventory())
-    telling = {
+    is_shown = {
         "node": any(not backup.storage.shared for backup in found),
         "protected": any(backup.protected for backup in found),
         "verification": any(map(columns["verification"], found)),
@@ -57,7 +57,7 @@ async def list_backups(
         "id": False,
         "time": False,
     }
-    shown = [name for name in COLUMNS if telling.get(name, True)]
+    shown = [name for name in COLUMNS if is_shown.get(name, True)]
     finished = [backup for backup in found if not backup.unfinished]
     total = Total(gib(total_size(finished)) if finished else None)
     return Listing(found, columns, lambda backup: (backup.storage.label, backup.volid), shown, total)
@@ -116,7 +116,8 @@ async def analyze_backups(
             biggest=_biggest(there, await cluster.inventory()),
         )
     found = await analyze(cluster, stale_days=min(max_age_days, STALE_DAYS))
-    inventory, backups = await cluster.inventory(), found.backups
+    inventory = await cluster.inventory()
+    backups = found.backups
     jobs = [job for job in found.jobs or () if cluster.scope.allows_storage(job.storage)]
     ages = {guest.vmid: age_days(newest.ctime) for guest, newest in found.stale}
     return BackupReport(
@@ -137,7 +138,7 @@ async def analyze_backups(
 def _biggest(backups: Backups, inventory: Inventory) -> list[str]:
     sizes = {vmid: size for vmid, own in backups.by_guest.items() if (size := total_size(own))}
     return [
-        f"{guest.label if (guest := inventory.by_id.get(vmid)) else vmid}: {size_text(sizes[vmid])}"
+        f"{inventory.label_of(vmid)}: {size_text(sizes[vmid])}"
         for vmid in sorted(sizes, key=lambda vmid: -sizes[vmid])[:SHOWN_BIGGEST]
     ]
 
@@ -190,7 +191,8 @@ def _failure_line(failure: Failure, inventory: Inventory, backups: Backups) -> s
 
 def _gone_line(vmid: int, own: Sequence[Backup]) -> str:
     notes = shorten(one_line(redact_text(own[0].notes)), 30)
-    return f"{vmid}{f' ({notes})' if notes else ''}: {len(own)}, newest {age_days(own[0].ctime)} days"
+    label = f"{vmid} ({notes})" if notes else str(vmid)
+    return f"{label}: {len(own)}, newest {age_days(own[0].ctime)} days"
 
 
 def _guest_lines(guests: Sequence[Guest], detail: Callable[[Guest], str] = lambda guest: "") -> list[str]:

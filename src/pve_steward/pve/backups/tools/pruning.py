@@ -56,13 +56,14 @@ async def prune_backups(
     """Delete old backups on one storage. keep_* hold one per period and guest, as in Proxmox. No rule: the configured
     retention. Protected and each guest's newest stay. For chosen ones use delete_volumes."""
     rules = given_rules(keep_last, keep_hourly, keep_daily, keep_weekly, keep_monthly, keep_yearly)
-    rules |= {} if max_age_days is None else {"max_age_days": max_age_days}
+    if max_age_days is not None:
+        rules["max_age_days"] = max_age_days
     inventory = await cluster.inventory()
     place = inventory.storage(storage, node)
     policy = Retention(**rules) if rules else _configured_policy(cluster, place)
     if not describe(policy):
         return Plan("Keep rules that are all 0 keep everything, as in Proxmox.")
-    standing = not rules and not include_last
+    by_configured_retention = not rules and not include_last
     listed, zone = await asyncio.gather(
         read_backups_on(cluster, place, guests), read_zone(cluster.api, place.node, policy)
     )
@@ -78,7 +79,7 @@ async def prune_backups(
         cluster.warnings.add_left_alone(
             f"Skipped {count(spared, 'backup')}: a guest's newest, or newest sound one; see include_last."
         )
-    doomed = await removable(cluster, doomed, listed.rights, standing=standing)
+    doomed = await removable(cluster, doomed, listed.rights, by_configured_retention=by_configured_retention)
     if purpose := configured(cluster.target.purpose, place):
         cluster.warnings.add(f"The purpose of {place.storage}: {purpose}")
     if not doomed:
@@ -88,7 +89,9 @@ async def prune_backups(
             f"Nothing goes under {describe(policy)}: {place.label} keeps its {count(len(listed.found), 'backup')}."
         )
         return Plan(summary + _tighter_rules(open_to_rules, policy, zone))
-    steps = [replace(backup_deletion(*each, inventory), configured_retention=standing) for each in doomed]
+    steps = [
+        replace(backup_deletion(*each, inventory), configured_retention=by_configured_retention) for each in doomed
+    ]
     backups = [removal.backup for removal in doomed]
     facts = {"rules": describe(policy), "deleted": len(doomed), "kept": len(listed.found) - len(doomed)}
     summary = f"delete {amount(backups)} from {place.label}"

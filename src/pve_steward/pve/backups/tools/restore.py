@@ -15,11 +15,11 @@ from pve_steward.pve.client.devices import storage_of
 from pve_steward.pve.guests.decisions.edits import NAME_KEY
 from pve_steward.pve.guests.reads.disk_loss import borrowed, find_borrowers, read_own_disks
 from pve_steward.pve.guests.reads.guest import read_saved_config, read_snapshots, read_status
-from pve_steward.pve.guests.steps.creation import reserve_vmid
+from pve_steward.pve.guests.steps.creation import new_guest, reserve_vmid
 from pve_steward.pve.guests.steps.power import power_step, state_fact
 from pve_steward.pve.inventory.ids import FIRST_ID, LAST_ID
 from pve_steward.pve.inventory.planning import locked
-from pve_steward.pve.inventory.reads import Container, Guest, Inventory, Vm
+from pve_steward.pve.inventory.reads import Guest, Inventory
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.storage.reads.ownership import OwnedDisk, Ownership
 from pve_steward.pve.storage.reads.storages import storages_holding, unreadable
@@ -61,12 +61,15 @@ async def restore_backup(
     )
     is_vm = ".vma" in chosen.volid if chosen.kind is None else chosen.kind == "qemu"
     name_key = "name" if is_vm else "hostname"
-    new: Guest = (Vm if is_vm else Container)(vmid=vmid, node=on_node, name=saved.get(name_key))
+    new = new_guest("qemu" if is_vm else "lxc", vmid, on_node, saved.get(name_key))
     params: dict[str, Any] = {"archive": chosen.volid} if is_vm else {"ostemplate": chosen.volid, "restore": 1}
-    params |= {"vmid": vmid} | ({"start": 1} if start else {})
+    params["vmid"] = vmid
+    if start:
+        params["start"] = 1
     placed = place_disks(new, saved, storage, inventory)
     if is_vm:
-        params |= {"storage": storages_holding(inventory, "images", storage, on_node)[0].storage} if storage else {}
+        if storage:
+            params["storage"] = storages_holding(inventory, "images", storage, on_node)[0].storage
     else:
         # A copy never gets the host's folders: it would write to its original's data.
         keeps_mounts = overwrite and cluster.api.principal == ROOT
@@ -82,7 +85,7 @@ async def restore_backup(
         return Plan(f"overwrite {replaced.label} with {source}{and_start}", chained, [*losses, *warnings, afterwards])
     subject = f"{new.name} ({chosen.vmid})" if new.name and chosen.vmid else new.label
     if not overwrite:
-        params |= _as_a_copy(saved, name_key, inventory, has_twin=original is not None)
+        params |= _as_a_copy(saved, name_key, inventory, original_exists=original is not None)
     new = replace(new, name=params.get(name_key, new.name))
     if cluster.scope.hides_guests:  # The scope can only judge what the request says.
         marks = {name_key: new.name, "tags": saved.get("tags"), "pool": original and original.pool}
@@ -113,7 +116,8 @@ async def _choose(cluster: Cluster, reference: str | None, volid: str | None, no
     alike = [each for each in listed.with_unfinished if each.volid.partition(":")[2] == volid.strip().partition(":")[2]]
     if len(alike) > 1:
         wanted = (await cluster.inventory()).node(node).node if node else None
-        nodes, alike = some(each.storage.node for each in alike), [b for b in alike if b.storage.node == wanted]
+        nodes = some(each.storage.node for each in alike)
+        alike = [each for each in alike if each.storage.node == wanted]
         if not alike:
             raise StewardError("ambiguous", f"{nodes} each hold a backup of that name.", "Give `node`.")
     if not alike and listed.unseen:
@@ -149,7 +153,9 @@ def _node_for(
     reaching = [backup.storage.node]
     if backup.storage.shared:
         reaching += [row.node for row in inventory.storages if row.storage == backup.storage.storage]
-    node = inventory.node(name).node if name else replaced.node if replaced else None
+    node = replaced.node if replaced else None
+    if name:
+        node = inventory.node(name).node
     if replaced and node != replaced.node:
         raise invalid(
             f"{replaced.label} is on {replaced.node}, and can only be overwritten there.", "Leave out `node`."
@@ -176,9 +182,9 @@ async def _id_for(cluster: Cluster, wanted: int | None, replaced: Guest | None) 
         raise
 
 
-def _as_a_copy(saved: Json, name_key: str, inventory: Inventory, *, has_twin: bool) -> dict[str, Any]:
-    """A twin must not start with the node, nor make its original's name ambiguous."""
-    params: dict[str, Any] = {"unique": 1} | ({"onboot": 0} if has_twin and is_on(saved.get("onboot")) else {})
+def _as_a_copy(saved: Json, name_key: str, inventory: Inventory, *, original_exists: bool) -> dict[str, Any]:
+    """A copy gets new MACs and a name that no guest has. While its original exists, it does not start at boot."""
+    params: dict[str, Any] = {"unique": 1} | ({"onboot": 0} if original_exists and is_on(saved.get("onboot")) else {})
     name = saved.get(name_key, "")
     if name.lower() in inventory.by_name:
         host, dot, domain = name.partition(".")
@@ -190,12 +196,14 @@ def _as_a_copy(saved: Json, name_key: str, inventory: Inventory, *, has_twin: bo
 
 def _doubts(backup: Backup, saved: Json) -> list[str]:
     left_out = [disk.key for disk in saved_disks(saved) if not disk.is_backed_up]
-    doubts = {
-        "This backup failed verification, so it may be corrupt.": not backup.is_sound,
-        "This backup's type or notes do not fit the guest that has its ID now.": backup.foreign,
-        f"The backup does not hold the data of {', '.join(left_out)}.": left_out,
-    }
-    return [text for text, applies in doubts.items() if applies]
+    doubts = []
+    if not backup.is_sound:
+        doubts.append("This backup failed verification, so it may be corrupt.")
+    if backup.foreign:
+        doubts.append("This backup's type or notes do not fit the guest that has its ID now.")
+    if left_out:
+        doubts.append(f"The backup does not hold the data of {', '.join(left_out)}.")
+    return doubts
 
 
 async def _clear_the_way(

@@ -63,16 +63,17 @@ async def schedule_backup(
     For one backup now use create_backup."""
     inventory, jobs = await asyncio.gather(cluster.inventory(), read_jobs(cluster.api))
     name = job.strip()
-    existing = next(
-        (each for each in sorted(jobs, key=lambda j: j.id != name) if each.id.lower() == name.lower()), None
-    )
+    alike = [each for each in jobs if each.id.lower() == name.lower()]
+    existing = min(alike, key=lambda each: each.id != name, default=None)  # The exact spelling comes first.
     if existing is None:
         _check_new(name, jobs, complete=bool(schedule and storage and guests))
     before = existing or BackupJob(name)
     wanted, member_words = _membership(before, guests or [], remove_guests or [], inventory)
     wanted["storage"] = storages_holding(inventory, "backup", storage, None)[0].storage if storage else before.storage
-    wanted |= {"schedule": schedule.strip()} if schedule else {}
-    wanted |= {} if enabled is None else {"enabled": int(enabled)}
+    if schedule:
+        wanted["schedule"] = schedule.strip()
+    if enabled is not None:
+        wanted["enabled"] = int(enabled)
     rules = given_rules(keep_last, keep_hourly, keep_daily, keep_weekly, keep_monthly, keep_yearly)
     if rules:
         policy = replace(await retention_of(cluster, replace(before, storage=wanted["storage"])), **rules)
@@ -123,7 +124,8 @@ def _membership(job: BackupJob, add: list[str], drop: list[str], inventory: Inve
     """Proxmox replaces a job's members with what it is sent, so the present ones are sent along."""
     added, dropped = select(inventory, add), select(inventory, drop, former_ids=True)
     gone = {vmid for vmid in job.listed - inventory.by_id.keys() if str(vmid) in split_terms(drop)}
-    everyone, unwanted = "*" in split_terms(add), {guest.vmid for guest in dropped}
+    everyone = "*" in split_terms(add)
+    unwanted = {guest.vmid for guest in dropped}
     elsewhere = [guest.label for guest in added if job.node not in (None, guest.node)]
     if elsewhere and not everyone:
         raise invalid(f"The job {job.id} runs only on {job.node}, so not for {some(elsewhere)}.", "Use another job.")
@@ -131,12 +133,14 @@ def _membership(job: BackupJob, add: list[str], drop: list[str], inventory: Inve
     joining = [guest for guest in eligible if not job.selects(guest, inventory)]
     leaving = [guest for guest in dropped if job.selects(guest, inventory) is not False]
     words = [f"{verb} {names_or_count(each)}" for verb, each in (("add", joining), ("drop", leaving)) if each]
-    words += [f"drop {_id_list(gone)}"] if gone else []
-    joins, leaves = {guest.vmid for guest in joining}, {guest.vmid for guest in leaving} | gone
+    if gone:
+        words.append(f"drop {_id_list(gone)}")
+    joins = {guest.vmid for guest in joining}
+    leaves = {guest.vmid for guest in leaving} | gone
     if everyone and not job.all:
         excluded = (inventory.by_id.keys() - {guest.vmid for guest in added} - job.listed) | unwanted
         selection = {"all": 1, "vmid": None, "pool": None, "exclude": _id_list(excluded)}
-        return selection, [f"all guests{f' but {_id_list(excluded)}' if excluded else ''}"]
+        return selection, [f"all guests but {_id_list(excluded)}" if excluded else "all guests"]
     if not words:
         if not (job.all or job.pool or job.listed):
             raise invalid("The job would back up no guest.", "Give `guests` that match some.")
@@ -153,13 +157,16 @@ def _membership(job: BackupJob, add: list[str], drop: list[str], inventory: Inve
 
 
 def _setting_words(changes: Options, policy: Retention) -> list[str]:
-    words = {
-        "schedule": f"at {changes.get('schedule')}",
-        "storage": f"to {changes.get('storage')}",
-        "enabled": "enable" if changes.get("enabled") else "disable",
-        "prune-backups" if "prune-backups" in changes else "remove": describe(policy) or "keep all",
-    }
-    return [text for key, text in words.items() if key in changes]
+    words = []
+    if "schedule" in changes:
+        words.append(f"at {changes['schedule']}")
+    if "storage" in changes:
+        words.append(f"to {changes['storage']}")
+    if "enabled" in changes:
+        words.append("enable" if changes["enabled"] else "disable")
+    if "prune-backups" in changes or "remove" in changes:
+        words.append(describe(policy) or "keep all")
+    return words
 
 
 def _job_fact(says: str, name: str, options: Options) -> Fact:
@@ -168,7 +175,8 @@ def _job_fact(says: str, name: str, options: Options) -> Fact:
     if has.get("prune-backups"):
         numbers = to_proxmox(from_proxmox(has["prune-backups"]))
         has["prune-backups"] = {key: numbers[key] for key in numbers if key.replace("-", "_") in PERIODS}
-    ignored = [key for key, default in (("remove", 1), ("all", [])) if has.get(key) == default]  # Written or not.
+    # A value at its default is not compared, since the job may or may not spell it out.
+    ignored = [key for key, default in (("remove", 1), ("all", [])) if has.get(key) == default]
     return Fact(says, "/cluster/backup", {k: v for k, v in has.items() if k not in ignored}, row={"id": name})
 
 
@@ -184,7 +192,8 @@ def _creation_step(summary: str, name: str, options: Options) -> Step:
 
 
 def _edit_step(summary: str, was: Options, changes: Options, *, undoable: bool = True) -> Step:
-    name, earlier = was["id"], {key: was[key] for key in changes}
+    name = was["id"]
+    earlier = {key: was[key] for key in changes}
     params = {key: value for key, value in changes.items() if value is not None}
     if removed := [key for key, value in changes.items() if value is None]:
         params["delete"] = ",".join(removed)
@@ -202,7 +211,8 @@ def _edit_step(summary: str, was: Options, changes: Options, *, undoable: bool =
 async def _consequences(cluster: Cluster, job: BackupJob) -> list[str]:
     if not job.enabled:
         return [f"The job {job.id} is disabled, so it backs up nothing."]
-    inventory, policy = await cluster.inventory(), await retention_of(cluster, job)
+    inventory = await cluster.inventory()
+    policy = await retention_of(cluster, job)
     members = [guest for guest in inventory.guests if job.selects(guest, inventory)]
     by_node = {row.node: row for row in inventory.storages if row.storage == job.storage}
     notes = []

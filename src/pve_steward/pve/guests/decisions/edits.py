@@ -42,8 +42,10 @@ class Edit:
     def set(self, **values: Any) -> None:
         """Skips what was not given. Empty text deletes."""
         for key, value in values.items():
-            if value is not None:
-                self._values[key] = None if value == "" else int(value) if isinstance(value, bool) else value
+            if value == "":
+                self._values[key] = None
+            elif value is not None:
+                self._values[key] = int(value) if isinstance(value, bool) else value
 
     def merge(self, key: str, properties: Mapping[str, object]) -> None:
         present = self._values.get(key, self.config.get(key))
@@ -146,7 +148,7 @@ class Edit:
                 self.set(**{key: value})
 
     def check(self) -> None:
-        """What only the whole of the changes shows."""
+        """Refuses what is wrong only once all changes are taken together."""
         changes = self.changes
         if masked := [key for key, value in self._values.items() if holds_mask(value)]:
             raise invalid(f"{some(masked)} holds a masked secret.", "Give the real value, or leave it out.")
@@ -224,7 +226,10 @@ def disk_size(typed: str, disk: Disk | None = None) -> int:
         raise invalid(message, f"To add that much, write +{typed.strip()}.")
     if not size:
         raise invalid("A disk cannot be empty.", "Write a size such as 8G.")
-    return size if size == old else -(-size // EXTENT) * EXTENT
+    if size == old:
+        return size
+    whole_extents = (size + EXTENT - 1) // EXTENT
+    return whole_extents * EXTENT
 
 
 def allocation(storage: str, size: int) -> str:

@@ -10,7 +10,7 @@ LIMIT = re.compile(r"(mbps|iops)(_rd|_wr)?(_max)?|(bps|iops)(_rd|_wr)?_max_lengt
 
 
 def limit_changes(properties: Mapping[str, str], limits: Mapping[str, float]) -> dict[str, str | None]:
-    """Zero clears a limit with its burst. A total displaces the limits for reading and writing, and they it."""
+    """Zero clears a limit with its burst. A total limit and those for reading and writing replace each other."""
     cleared: list[str] = []
     given: dict[str, str] = {}
     for key, value in limits.items():

@@ -28,14 +28,11 @@ async def find_borrowers(cluster: Cluster, disks: Mapping[int, Sequence[OwnedDis
     """For each of these guests, the others that hold one of its disks."""
     whole = (await cluster.scoped()).whole
     storages = {(each.storage, each.node): each for each in whole.storages}
-    volumes = {
-        vmid: [
-            Volume(storage, disk.volume, "images", vmid=vmid)
-            for disk in own
-            if (storage := storages.get((storage_of(disk.volume) or "", whole.by_id[vmid].node)))
-        ]
-        for vmid, own in disks.items()
-    }
+    volumes: dict[int, list[Volume]] = {vmid: [] for vmid in disks}
+    for vmid, own in disks.items():
+        for disk in own:
+            if storage := storages.get((storage_of(disk.volume) or "", whole.by_id[vmid].node)):
+                volumes[vmid].append(Volume(storage, disk.volume, "images", vmid=vmid))
     every = [volume for own in volumes.values() for volume in own]
     if not every:
         return {vmid: set() for vmid in disks}
@@ -53,7 +50,10 @@ def borrowed(by: Collection[int], scoped: ScopedInventory) -> StewardError:
 
 
 def backup_to_cite(cluster: Cluster, guest: Guest, backups: Backups) -> Backup | None:
-    """Its newest. A plan that is made again says what it said before while that holds: a newer backup is no danger."""
+    """The backup that a plan names as the guest's last: its newest.
+
+    A plan that is made again names the same one while it is still sound, so that a newer backup does not make it stale.
+    """
     key = f"backup of {guest.vmid}"
     if key in cluster.drafting.picks:
         if cluster.drafting.picks[key] is None:

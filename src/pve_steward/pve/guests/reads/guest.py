@@ -1,4 +1,4 @@
-"""One guest as its own node reports it, which is never a stale sample."""
+"""One guest as its own node reports it. Unlike the inventory, this is never out of date."""
 
 import ipaddress
 import re
@@ -11,7 +11,7 @@ from pve_steward.gate.facts import MISSING, Observation, stale
 from pve_steward.pve.client.devices import DISK_KEY, MAC, NIC_KEY, parse_size, storage_of, volume_of
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.wire.failures import not_proxmox
-from pve_steward.wire.numbers import Amount, Timestamp, Whole
+from pve_steward.wire.numbers import Amount, Timestamp, Whole, known_time
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.properties import is_on, parse_properties
 from pve_steward.wire.reader import Json, Reader
@@ -53,6 +53,11 @@ class Snapshot(Struct):
     snaptime: Timestamp | None = None
     parent: str | None = None
     vmstate: bool = False
+
+    def is_older_than(self, cutoff: float) -> bool:
+        """False if its time is unknown."""
+        taken = known_time(self.snaptime)
+        return taken is not None and taken < cutoff
 
 
 class Disk(Struct):

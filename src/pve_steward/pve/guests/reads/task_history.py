@@ -80,7 +80,7 @@ class History:
             return set(self._whole.by_id)
         age = clock.time - moment + JUST_NOW_SECONDS
         found = {guest.vmid for guest in self._whole.guests if guest.status != "stopped" and (guest.uptime or 0) < age}
-        # The inventory is a sample, and lacks the starts of the last seconds.
+        # The inventory may be ten seconds old, so the latest starts are taken from the task list.
         recent = await self._read(node, "/cluster/tasks", list[Task], {}) or []
         return found | {task.vmid for task in recent if task.vmid and task.type.endswith("start")}
 
@@ -105,9 +105,11 @@ class History:
     async def _copying(self, task: Task) -> Copying | None:
         path = api_path("nodes", task.node, "tasks", task.upid, "log")
         log = await self._read(task.node, path, list[LogLine], {"limit": LOG_LINES}) or []
-        is_clone, subject = task.type.endswith("clone"), task.vmid or 0
-        mentions = (found for line in log for found in (CLONED_TO if is_clone else RESTORED_FROM).finditer(line.t))
-        other = next((vmid for found in mentions if (vmid := int(found[1] or found[2])) != subject), None)
+        is_clone = task.type.endswith("clone")
+        subject = task.vmid or 0
+        pattern = CLONED_TO if is_clone else RESTORED_FROM
+        mentioned = (int(found[1] or found[2]) for line in log for found in pattern.finditer(line.t))
+        other = next((vmid for vmid in mentioned if vmid != subject), None)
         if is_clone:
             return Copying(subject, other, task.starttime)
         return Copying(other, subject, task.starttime) if other else None

@@ -48,7 +48,10 @@ def config_step(guest: Guest, config: Json, changes: Json) -> Step:
     step.guards = _holding(guest, "the values that were edited", {k: v for k, v in earlier.items() if _is_plain(k, v)})
     if all(_can_go_back(key, earlier[key], value) for key, value in changes.items()):
         back = _writing(guest, changes, earlier)
-        left = {key: value if _is_stored_as_sent(key, config) else _sign(key, value) for key, value in changes.items()}
+        left = {
+            key: value if _is_stored_as_sent(key, config) else _expected_value(key, value)
+            for key, value in changes.items()
+        }
         back.guards = _holding(guest, "the values that the change left", left)
         back.earlier = changes
         step.undo = [back]
@@ -62,7 +65,7 @@ def setup_step(guest: Guest, config: Json, changes: Json) -> Step:
 
 
 def resize_step(guest: Guest, key: str, old: int | None, size: int, digest: str = LATE_DIGEST) -> Step:
-    growth = f"{f'from {size_text(old)} ' if old else ''}to {size_text(size)}"
+    growth = f"from {size_text(old)} to {size_text(size)}" if old else f"to {size_text(size)}"
     return Step(
         f"grow {key} of {guest.label} {growth}",
         "PUT",
@@ -101,17 +104,17 @@ def _writing(guest: Guest, before: Json, changes: Json) -> Step:
     # Allocating a disk can outlast a request, so a VM does it in a task. A container has no such call.
     in_task = guest.kind == "qemu" and any(_allocates(key, value) for key, value in changes.items())
     kept = {key: value for key, value in changes.items() if _is_plain(key, value) and not _is_replaced(key, value)}
-    signs = {key: _sign(key, value) for key, value in kept.items()}
-    for key in filter(is_property_string, signs):
-        if isinstance(signs[key], dict):
+    expected = {key: _expected_value(key, value) for key, value in kept.items()}
+    for key in filter(is_property_string, expected):
+        if isinstance(expected[key], dict):
             dropped = parse_option(key, before.get(key) or "").keys() - parse_option(key, changes[key]).keys()
-            signs[key] |= dict.fromkeys(dropped - {BARE, *RESPELLED})
+            expected[key] |= dict.fromkeys(dropped - {BARE, *RESPELLED})
     return Step(
         f"set {guest.label} " + "; ".join(_difference(key, before.get(key), value) for key, value in changes.items()),
         "POST" if in_task else "PUT",
         guest.path("config"),
         params,
-        end=EndState(expect=_holding(guest, f"the new {', '.join(signs)}", signs), read_back=AppliedOrPending()),
+        end=EndState(expect=_holding(guest, f"the new {', '.join(expected)}", expected), read_back=AppliedOrPending()),
     )
 
 
@@ -119,7 +122,7 @@ def _holding(guest: Guest, what: str, values: Json) -> list[Fact]:
     return [Fact(f"{guest.label} has {what}", guest.path("config"), values)] if values else []
 
 
-def _sign(key: str, value: Any) -> Any:
+def _expected_value(key: str, value: Any) -> Any:
     """What the config must show for a value, which Proxmox may respell or complete."""
     if value is None:
         return None

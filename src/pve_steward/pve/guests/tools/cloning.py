@@ -72,8 +72,11 @@ async def clone_guest(
     start: Start = False,
 ) -> Plan:
     """Copy a guest or template and set it up. From an image use create_guest."""
-    source, inventory = await cluster.guest(guest), await cluster.named_inventory()
-    name, pool, target = unused_name(inventory, name), known_pool(inventory, pool), inventory.node(node or source.node)
+    source = await cluster.guest(guest)
+    inventory = await cluster.named_inventory()
+    name = unused_name(inventory, name)
+    pool = known_pool(inventory, pool)
+    target = inventory.node(node or source.node)
     if target.is_down:
         raise node_offline(target.node)
     config, new_id = await asyncio.gather(_config_to_copy(cluster, source, snapshot), reserve_vmid(cluster, vmid))
@@ -143,8 +146,8 @@ def _why_not_linked(capacity: Capacity, source: Guest, config: Json, has_storage
         return "a linked clone stays on its template's storage"
     for disk in disks_of(config):
         home = capacity.storage(source.node, str(disk.storage))
-        links = not home or home.plugintype in TAKES_SNAPSHOTS or (source.kind == "qemu" and "/" in disk.volume)
-        if disk.is_data and not links:
+        can_link = not home or home.plugintype in TAKES_SNAPSHOTS or (source.kind == "qemu" and "/" in disk.volume)
+        if disk.is_data and not can_link:
             return f"{disk.storage} cannot link clones"
     return None
 
@@ -179,10 +182,12 @@ async def _move_step(
         for disk in disks_of(config)
         if disk.storage and not disk.is_cdrom
     }
-    node, whole = inventory.node(target), (await cluster.scoped()).whole
+    node = inventory.node(target)
+    whole = (await cluster.scoped()).whole
     surroundings = Surroundings(whole, await read_bridges(cluster, [node]))
     moves, refused = assign([Mover(clone, config | copies, "stopped")], [node], surroundings)
-    for _, error in refused:
+    if refused:
+        [(_, error)] = refused
         raise StewardError(error.code, f"The copy could not move: {error.message}.", error.next, error.retry)
     return migration_step(moves[0])
 

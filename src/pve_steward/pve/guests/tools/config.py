@@ -52,7 +52,8 @@ async def configure_guest(
 ) -> Plan:
     """Change a guest's settings; the rest stay. Says what awaits a restart. For more on disks use configure_disk."""
     found = await cluster.guest(guest)
-    node, config = (await cluster.inventory()).node(found.node), await unlocked_config(cluster, found)
+    node = (await cluster.inventory()).node(found.node)
+    config = await unlocked_config(cluster, found)
     nic = nic.strip().lower()
     if not re.fullmatch(r"net[0-9]{1,2}", nic):
         raise invalid(f"'{shorten(nic, 40)}' is not a NIC's key.", "Write net0, net1 and so on.")
@@ -73,7 +74,8 @@ async def configure_guest(
     edit.login(user, password, ssh_keys)
     edit.check()
 
-    changes, is_template = edit.changes, is_on(config.get("template"))
+    changes = edit.changes
+    is_template = is_on(config.get("template"))
     steps = [config_step(found, config, changes)] if changes else []
     deeds = [f"change {some(changes, 5)} of {found.label}"] if changes else []
     warnings = _warnings(edit, node)
@@ -81,10 +83,11 @@ async def configure_guest(
         disk = find_disk(found, config, None)
         home = Capacity(await cluster.inventory()).storage(found.node, str(disk.storage))
         growth = plan_growth(found, config, disk, disk_size, home)
-        steps, warnings = steps + growth.steps, warnings + growth.warnings
-        deeds += (
-            [f"grow {'its disk' if changes else f'the disk of {found.label}'} {growth.summary}"] if growth.steps else []
-        )
+        steps += growth.steps
+        warnings += growth.warnings
+        if growth.steps:
+            which = "its disk" if changes else f"the disk of {found.label}"
+            deeds.append(f"grow {which} {growth.summary}")
     if template is False and is_template:
         raise StewardError("unsupported", "A template cannot be turned back.", "Make a full clone of it.", "no")
     if template and not is_template:

@@ -81,10 +81,13 @@ async def create_guest(
 ) -> Plan:
     """Create a VM or unprivileged container where there is room. From a guest or VM template use clone_guest."""
     inventory = await cluster.named_inventory()
-    name, pool = unused_name(inventory, name), known_pool(inventory, pool)
+    name = unused_name(inventory, name)
+    pool = known_pool(inventory, pool)
     # A plan that is made again keeps its choices, whatever the load is by then.
     picks = cluster.drafting.picks
-    image, storage, bridge = picks.get("image", image), picks.get("storage", storage), picks.get("bridge", bridge)
+    image = picks.get("image", image)
+    storage = picks.get("storage", storage)
+    bridge = picks.get("bridge", bridge)
     nodes = _nodes_to_try(inventory, picks.get("node", node))
     source, bridges, new_id = await asyncio.gather(
         find_image(cluster, image, CONTENTS[type], nodes), read_bridges(cluster, nodes), reserve_vmid(cluster, vmid)
@@ -112,10 +115,12 @@ async def create_guest(
     edit.name(name)
     edit.check()
 
-    guest, config = new_guest(kind, new_id, place.node.node, name), edit.result
+    guest = new_guest(kind, new_id, place.node.node, name)
+    config = edit.result
     what = f"{'VM' if kind == 'qemu' else 'container'} {name} on {guest.node}"
     figures = f"{count(config.get('cores', 1), 'core')}, {size_text(memory_of(config))} memory, {size_text(size)} disk"
-    params, path = {"vmid": new_id, "pool": pool, **config}, api_path("nodes", guest.node, kind)
+    params = {"vmid": new_id, "pool": pool, **config}
+    path = api_path("nodes", guest.node, kind)
     # Proxmox would store a VM's password as it is given here. Only a later change of the config hashes it.
     vm_password = params.pop("cipassword", None)
     # Given as an option, it would boot the guest before it has its password and its disk's size.

@@ -9,6 +9,7 @@ from pve_steward.errors import StewardError, some
 from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.pve.backups.reads.backups import Backup, read_backups
 from pve_steward.pve.client.devices import storage_of
+from pve_steward.pve.guests.decisions.placement import DISK_CONTENT
 from pve_steward.pve.guests.reads.disk_loss import backup_to_cite, borrowed, find_borrowers, read_own_disks
 from pve_steward.pve.guests.reads.guest import GuestStatus, Replication, read_replications, read_snapshots, read_status
 from pve_steward.pve.guests.steps.power import power_step, state_fact
@@ -52,7 +53,8 @@ async def delete_guests(
         read_backups(cluster, guests=[str(guest.vmid) for guest in selected]),
         cluster.warnings.attempt("the replication jobs", read_replications(cluster.api)),
     )
-    scoped, doomed = await cluster.scoped(), []
+    scoped = await cluster.scoped()
+    doomed = []
     borrowers = await find_borrowers(cluster, {guest.vmid: each.disks for guest, each in inspected})
     going = _free_to_go({guest.vmid: borrowers[guest.vmid] | each.clones for guest, each in inspected})
     for guest, each in inspected:
@@ -77,7 +79,7 @@ async def delete_guests(
 
 
 def _free_to_go(dependants: dict[int, set[int]]) -> set[int]:
-    """A guest that stays keeps those whose disks it needs, and they keep others in turn."""
+    """A guest may be deleted only if all the guests that need its disks are deleted too."""
     going = set(dependants)
     while needed := {vmid for vmid in going if dependants[vmid] - going}:
         going -= needed
@@ -103,7 +105,7 @@ async def _inspect(cluster: Cluster, guest: Guest, may_stop: bool, ownership: Ow
 async def _linked_clones(cluster: Cluster, guest: Guest, disks: list[OwnedDisk]) -> set[int]:
     """A linked clone's volume has that of its template in front."""
     paths = {api_path("nodes", guest.node, "storage", storage_of(disk.volume), "content") for disk in disks}
-    content = {"content": "images" if guest.kind == "qemu" else "rootdir"}
+    content = {"content": DISK_CONTENT[guest.kind]}
     listings = await asyncio.gather(*(cluster.api.rows(path, Json, content) for path in paths))
     bases = tuple(f"{disk.volume}/" for disk in disks)
     volumes = (str(row.get("volid")) for rows in listings for row in rows)

@@ -86,7 +86,8 @@ async def get_guest(
     cluster: Cluster, *, guest: GuestRef, include: Annotated[list[Section], about("Default config")] | None = None
 ) -> GuestDetails:
     """One guest's live status and config, or its IP addresses and more. If it fails, use check_health."""
-    found, scoped = await cluster.guest(guest), await cluster.scoped()
+    found = await cluster.guest(guest)
+    scoped = await cluster.scoped()
     details = GuestDetails(
         id=found.vmid,
         name=found.name,

@@ -42,7 +42,8 @@ async def configure_disk(
     detach: Annotated[bool, about("Keeps its data as unused")] = False,
 ) -> Plan:
     """Grow, limit, add, move or detach one disk of a guest. For other settings use configure_guest."""
-    found, inventory = await cluster.guest(guest), await cluster.inventory()
+    found = await cluster.guest(guest)
+    inventory = await cluster.inventory()
     edit = Edit(found.kind, await unlocked_config(cluster, found))
     key = disk.strip().lower() if disk else None
     if limits and found.kind == "lxc":
@@ -65,7 +66,8 @@ async def configure_disk(
     if storage:
         check_is_volume(chosen)
 
-    plan, deeds = Plan(""), []
+    plan = Plan("")
+    deeds = []
     edit.merge(chosen.key, limit_changes(chosen.properties, limits or {}))
     if edit.changes:
         plan.steps.append(config_step(found, edit.config, edit.changes))
@@ -100,7 +102,8 @@ def _add(
 ) -> Plan:
     if not size or (guest.kind == "lxc" and not re.fullmatch(r"/.+", mount_path or "")):
         raise invalid("A new disk needs `size`, and in a container `mount_path`.", "Write 32G, and /data.")
-    wanted, first = disk_size(size), main_disk(edit.config)
+    wanted = disk_size(size)
+    first = main_disk(edit.config)
     beside = Capacity(inventory).storage(guest.node, str(first.storage)) if first else None
     if not storage and beside and not no_room(beside.label, wanted, free_space(beside)):
         storage = beside.storage

@@ -51,11 +51,11 @@ async def list_guests(
 ) -> Listing[Guest]:
     """What runs where and uses how much: VMs and containers. For one guest's config use get_guest."""
     found = await cluster.guests(guests)
-    if type or status:
-        wanted = {"stopped": ("stopped", "hibernated")}.get(status or "", (status,))
-        found = [
-            guest for guest in found if type in (None, guest.guest_type) and (not status or state_of(guest) in wanted)
-        ]
+    if type:
+        found = [guest for guest in found if guest.guest_type == type]
+    if status:
+        wanted = ("stopped", "hibernated") if status == "stopped" else (status,)
+        found = [guest for guest in found if state_of(guest) in wanted]
     if not (addresses or address or "addresses" in (fields or ())):
         return Listing(found, COLUMNS, lambda guest: guest.vmid, SHOWN)
     known: dict[int, list[str]] = {}

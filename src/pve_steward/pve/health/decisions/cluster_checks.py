@@ -8,12 +8,13 @@ from pve_steward.pve.ha.reads import major_of
 from pve_steward.pve.health.decisions.findings import Finding, Findings, Severity
 from pve_steward.pve.health.evidence import Evidence
 from pve_steward.pve.inventory.reads import Guest
+from pve_steward.pve.tasks.reads import CONSOLE_TASKS
 from pve_steward.units import count, size_text
 from pve_steward.wire.numbers import wholes
 
 START_TASKS = ("qmstart", "vzstart", "hastart")
 # A closed console ends with an error, and failed backups have their own check.
-UNREPORTED_TASKS = ("vncproxy", "vncshell", "termproxy", "spiceproxy", "spiceshell", "vzdump")
+UNREPORTED_TASKS = (*CONSOLE_TASKS, "vzdump")
 CANCELLED = ("received interrupt", "interrupted by signal")
 
 
@@ -114,7 +115,9 @@ def replication(evidence: Evidence) -> Findings:
 
 
 def ceph(evidence: Evidence) -> Findings:
-    for name, check in sorted(evidence.ceph.checks.items()) if evidence.ceph else ():
+    if evidence.ceph is None:
+        return
+    for name, check in sorted(evidence.ceph.checks.items()):
         if not check.muted:
             # Ceph's words can name nodes and pools.
             detail = "" if evidence.scoped.scope.hides_anything else check.summary.message

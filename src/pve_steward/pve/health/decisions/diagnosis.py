@@ -52,7 +52,7 @@ class Case:
     failed_task: Task | None = None
     log: list[str] = field(default_factory=list)
     examined: set[str] = field(default_factory=set)
-    """Causes whose present state was seen, which outranks an old log."""
+    """The causes that were checked just now. What an old log says of them is not reported as present."""
 
     @property
     def state(self) -> str:
@@ -80,7 +80,8 @@ def _surroundings(case: Case) -> Findings:
 
 def _state(case: Case) -> Findings:
     guest = case.guest
-    if case.status.is_template if case.status else guest.is_template:
+    is_template = case.status.is_template if case.status else guest.is_template
+    if is_template:
         yield Finding("warning", "is_template", guest, "a template cannot run")
     elif case.state in guest_checks.FAULTS:
         next = "Free or mend its storage, then resume it" if case.state == "io-error" else "read_logs, then reset it"
@@ -90,7 +91,8 @@ def _state(case: Case) -> Findings:
 
 
 def _lock(case: Case) -> Findings:
-    lock, tasks = case.status and case.status.lock, case.evidence.recent_tasks
+    lock = case.status.lock if case.status else None
+    tasks = case.evidence.recent_tasks
     if not lock or lock == "suspended":
         return
     running = (task for task in tasks or () if task.verdict is None)
@@ -116,18 +118,17 @@ def _volumes(case: Case) -> Findings:
                 "storage_full", storage, storage.disk, storage.maxdisk, evidence.limits
             ):
                 # A storage that still has room stops no guest, so it must not outrank what does.
-                yield (
-                    finding
-                    if (storage.disk or 0) >= 0.99 * (storage.maxdisk or 0)
-                    else replace(finding, severity="info")
-                )
+                is_full = (storage.disk or 0) >= 0.99 * (storage.maxdisk or 0)
+                yield finding if is_full else replace(finding, severity="info")
 
 
 def _bridges(case: Case) -> Findings:
-    for key, nic in nics_of(case.config) if case.bridges is not None else ():
+    if case.bridges is None:
+        return
+    for key, nic in nics_of(case.config):
         bridge = parse_properties(nic).get("bridge")
-        if bridge and bridge not in (known := case.bridges or set()):
-            detail = f"{key} needs {bridge}; {case.guest.node} has {some(sorted(known)) or 'none'}"
+        if bridge and bridge not in case.bridges:
+            detail = f"{key} needs {bridge}; {case.guest.node} has {some(sorted(case.bridges)) or 'none'}"
             yield Finding("critical" if case.is_off else "warning", "bridge_missing", case.guest, detail)
 
 

@@ -100,7 +100,9 @@ class Finding(Struct):
     @property
     def label(self) -> str:
         subject = self.subject
-        return subject if isinstance(subject, str) else subject.node if isinstance(subject, Node) else subject.label
+        if isinstance(subject, str):
+            return subject
+        return subject.node if isinstance(subject, Node) else subject.label
 
     @property
     def names(self) -> list[str]:

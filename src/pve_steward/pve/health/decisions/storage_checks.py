@@ -47,11 +47,9 @@ def space(evidence: Evidence) -> Findings:
     for storage in sorted(available, key=lambda storage: -(storage.disk or 0) / (storage.maxdisk or 1)):
         growth = evidence.growth.get(storage.label)
         left = growth.days_until_full if growth else None
-        soon = (
-            f"full in {tidy(left)} d at last week's rate"
-            if left is not None and left < limits.storage_full_days
-            else ""
-        )
+        soon = ""
+        if left is not None and left < limits.storage_full_days:
+            soon = f"full in {tidy(left)} d at last week's rate"
         step = f"analyze_backups(storage={storage.storage})" if storage.content == "backup" else ""
         if full := next(fullness("storage_full", storage, storage.disk, storage.maxdisk, limits), None):
             full.evidence += f", {soon}" if soon else ""
@@ -79,7 +77,9 @@ def orphans(evidence: Evidence) -> Findings:
     whole = evidence.scoped.whole
     uses = Uses(whole, evidence.sees_all_guests, Holdings(whole))
     ownerless = [volume for volume in evidence.volumes if volume.vmid and volume.vmid not in whole.by_id]
-    for guest, settings in evidence.settings if ownerless else ():
+    if not ownerless:
+        return
+    for guest, settings in evidence.settings:
         pending = {row.key: row.pending for row in settings if row.pending is not None}
         uses.holdings.add(GuestConfigs(guest, config_of(settings), pending, {}))
     for volume in ownerless:
@@ -135,7 +135,9 @@ def backups(evidence: Evidence) -> Findings:
 
 def backup_jobs(evidence: Evidence) -> Findings:
     definitions = {row.storage: row for row in evidence.storage_definitions}
-    for job in evidence.backups.jobs or () if evidence.backups else ():
+    if evidence.backups is None:
+        return
+    for job in evidence.backups.jobs or ():
         if not evidence.scoped.scope.allows_storage(job.storage):
             continue
         storage = None if job.storage in evidence.pruned_by_us else definitions.get(job.storage)

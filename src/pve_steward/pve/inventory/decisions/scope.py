@@ -1,4 +1,4 @@
-"""What one caller may see and touch on one cluster. Whatever cannot be told counts against the caller."""
+"""What one caller may see and touch on one cluster. If a rule cannot be evaluated, the answer is no."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -98,7 +98,9 @@ class ScopedInventory:
     def protection(self, guest: Guest) -> bool | None:
         """None where a `protect` selector cannot be evaluated for this guest."""
         answers = [selector.matches(guest) for selector in self._protected]
-        return True if True in answers else None if None in answers else False
+        if True in answers:
+            return True
+        return None if None in answers else False
 
     def allows_id(self, vmid: int | None) -> bool:
         """Whether a backup, disk or task of this guest is in scope. The guest may be gone."""

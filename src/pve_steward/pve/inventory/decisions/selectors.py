@@ -34,7 +34,9 @@ class Selector:
         if included is False:
             return False
         excluded = self._excluded(guest)
-        return included if excluded is False else None if excluded is None else False
+        if excluded is None:
+            return None
+        return False if excluded else included
 
 
 def select(inventory: Inventory, selectors: Sequence[str], *, former_ids: bool = False) -> list[Guest]:
@@ -88,7 +90,10 @@ def _any_of(terms: list[str], pools: Sequence[str]) -> Test:
         if guest.vmid in ids or (names and guest.name and guest.name.lower() in names):
             return True
         answers = [each(guest) for each in tests]
-        return True if True in answers else None if None in answers or (names and not guest.name) else False
+        if True in answers:
+            return True
+        lacks_its_name = bool(names) and not guest.name
+        return None if None in answers or lacks_its_name else False
 
     return test
 
@@ -108,6 +113,7 @@ def _test(term: str, pools: Sequence[str]) -> Test:
     if prefix == "pool" and value:
         # Without Pool.Audit, Proxmox silently leaves out both the pool and its members' `pool`.
         elsewhere = False if value in map(str.lower, pools) else None
+        # The slashes make `pool:a` match the nested pool a/b, but not the pool ab.
         return lambda guest: f"{guest.pool}/".lower().startswith(f"{value}/") if guest.pool else elsewhere
     span = id_range(term)
     if span:

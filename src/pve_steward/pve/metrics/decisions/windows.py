@@ -88,25 +88,32 @@ def _stretch(text: str, now: datetime, after: float | None = None) -> tuple[floa
         moment = now.timestamp() - (_length(text) or 0)
         return moment, moment
     named = DATE.search(text)
-    day, clock_text = (named[1] or named[2] if named else ""), DATE.sub("", text, 1).strip()
+    day = (named[1] or named[2]) if named else ""
+    clock_text = DATE.sub("", text, 1).strip()
     if day and not clock_text:
         midnight = datetime.combine(_date(day, now.date()), datetime.min.time(), now.tzinfo)
         first, last = (midnight + timedelta(hours=hours) for hours in PARTS_OF_DAY.get(day, (0, 24)))
-        back = timedelta(days=day in PARTS_OF_DAY and first > now)
+        is_still_to_come = day in PARTS_OF_DAY and first > now
+        back = timedelta(days=1 if is_still_to_come else 0)
         return (first - back).timestamp(), (last - back).timestamp()
     clock = CLOCK.fullmatch(clock_text)
     if not clock or not (clock["minute"] or clock["half"]) or (clock["half"] and int(clock["hour"]) > 12):
         raise ValueError
-    hour = int(clock["hour"]) % 12 + 12 * (clock["half"] == "pm") if clock["half"] else int(clock["hour"])
+    hour = int(clock["hour"])
+    if clock["half"]:
+        hour = hour % 12 + (12 if clock["half"] == "pm" else 0)
     base = (now if day or after is None else datetime.fromtimestamp(after, UTC)).astimezone(_zone(clock["zone"], now))
     on = _date(day, base.date())
     found = datetime(
         on.year, on.month, on.day, hour, int(clock["minute"] or 0), int(clock["second"] or 0), 0, base.tzinfo
     )
     if not day and after is not None:
-        found += timedelta(days=found <= base)
+        if found <= base:
+            found += timedelta(days=1)
     elif day in ("", "last night"):
-        found -= timedelta(days=found > base or (day == "last night" and hour >= 12))
+        is_last_evening = day == "last night" and hour >= 12
+        if found > base or is_last_evening:
+            found -= timedelta(days=1)
     return found.timestamp(), found.timestamp()
 
 
@@ -115,7 +122,7 @@ def _date(name: str, today: date) -> date:
         return date.fromisoformat(name)
     if name in WEEKDAYS:
         return today - timedelta(days=(today.weekday() - WEEKDAYS.index(name)) % 7 or 7)
-    return today - timedelta(days=name == "yesterday")
+    return today - timedelta(days=1) if name == "yesterday" else today
 
 
 def _zone(typed: str | None, now: datetime) -> tzinfo | None:

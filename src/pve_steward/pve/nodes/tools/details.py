@@ -107,10 +107,8 @@ async def get_node(
         return sorted(answer.data, key=lambda row: row.iface)
 
     async def disks(node: Node) -> list[PhysicalDisk]:
-        found, least = (
-            await nodes.read_disks(api, node),
-            HealthSettings(cluster.settings.health).limits.disk_life_left_pct,
-        )
+        found = await nodes.read_disks(api, node)
+        least = HealthSettings(cluster.settings.health).limits.disk_life_left_pct
         for disk in found:
             if disk.life_left_pct is not None and disk.life_left_pct < least:
                 cluster.warnings.add(

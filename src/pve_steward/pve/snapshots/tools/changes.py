@@ -16,7 +16,6 @@ from pve_steward.pve.nodes.reads import check_our_clock
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.units import DAY, age_days, count, utc
-from pve_steward.wire.numbers import known_time
 from pve_steward.wire.reader import Json
 
 # What a snapshot records about itself, and what a rollback leaves alone.
@@ -32,7 +31,9 @@ async def rollback_snapshot(
     start: Annotated[bool, about("Run afterwards; default as now")] | None = None,
 ) -> Plan:
     """Return a guest to a snapshot, losing all changes since. For backups use restore_backup."""
-    found, api, whole = await cluster.guest(guest), cluster.api, (await cluster.scoped()).whole
+    api = cluster.api
+    found = await cluster.guest(guest)
+    whole = (await cluster.scoped()).whole
     if found.node in whole.down_nodes:
         raise node_offline(found.node)
     snapshots, status, config = await asyncio.gather(
@@ -44,11 +45,15 @@ async def rollback_snapshot(
     saved = await api.get(found.path("snapshot", snapshot.name, "config"), Json)
     _check_zfs(found, snapshot, snapshots, saved, whole)
     is_running = status.status == "running"
-    forced = "the snapshot holds its RAM" if snapshot.vmstate else ""
-    forced = forced or ("HA keeps it running" if status.ha.managed and status.ha.state == "started" else "")
+    forced = ""
+    if snapshot.vmstate:
+        forced = "the snapshot holds its RAM"
+    elif status.ha.managed and status.ha.state == "started":
+        forced = "HA keeps it running"
     if forced and start is False:
         raise invalid(f"{found.label} will run after the rollback, because {forced}.", "Leave out `start`.")
     runs = bool(forced) or (is_running if start is None else start)
+    start_seconds = 30 if runs else 3
     rolled_back = {"parent": snapshot.name, "lock": None}
     step = Step(
         f"roll back {found.label} to {snapshot.name}",
@@ -61,10 +66,12 @@ async def rollback_snapshot(
                 Fact(f"{found.label} is at {snapshot.name}", found.path("config"), rolled_back),
                 state_fact(found, "running" if runs else "stopped"),
             ],
-            patience=HA_SECONDS if status.ha.managed else 30 if runs else 3,
+            patience=HA_SECONDS if status.ha.managed else start_seconds,
         ),
     )
-    afterwards = "resumes from its saved RAM" if snapshot.vmstate else "runs" if runs else "stays stopped"
+    afterwards = "runs" if runs else "stays stopped"
+    if snapshot.vmstate:
+        afterwards = "resumes from its saved RAM"
     state = f"{found.label} {'is hard-stopped, and ' if is_running else ''}{afterwards} afterwards."
     return Plan(step.summary, [step], [*_losses(snapshot, config, saved), state])
 
@@ -125,7 +132,7 @@ async def delete_snapshots(
     cutoff = None if max_age_days is None else time.time() - max_age_days * DAY
 
     def goes(snapshot: Snapshot) -> bool:
-        is_old = cutoff is None or (known_time(snapshot.snaptime) or cutoff) < cutoff
+        is_old = cutoff is None or snapshot.is_older_than(cutoff)
         return is_old and (not name or snapshot.name == name.strip())
 
     skipped = Skipped()
@@ -141,9 +148,9 @@ async def delete_snapshots(
             changed.append(guest)
     if not steps:
         hint = did_you_mean(name, {each.name for _, there in found for each in there} - {name}) if name else ""
-        what = (f" named {shorten(name, 60)}" if name else "") + (
-            f" older than {max_age_days:g} days" if cutoff else ""
-        )
+        what = f" named {shorten(name, 60)}" if name else ""
+        if cutoff:
+            what += f" older than {max_age_days:g} days"
         return Plan(skipped.nothing_left(f"There is no snapshot{what}.{hint}"))
     if cutoff:
         await check_our_clock(cluster.api, changed[0].node)

@@ -38,7 +38,7 @@ async def find_snapshots(
     rows = [(guest, snapshot) for guest, snapshots in found for snapshot in snapshots]
     if min_age_days is not None:
         cutoff = time.time() - min_age_days * DAY
-        rows = [row for row in rows if (known_time(row[1].snaptime) or cutoff) < cutoff]
+        rows = [(guest, snapshot) for guest, snapshot in rows if snapshot.is_older_than(cutoff)]
     return sorted(rows, key=lambda row: row[1].snaptime or 0)
 
 
@@ -65,7 +65,8 @@ async def create_snapshot(
 ) -> Plan:
     """Snapshot guests before a risky change. It shares their storage; create_backup makes a real copy."""
     name = _valid_name(name.strip())
-    skipped, chosen = Skipped(), []
+    skipped = Skipped()
+    chosen = []
     down = (await cluster.scoped()).whole.down_nodes
     for guest in await cluster.guests(guests):
         if guest.is_template:

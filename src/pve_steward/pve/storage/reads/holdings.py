@@ -58,7 +58,10 @@ class Definition(Struct):
 
     @property
     def locations(self) -> set[str]:
-        """Servers are left out, since one can have many names. A plugin's storages may all be one."""
+        """Two storages that share a location may hold the same data.
+
+        The server is left out, since one can have many names. All storages of an unknown plugin share one location.
+        """
         if self.type == "rbd":
             return {f"rbd {self.pool or 'rbd'} {self.namespace}"}
         if self.type in ("zfspool", "zfs"):

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from pve_steward.errors import StewardError
 from pve_steward.pve.client.devices import storage_of
+from pve_steward.pve.guests.decisions.placement import DISK_CONTENT
 from pve_steward.pve.guests.reads.guest import Disk, disks_of
 from pve_steward.pve.inventory.ids import is_backup, is_image, owner_of
 from pve_steward.pve.inventory.reads import Guest
@@ -69,7 +70,7 @@ class Ownership:
         """The config has no size for an unused disk."""
         if disk.size is not None:
             return disk.size
-        row = await self._listed(disk.volume, guest.node, "images" if guest.kind == "qemu" else "rootdir")
+        row = await self._listed(disk.volume, guest.node, DISK_CONTENT[guest.kind])
         return row.size if row else None
 
     async def _listed(self, volid: str, node: str, content: str | None) -> _Row | None:

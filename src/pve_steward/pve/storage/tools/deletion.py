@@ -91,7 +91,8 @@ def _pick(cluster: Cluster, volids: Sequence[str], found: Sequence[V], unseen: S
 
 async def _backups(cluster: Cluster, storage: str, node: str | None, ids: list[str]) -> tuple[list[Step], int | None]:
     listed = await read_backups(cluster, storage=storage, node=node)
-    backups, inventory = _pick(cluster, ids, listed.with_unfinished, listed.unseen), await cluster.inventory()
+    backups = _pick(cluster, ids, listed.with_unfinished, listed.unseen)
+    inventory = await cluster.inventory()
     if protected := [backup.volid for backup in backups if backup.protected]:
         next = "Its owner protected it in Proxmox. Lifting that is a change of its own."
         raise StewardError("protected", f"Protected, so never deleted: {some(protected, 3)}.", next, "no")
@@ -181,7 +182,8 @@ async def _check_owner(
     # A mount or a SAN that every node reaches need not be marked as shared. These types are each node's own.
     if not same_node and volume.storage.plugintype in ("zfspool", "lvmthin", "btrfs"):
         return running
-    # A link can make one folder of two. So unless the guest itself gave the disk up, all storages of a type are alike.
+    # Two storages can be one folder through a symlink, which their definitions do not show. So all storages of a type
+    # count as one, unless the guest itself lists the disk as unused.
     holdings = Holdings(inventory, await read_definitions(api) if listed_as_unused else ())
     holdings.add(GuestConfigs(owner, running, {}, snapshots))
     if held := [use for use in holdings.holders(volume.volid, owner.node) if not use.is_detached]:

@@ -45,17 +45,21 @@ async def download_image(
     filename: Annotated[str, about("Default from the URL", max_length=255)] | None = None,
 ) -> Plan:
     """Fetch an ISO, container template or cloud image for create_guest. list_volumes shows those at hand."""
-    inventory, source = await cluster.inventory(), source.strip()
+    inventory = await cluster.inventory()
+    source = source.strip()
     params: dict[str, Any]
     if "://" in source:
         host, name, content = _file_at(source, filename)
         place = _storage_for(inventory, content, storage, node)
-        path, origin = place.path("download-url"), f" from {host}"
+        path = place.path("download-url")
+        origin = f" from {host}"
         params = {"url": source, "content": content, "filename": name, **_checksum(checksum)}
     elif checksum or filename:
         raise invalid("An appliance comes with its own checksum and file name.", "Leave them out, or give a URL.")
     else:
-        content, origin, place = "vztmpl", "", _storage_for(inventory, "vztmpl", storage, node)
+        content = "vztmpl"
+        origin = ""
+        place = _storage_for(inventory, content, storage, node)
         path = api_path("nodes", place.node, "aplinfo")
         name = _appliance(source, await cluster.api.rows(path, _Appliance))
         params = {"storage": place.storage, "template": name}
@@ -74,12 +78,14 @@ async def download_image(
         params,
         end=EndState(expect=[listed_fact(f"{volid} exists", place, volid, {"content": content})]),
     )
-    notes = {
-        "The file exists, so Proxmox only compares it with the checksum.": exists,
-        "Without `checksum`, nothing proves that the file is the one you mean.": origin and not checksum,
-        "Proxmox files .img under ISOs. For a cloud image, give a `filename` ending in .qcow2.": name.endswith(".img"),
-    }
-    return Plan(summary, [step], [text for text, applies in notes.items() if applies], {"volume": volid})
+    notes = []
+    if exists:
+        notes.append("The file exists, so Proxmox only compares it with the checksum.")
+    if origin and not checksum:
+        notes.append("Without `checksum`, nothing proves that the file is the one you mean.")
+    if name.endswith(".img"):
+        notes.append("Proxmox files .img under ISOs. For a cloud image, give a `filename` ending in .qcow2.")
+    return Plan(summary, [step], notes, {"volume": volid})
 
 
 def _file_at(url: str, filename: str | None) -> tuple[str, str, str]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pve_steward.errors import some
 from pve_steward.pve.backups.decisions.retention import describe
+from pve_steward.pve.guests.decisions.placement import free_space
 from pve_steward.pve.inventory.arguments import NodeName, StorageName
 from pve_steward.pve.inventory.reads import Storage
 from pve_steward.pve.inventory.view import Cluster
@@ -31,7 +32,7 @@ STORAGE_COLUMNS: Columns[Storage] = {
     "type": lambda storage: storage.plugintype,
     "content": lambda storage: ",".join(sorted(storage.content.split(","))),
     "used_pct": lambda storage: percent(storage.disk, storage.maxdisk, 1) if storage.is_available else None,
-    "free_gib": lambda s: gib(s.maxdisk - s.disk) if s.is_available and s.maxdisk and s.disk is not None else None,
+    "free_gib": lambda storage: gib(free_space(storage)) if storage.is_available else None,
     "size_gib": lambda storage: gib(storage.maxdisk or None),
 }
 GROWTH_COLUMNS: Columns[Growth] = {

@@ -10,7 +10,7 @@ from msgspec import Struct
 from pve_steward.errors import StewardError, not_found, shorten, some
 from pve_steward.gate import outcome
 from pve_steward.pve.client.paths import guest_id_of
-from pve_steward.pve.client.tasks import Task, Upid, parse_upid, read_log, read_verdict, succeeded
+from pve_steward.pve.client.tasks import Task, Upid, parse_upid, read_log, read_verdict
 from pve_steward.pve.inventory.arguments import GuestRef
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.tasks.lookup import cluster_with_task
@@ -61,7 +61,8 @@ async def list_jobs(
     since = time.time() - days * DAY
     vmid = (await cluster.guest(guest)).vmid if guest else None
     tasks = await read_tasks(cluster, since=since, vmid=vmid, only=status)
-    inventory, causes = await cluster.inventory(), await _causes(cluster, tasks)
+    inventory = await cluster.inventory()
+    causes = await _causes(cluster, tasks)
 
     def subject(task: Task) -> str:
         known = inventory.by_id.get(task.vmid or 0)
@@ -104,7 +105,8 @@ def _errors_in(log: list[str]) -> str:
 async def _our_jobs(call: Call, cluster: Cluster, since: float, vmid: int | None, only: str | None) -> list[Entry]:
     if not call.toolbox.store.path.exists():
         return []
-    caller, entries = call.session.caller, []
+    caller = call.session.caller
+    entries = []
     for row in call.toolbox.records.jobs(caller.name, call.toolbox.targets.address(cluster.name), since):
         entry = Entry(row["id"], row["started"], row["summary"], caller.name, row["status"], row["ended"])
         if vmid or entry.status == "running":
@@ -149,7 +151,7 @@ async def _task(call: Call, upid: Upid, wait: float) -> Listing[tuple[int, str]]
     told = (_errors_in(log) if verdict in VAGUE_VERDICTS else "") or verdict or "running"
     lines = list(enumerate(log))[::-1]
     head = JobHead(
-        status="running" if verdict is None else "done" if succeeded(verdict) else "failed",
+        status=task_status(Task(upid.text, status=verdict)),
         summary=shorten(redact_text(f"{upid.type} {upid.id or 'job'} on {upid.node} by {upid.user}: {told}"), 600),
     )
     return Listing(lines, {"line": lambda row: shorten(redact_text(row[1]), 500)}, lambda row: row[0], head=head)
