@@ -8,7 +8,7 @@ from pve_steward.pve.inventory.reads import Guest, Inventory
 
 @dataclass(frozen=True, kw_only=True)
 class Membership:
-    """Proxmox goes by the pool if there is one, else by the list of IDs, else takes all but the excluded ones."""
+    """A pool, all guests but the excluded ones, or a list of IDs. A pool outranks the other two."""
 
     node: str | None
     pool: str | None
@@ -23,9 +23,10 @@ class Membership:
         if self.pool:
             is_unknown = not guest.pool and self.pool not in inventory.pools
             return None if is_unknown else guest.pool == self.pool
-        if self.listed:
-            return guest.vmid in self.listed
-        return self.all and guest.vmid not in self.excluded
+        # Proxmox refuses a list together with `all`. An edit that asks for both is judged by the wider of the two.
+        if self.all:
+            return guest.vmid not in self.excluded
+        return guest.vmid in self.listed
 
     def possible_ids(self, inventory: Inventory) -> set[int]:
         """Every guest that it may back up. A listed ID counts even if that guest is hidden or on another node."""
