@@ -1,7 +1,5 @@
 """Finds out what became of a request that has left. Submitted is not done."""
 
-import asyncio
-import time
 from typing import Any, NamedTuple
 
 from pve_steward.errors import StewardError
@@ -9,6 +7,7 @@ from pve_steward.gate.facts import Observation
 from pve_steward.gate.kinds import EndedTask, View
 from pve_steward.gate.plan import Fact, Progress, Step
 from pve_steward.gate.read_back import Finished, Report, not_as_planned
+from pve_steward.gate.waiting import Wait
 
 LOST_ANSWER = "It was sent, but no answer came, and the cluster does not show whether it was carried out."
 
@@ -55,19 +54,18 @@ async def verify(view: View, step: Step, progress: Progress, sent: Sent, seen: O
 async def _await_expected(
     view: View, step: Step, progress: Progress, sent: Sent, seen: Observation, patience: float
 ) -> list[Fact]:
-    started = time.monotonic()
+    wait = Wait(patience)
     while True:
-        waited = time.monotonic() - started
         try:
             unmet = await seen.unmet(step.end.expect, progress.sent_at)
             for fact in step.end.fails_if if unmet else ():
                 if await seen.holds(fact, sent.task.started if sent.task else progress.sent_at):
                     raise not_as_planned(f"Proxmox accepted it, but now {fact.says}.")
-            if not unmet or waited >= patience:
+            if not unmet or wait.is_over:
                 return unmet
         except StewardError as error:
             # A node that reboots, or a guest between two nodes, is silent for a while.
-            if error.retry != "later" or waited >= patience:
+            if error.retry != "later" or wait.is_over:
                 raise
-        await asyncio.sleep(min(0.1 + waited * 0.08, 5))
+        await wait.pause()
         seen = Observation(view.api)

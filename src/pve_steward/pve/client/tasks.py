@@ -5,7 +5,7 @@ import contextlib
 import re
 import time
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -113,8 +113,8 @@ async def task_error(api: Reader, upid: Upid, verdict: str) -> ProxmoxError:
 class _Watched:
     upid: Upid
     verdict: "asyncio.Future[str]"
-    since: float = field(default_factory=time.monotonic)
-    heard: float = field(default_factory=time.monotonic)
+    since: float
+    heard: float
 
 
 class TaskWatcher:
@@ -127,7 +127,8 @@ class TaskWatcher:
         self._loops: dict[str, asyncio.Task[None]] = {}
 
     async def verdict(self, upid: Upid) -> str:
-        watched = _Watched(upid, asyncio.get_running_loop().create_future())
+        now = time.monotonic()
+        watched = _Watched(upid, asyncio.get_running_loop().create_future(), since=now, heard=now)
         self._watched[upid.node].append(watched)
         self._arrivals[upid.node].set()
         if upid.node not in self._loops or self._loops[upid.node].done():

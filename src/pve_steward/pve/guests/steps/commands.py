@@ -1,13 +1,12 @@
 """Reads back a command's exit code and output."""
 
-import asyncio
-import time
 from typing import Any
 
 from msgspec import Struct
 
 from pve_steward.gate.read_back import Finished, ReadBack, Report, not_as_planned
 from pve_steward.gate.settling import Unknown
+from pve_steward.gate.waiting import Wait
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.wire.reader import Json, recover_utf8
 from pve_steward.wire.secrets import redact_text
@@ -40,10 +39,9 @@ class CommandOutput(Struct, ReadBack, tag="command_output"):
 
 async def _await_exit(finished: Finished[Cluster], pid: object, timeout: int) -> Json:
     """The agent forgets a process once it has reported its end, so that answer is kept."""
-    path, started = finished.step.path + "-status", time.monotonic()
+    wait = Wait(timeout)
     while True:
-        status = await finished.view.api.get(path, Json, {"pid": pid})
-        waited = time.monotonic() - started
-        if status.get("exited") or waited > timeout:
+        status = await finished.view.api.get(finished.step.path + "-status", Json, {"pid": pid})
+        if status.get("exited") or wait.is_over:
             return status
-        await asyncio.sleep(min(0.05 + waited * 0.08, 2))
+        await wait.pause()

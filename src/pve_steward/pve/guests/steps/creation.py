@@ -1,14 +1,12 @@
 """What creating and cloning share: the ID, the chain of steps, and the address at its end."""
 
-import asyncio
-import time
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from pve_steward.errors import StewardError, not_found, some
 from pve_steward.gate.plan import EndState, Fact, Step
 from pve_steward.gate.read_back import Finished, ReadBack, Report
+from pve_steward.gate.waiting import Wait
 from pve_steward.pve.client.paths import GUEST_PATH, subject_of_step
 from pve_steward.pve.guests.decisions.edits import NAME_KEY, valid_name
 from pve_steward.pve.guests.reads.guest import configured_addresses, read_interfaces
@@ -17,7 +15,7 @@ from pve_steward.pve.inventory.ids import free_id, id_is_free
 from pve_steward.pve.inventory.reads import Container, Guest, Inventory, Vm
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.wire.properties import BARE, is_on, parse_properties
-from pve_steward.wire.reader import Json
+from pve_steward.wire.reader import Json, Reader
 
 ADDRESS_SECONDS = 30.0
 
@@ -103,28 +101,26 @@ class FirstAddress(Struct, ReadBack, tag="first_address"):
     async def read(self, finished: Finished[Cluster]) -> Report:
         if self.static:
             return Report("its address is the configured one", {"addresses": self.static})
+        if self.why_not:
+            return Report(result={"no_address": self.why_not})
         found = GUEST_PATH.match(finished.step.path)
         assert found
-        guest, why_not = new_guest(found["kind"], int(found["vmid"]), found["node"]), self.why_not
-        started = time.monotonic()
-        while not why_not:
-            waited = time.monotonic() - started
-            try:
-                interfaces = await read_interfaces(finished.view.api, guest)
-                addresses, reason = (
-                    [each for found in interfaces for each in found.addresses],
-                    "no DHCP server answered",
-                )
-            except StewardError as error:
-                addresses, reason = [], error.message.rstrip(".")
-                if error.code == "agent_unavailable":
-                    reason = "its guest agent is silent: it is still booting, or lacks qemu-guest-agent"
-                elif error.retry != "later":
-                    waited = ADDRESS_SECONDS
-            if addresses:
+        return await _await_address(finished.view.api, new_guest(found["kind"], int(found["vmid"]), found["node"]))
+
+
+async def _await_address(api: Reader, guest: Guest) -> Report:
+    wait = Wait(ADDRESS_SECONDS)
+    while True:
+        try:
+            interfaces = await read_interfaces(api, guest)
+            if addresses := [address for interface in interfaces for address in interface.addresses]:
                 return Report(result={"addresses": addresses})
-            if waited >= ADDRESS_SECONDS:
-                why_not = f'{reason}. get_guest with include=["addresses"] asks again'
+            reason, may_change = "no DHCP server answered", True
+        except StewardError as error:
+            if error.code == "agent_unavailable":
+                reason, may_change = "its guest agent is silent: it is still booting, or lacks qemu-guest-agent", True
             else:
-                await asyncio.sleep(min(0.1 + waited / 4, 2))
-        return Report(result={"no_address": why_not})
+                reason, may_change = error.message.rstrip("."), error.retry == "later"
+        if wait.is_over or not may_change:
+            return Report(result={"no_address": f'{reason}. get_guest with include=["addresses"] asks again'})
+        await wait.pause()

@@ -1,7 +1,6 @@
 """Rebooting a node, or shutting it down."""
 
 import asyncio
-import time
 from typing import Annotated, Literal
 
 from msgspec import Struct
@@ -9,6 +8,7 @@ from msgspec import Struct
 from pve_steward.errors import StewardError
 from pve_steward.gate.plan import EndState, Plan, Step
 from pve_steward.gate.read_back import Finished, ReadBack, Report, not_as_planned
+from pve_steward.gate.waiting import Wait
 from pve_steward.pve.guests.reads.guest import read_config
 from pve_steward.pve.inventory.arguments import NodeName
 from pve_steward.pve.inventory.reads import Node
@@ -60,16 +60,15 @@ async def power_node(
 
 
 async def _weigh_quorum(cluster: Cluster, plan: Plan, name: str, members: list[Member], may_break: bool) -> None:
-    votes, arbiter = await asyncio.gather(read_votes(cluster.api), read_qdevice(cluster.api))
-    quorum = quorum_without(name, members, votes, arbiter)
+    votes, qdevice = await asyncio.gather(read_votes(cluster.api), read_qdevice(cluster.api))
+    quorum = quorum_without(name, members, votes, qdevice)
     figures = f"{quorum.left} of {quorum.total} votes remain, and it takes {quorum.needed}"
     if quorum.holds:
         plan.warnings.append(f"Quorum holds: {figures}.")
         return
     has_ha = any(guest.is_ha for guest in (await cluster.scoped()).whole.guests)
-    effect = "No guest can then be started or changed" + (
-        ", and nodes with HA guests reset themselves." * has_ha or "."
-    )
+    effect = "No guest can then be started or changed"
+    effect += ", and nodes with HA guests reset themselves." if has_ha else "."
     if not may_break:
         message = f"Without {name} the cluster loses quorum: {figures}. {effect}"
         raise StewardError("no_quorum", message, "Bring other nodes back first, or give break_quorum=true.")
@@ -94,8 +93,8 @@ class FellSilent(Struct, ReadBack, tag="fell_silent"):
     """The node that we talk to cannot report that it is off."""
 
     async def read(self, finished: Finished[Cluster]) -> Report:
-        name, started = node_of(finished.step.path), time.monotonic()
-        while (waited := time.monotonic() - started) < NODE_SECONDS:
+        name, wait = node_of(finished.step.path), Wait(NODE_SECONDS)
+        while True:
             try:
                 if any(each.name == name and not each.online for each in await read_members(finished.view.api)):
                     return Report()
@@ -104,5 +103,6 @@ class FellSilent(Struct, ReadBack, tag="fell_silent"):
                     return Report("it no longer answers, which is all that can be seen from here")
                 if error.retry != "later":
                     raise
-            await asyncio.sleep(min(0.1 + waited * 0.08, 5))
-        raise not_as_planned(f"Proxmox accepted it, but {name} still answers.")
+            if wait.is_over:
+                raise not_as_planned(f"Proxmox accepted it, but {name} still answers.")
+            await wait.pause()
