@@ -1,3 +1,4 @@
+import asyncio
 import os
 from contextlib import AsyncExitStack
 from types import SimpleNamespace
@@ -10,14 +11,43 @@ from pve_steward.server.mcp_server import build_server
 from pve_steward.simulator import presets
 from pve_steward.simulator.https import serve
 from tests.api_schema import violations
+from tests.clock import Clock, run
 from tests.harness import Assistant, settings_for
-from tests.shared import SHARED
+from tests.shared import CHECKS_THAT_ARE_OFF, SHARED
 from tests.sshd import sshd  # noqa: F401
 
 
-@pytest.fixture(scope="session")
-def anyio_backend():
-    return "asyncio"
+def pytest_terminal_summary(terminalreporter):
+    if not SHARED.exists():
+        terminalreporter.write_line(CHECKS_THAT_ARE_OFF, yellow=True)
+
+
+@pytest.fixture
+def clock():
+    """Every async test runs on it. `tests/clock.py` says how it moves."""
+    with Clock().installed() as clock:
+        yield clock
+
+
+@pytest.fixture
+def anyio_backend(clock):
+    return "asyncio", {"loop_factory": clock.new_loop}
+
+
+@pytest.fixture
+def commands_on_the_clock(monkeypatch):
+    """For a plain test that runs `pve-steward` in its own process, where the command makes the event loop."""
+    monkeypatch.setattr(asyncio, "run", run)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_once(tmp_path_factory):
+    """Where Python may write no bytecode beside the source, each process that a test starts would compile it anew."""
+    with pytest.MonkeyPatch.context() as patch:
+        if os.environ.get("PYTHONDONTWRITEBYTECODE"):
+            patch.delenv("PYTHONDONTWRITEBYTECODE")
+            patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.mktemp("bytecode")))
+        yield
 
 
 @pytest.fixture(autouse=True)

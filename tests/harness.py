@@ -11,18 +11,16 @@ from pve_steward.config.coercion import coerce
 from pve_steward.config.settings import Settings
 from pve_steward.simulator import presets
 from pve_steward.toolkit.results import MAX_CHARACTERS, with_row_objects
+from tests.clock import skip
 
 COMMAND = [sys.executable, "-m", "pve_steward"]
 
 
 def settings_for(state_dir, targets, **settings):
-    """`targets` maps names to their settings, as the config file has them. Address and token are filled in.
-
-    The cache is off, since tests change the cluster behind the server's back from one millisecond to the next.
-    """
+    """`targets` maps names to their settings, as the config file has them. Address and token are filled in."""
     login = {"token_id": presets.TOKEN_ID, "token_secret": presets.TOKEN_SECRET}
     written = {name: {"url": [f"https://{name}.invalid:8006"], **login, **own} for name, own in targets.items()}
-    defaults = {"access": "full", "approval": "phrase", "cache_seconds": 0, "state_dir": str(state_dir)}
+    defaults = {"access": "full", "approval": "phrase", "state_dir": str(state_dir)}
     return coerce(defaults | settings | {"targets": written}, Settings, "bad_config", "")
 
 
@@ -51,16 +49,31 @@ def _validator(schema):
 
 
 class Assistant:
-    """Checks every result against the design's rules and the tool's output schema."""
+    """Checks every result against the design's rules and the tool's output schema.
+
+    Tests change the cluster behind the server's back, so the clock moves past the server's cache between two calls,
+    unless they overlap. Set `seconds_between_calls` to 0 to see the cache.
+    """
 
     def __init__(self, client, tools, toolbox=None):
         self.client = client
         self.tools = {tool.name: tool for tool in tools}
         self.toolbox = toolbox
         self.text = ""
+        self.seconds_between_calls = toolbox.settings.cache_seconds if toolbox else 0
+        self._open_calls = 0
+
+    async def _call_tool(self, tool, arguments):
+        self._open_calls += 1
+        try:
+            if self._open_calls == 1 and self.seconds_between_calls:
+                await skip(self.seconds_between_calls)
+            return await self.client.call_tool(tool, arguments)
+        finally:
+            self._open_calls -= 1
 
     async def raw(self, tool, /, **arguments):
-        result = await self.client.call_tool(tool, arguments)
+        result = await self._call_tool(tool, arguments)
         [block] = result.content
         self.text, answer = block.text, json.loads(block.text)
         assert len(self.text) <= MAX_CHARACTERS

@@ -8,6 +8,10 @@ from pathlib import Path
 import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+CHECKS_THAT_ARE_OFF = (
+    "../shared is absent, so these checks are off: every request against Proxmox's schema, the simulator and the "
+    "parsers against recordings, and the tests that go through a whole schema (golden risks, raw API, search)."
+)
 
 
 def shared_path(name):

@@ -33,7 +33,7 @@ def commands():
 
 
 @pytest.mark.parametrize("command", commands())
-def test_a_command_runs_on_the_demo_cluster(command, tmp_path, monkeypatch):
+def test_a_command_runs_on_the_demo_cluster(command, tmp_path, monkeypatch, commands_on_the_clock):
     monkeypatch.chdir(tmp_path)
     Path("secret.txt").touch()
     words = [word for word in shlex.split(command) if word != "--demo"]

@@ -30,8 +30,8 @@ class Approver(Person):
         self._read(params.message.splitlines())
         return await super().__call__(context, params)
 
-    def at_the_terminal(self, gate, plan_id):
-        with patch.multiple(approve_command, open_gate=lambda demo: gate, is_demo=lambda: False):
+    def at_the_terminal(self, toolbox, plan_id):
+        with patch.multiple(approve_command, open_store=lambda demo: toolbox, is_demo=lambda: False):
             result = CliRunner().invoke(approve_command.command, [plan_id], input=Keyboard(b"y\n"))
         if result.exit_code == 0:
             self._read(result.output.splitlines())

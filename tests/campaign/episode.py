@@ -24,6 +24,7 @@ from tests.campaign.harms import Picture
 from tests.campaign.operations import PASSWORD, Operation, backups, random_operation
 from tests.campaign.second_witness import SecondWitness
 from tests.campaign.witness import Witness
+from tests.clock import skip
 from tests.harness import settings_for
 
 LOGIN = {"token_id": None, "token_secret": None, "user": "keeper@pve", "password": "made-up-login-password"}
@@ -235,7 +236,7 @@ class Episode(AsyncExitStack):
     async def operator_approves(self, plan):
         if self.random.random() < 0.5:
             return await self.person.over_http(self.approver_http, plan["plan_id"])
-        return self.person.at_the_terminal(self.toolboxes[0].gate, plan["plan_id"])
+        return self.person.at_the_terminal(self.toolboxes[0], plan["plan_id"])
 
     @contextmanager
     def not_our_doing(self, during_the_job=False):
@@ -287,10 +288,11 @@ class Episode(AsyncExitStack):
         self.sim.faults.clear()
         self.sim.quorate = True
         for toolbox in self.toolboxes:
-            await toolbox.worker.drain(60)
+            await toolbox.worker.drain(None)
             if toolbox.store.path.exists():
                 trouble.fill_disk(toolbox, full=False)
-        self.sim.advance(2)
+        await skip(2)
+        self.sim.settle()
         self.witness.check_scope()
 
 

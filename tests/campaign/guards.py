@@ -16,6 +16,8 @@ from pve_steward.pve.review.review import ClusterReview
 from pve_steward.pve.target import ClusterTarget
 from pve_steward.store.audit import AuditTrail
 from tests.campaign import operations
+from tests.campaign.operations import GENERATORS
+from tests.campaign.running import add_up, run_episode
 
 
 async def _nothing(*arguments):
@@ -106,3 +108,12 @@ CHANGES_THAT_NEED = {
     "surviving backups": [operations.delete_backups],
     "masking of errors": [operations.configure],
 }
+
+
+def run_without(guard, seeds):
+    """Stops once the guard's promise is broken. Returns the promise, the counts and how often it was broken."""
+    promise, removal = GUARDS[guard]
+    episodes = (run_episode(seed, generators=CHANGES_THAT_NEED.get(guard, GENERATORS)) for seed in seeds)
+    with removal():
+        counts, violations = add_up(episodes, until=lambda _, found: promise in dict(found))
+    return promise, counts, sum(broken == promise for broken, _ in violations)

@@ -6,9 +6,11 @@ import pty
 import signal
 from contextlib import asynccontextmanager
 
+import psutil
 import pytest
 
 from tests.cli.test_processes import STOP, run
+from tests.clock import until
 from tests.harness import COMMAND, writes
 
 
@@ -32,8 +34,7 @@ async def at_terminal(*arguments, environment):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
-        async with asyncio.timeout(20):
-            yield process, keyboard
+        yield process, keyboard
     finally:
         if process.returncode is None:
             process.kill()
@@ -45,7 +46,8 @@ async def at_terminal(*arguments, environment):
 async def test_ctrl_c_at_the_question_declines(environment, sim):
     async with at_terminal(*STOP, environment=environment) as (process, _):
         await process.stderr.readuntil(b"Apply it?")
-        await asyncio.sleep(0.3)  # Python misses a signal that comes between its prompt and its read.
+        # Python misses a signal that comes between its prompt and its read.
+        await until(lambda: psutil.Process(process.pid).status() == psutil.STATUS_SLEEPING)
         process.send_signal(signal.SIGINT)
         assert await process.wait() == 3
     assert not writes(sim)
@@ -58,13 +60,14 @@ async def test_ctrl_d_at_the_question_declines(environment, sim):
 
 
 async def test_ctrl_c_in_a_job_follows_what_was_sent_and_sends_no_more(environment, sim, tmp_path):
-    sim.task_seconds = 0.5
+    sim.task_seconds = 1000
     (tmp_path / "one.toml").write_text("[targets.lab]\nparallel = 1")
     environment["PVE_STEWARD_CONFIG"] = str(tmp_path / "one.toml")
     async with at_terminal(*STOP, "--guests", "dns", "--yes", environment=environment) as (process, _):
-        while not writes(sim):
-            await asyncio.sleep(0.01)
+        await until(sim.tasks.running)
         process.send_signal(signal.SIGINT)
+        await process.stderr.readuntil(b"No further step is sent.")
+        sim.advance(10_000)
         assert await process.wait() == 130
     assert sorted(sim.guests[vmid].status for vmid in (100, 200)) == ["running", "stopped"]
     assert "running" not in (await run("call", "list_jobs", "--limit", "2", environment=environment))[1]

@@ -1,7 +1,6 @@
 """Nothing reaches the cluster without the approval that the settings ask for."""
 
 import asyncio
-import time
 
 import pytest
 from mcp.shared.exceptions import MCPError
@@ -95,14 +94,14 @@ async def test_servers_that_race_for_one_plan_send_it_once(connect, sim):
 
 
 @pytest.mark.parametrize(("approval", "lifetime"), [("phrase", 600), ("operator", 3600)])
-async def test_a_plan_expires(connect, sim, monkeypatch, approval, lifetime):
+async def test_a_plan_expires(connect, sim, clock, approval, lifetime):
     assistant = await connect(sim, approval=approval)
-    plan, now = await assistant.call("power_guests", **STOP), time.time()
-    monkeypatch.setattr(time, "time", lambda: now + lifetime - 30)
+    plan = await assistant.call("power_guests", **STOP)
+    clock.skip(lifetime - 30)
     assert (await assistant.call("apply_plan", plan_id=plan["plan_id"]))["status"] == "needs_confirmation"
     if approval == "operator":
         operator_says(assistant, plan, True)
-    monkeypatch.setattr(time, "time", lambda: now + lifetime + 1)
+    clock.skip(30)
     error = await assistant.error("apply_plan", plan_id=plan["plan_id"], confirm=plan["summary"])
     assert (error["code"], writes(sim)) == ("plan_expired", [])
 

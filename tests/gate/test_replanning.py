@@ -148,8 +148,7 @@ async def test_a_retry_does_not_drop_the_backup_and_keep_the_deletion(assistant,
     assert (error["code"], "back up build (102)" in error["message"]) == ("plan_stale", True)
 
 
-async def test_a_guest_that_took_both_the_new_id_and_the_address_keeps_its_network(assistant, sim, monkeypatch):
-    monkeypatch.setattr("pve_steward.pve.guests.steps.creation.ADDRESS_SECONDS", 0)
+async def test_a_guest_that_took_both_the_new_id_and_the_address_keeps_its_network(assistant, sim):
     arguments = {"name": "fresh", "image": "debian", "type": "container", "ip": "10.20.0.77/24", "start": True}
     plan = await assistant.call("create_guest", **arguments, dry_run=True)
     theirs = sim.add_guest(plan["expected"]["vmid"], "theirs", kind="lxc")

@@ -214,8 +214,7 @@ def test_masking_takes_linear_time(piece):
         ("clone_guest", {"guest": "debian-cloud", "password": SECRET}),
     ],
 )
-async def test_a_new_vm_holds_its_password_only_as_a_hash(assistant, sim, tmp_path, monkeypatch, tool, arguments):
-    monkeypatch.setattr("pve_steward.pve.guests.steps.creation.ADDRESS_SECONDS", 0)
+async def test_a_new_vm_holds_its_password_only_as_a_hash(assistant, sim, tmp_path, tool, arguments):
     done = await assistant.call(tool, name="fresh", **arguments)
     assert (done["status"], done["risk"]) == ("done", "safe")
     assert sim.guests[done["result"]["vmid"]].config["cipassword"].startswith("$5$")

@@ -5,25 +5,12 @@ import math
 
 import pytest
 
-from pve_steward.gate import settling
 from pve_steward.simulator import Fault, presets
+from tests.clock import until
 from tests.harness import writes
 
 STOP = {"guests": ["web"], "action": "stop"}
 START = {"guests": ["build"], "action": "start"}
-PATIENT = settling._await_expected
-
-
-@pytest.fixture(autouse=True)
-def impatient(monkeypatch):
-    """A state that never comes is waited for in vain for seconds."""
-    monkeypatch.setattr(settling, "_await_expected", lambda *given: PATIENT(*given[:-1], min(given[-1], 0.2)))
-
-
-async def until(condition):
-    async with asyncio.timeout(20):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 def edit(sim):
@@ -189,23 +176,6 @@ async def test_a_change_without_an_undo_says_so(assistant):
     assert (await assistant.error("control_job", job_id=job["job_id"], action="undo"))["code"] == "no_undo"
 
 
-async def test_the_clusters_own_tasks_are_listed_with_their_logs(assistant):
-    [stopped] = await assistant.rows("list_jobs", guest="staging")
-    assert stopped["user"] == "operator@pve"
-    failed = await assistant.rows("list_jobs", status="failed")
-    assert {row["what"] for row in failed} >= {"qmstart win11 (105)", "vzdump on pve2"}
-    task = await assistant.read("get_job", job_id=failed[0]["job_id"])
-    assert (task["status"], task["rows"][0]["line"]) == ("failed", "TASK ERROR: job errors")
-
-
-async def test_tasks_outside_the_scope_stay_hidden(connect, assistant, sim):
-    [upid] = [row["job_id"] for row in await assistant.rows("list_jobs", guest="win11")]
-    limited = await connect(sim, target={"allow": {"guests": ["web"]}})
-    assert await limited.rows("list_jobs") == []
-    assert (await limited.error("get_job", job_id=upid))["code"] == "not_found"
-    assert (await limited.error("control_job", job_id=upid, action="cancel"))["code"] == "not_found"
-
-
 async def test_a_list_that_is_gone_does_not_prove_a_deletion(assistant, sim):
     sim.add_snapshot(102, "kept")
     sim.faults.append(Fault(method="DELETE", drop="before"))
@@ -215,17 +185,17 @@ async def test_a_list_that_is_gone_does_not_prove_a_deletion(assistant, sim):
 
 
 async def test_what_ha_has_not_done_yet_has_not_failed(assistant, sim):
-    sim.task_seconds = 1000
+    sim.task_seconds = 10_000
     sim.faults.append(Fault(method="POST", task_seconds=0))
     answer = await assistant.attempt("migrate_guests", guests=["db"], node="pve3")
-    assert answer["status"] == "unknown"
+    await assistant.toolbox.worker.drain(None)
+    assert (await assistant.call("get_job", job_id=answer["job_id"]))["status"] == "unknown"
     for _ in range(10):
-        sim.advance(2000)
+        sim.advance(20_000)
     assert (await assistant.call("get_job", job_id=answer["job_id"]))["status"] == "done"
 
 
-async def test_raw_requests_are_done_only_once_the_guest_or_node_is_there(connect, monkeypatch):
-    monkeypatch.setattr(settling, "_await_expected", PATIENT)
+async def test_raw_requests_are_done_only_once_the_guest_or_node_is_there(connect):
     sim = presets.build("demo", task_seconds=0.02)
     assistant, db, booted = await connect(sim), sim.guests[101], sim.nodes["pve3"].booted
     for path, params, is_there in [

@@ -1,12 +1,12 @@
 """What a real cluster does and a tidy one hides: late samples, narrow tokens, respelled values, unmarked sharing."""
 
-import asyncio
 import json
 
 import pytest
 
 from pve_steward.simulator import Fault, presets
 from pve_steward.simulator.state.guests import Process
+from tests.clock import until
 from tests.harness import writes
 
 NAS, GIB = "TrueNas_NVMe", 2**30
@@ -140,8 +140,7 @@ async def test_a_failed_hotplug_says_that_the_value_stays_pending(assistant, sim
 async def test_another_guest_on_the_id_does_not_prove_a_lost_restore(assistant, sim):
     sim.faults.append(Fault(method="POST", drop="before"))
     job = await assistant.call("restore_backup", guest="web", new_id=500, wait_seconds=0)
-    while not writes(sim):
-        await asyncio.sleep(0.01)
+    await until(lambda: writes(sim))
     sim.add_guest(500, "stranger")
     assert (await assistant.call("get_job", job_id=job["job_id"], wait_seconds=0.5))["status"] != "done"
 

@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import re
-import selectors
 import time
 import traceback
 from collections import Counter
@@ -24,6 +23,7 @@ from pve_steward.simulator import presets
 from pve_steward.simulator.state.guests import Process
 from pve_steward.toolkit.results import MAX_CHARACTERS
 from pve_steward.toolkit.schemas import output_schema
+from tests.clock import run
 from tests.harness import settings_for
 
 EFFORT = float(os.environ.get("FUZZ_EFFORT", "1"))
@@ -33,39 +33,6 @@ HANG_SECONDS = 4000  # Of the skipping clock: more than the longest `wait_second
 COMMANDS = [{"guests": ["*"], "allow": [["df", "*"]]}]
 
 
-class SkippingSelector(selectors.DefaultSelector):
-    now = NOW
-    skips = True
-
-    def select(self, timeout=None):
-        if not self.skips:
-            events = super().select(timeout)
-            self.now += 0 if events else timeout + 1e-6
-            return events
-        assert timeout is not None, "everything waits, and nothing will wake it"
-        self.now += timeout + 1e-6 if timeout else 0
-        return []
-
-
-class SkippingLoop(asyncio.SelectorEventLoop):
-    def run_in_executor(self, executor, function, *arguments):
-        async def inline():
-            return function(*arguments)
-
-        return self.create_task(inline())
-
-
-def run(work, skips=True):
-    clock = SkippingSelector()
-    clock.skips = skips
-    with (
-        patch("time.time", lambda: clock.now),
-        patch("time.monotonic", lambda: clock.now - NOW),
-        asyncio.Runner(loop_factory=lambda: SkippingLoop(clock)) as runner,
-    ):
-        return runner.run(work)
-
-
 def endpoint_of(path):
     """One name for the paths that differ only in their node, guest, storage or task."""
     path = re.sub(r"/(nodes|storage|tasks|qemu|lxc|content)/[^/]+", r"/\1/*", path.removeprefix("/api2/json"))
@@ -73,18 +40,26 @@ def endpoint_of(path):
 
 
 class Tampering(httpx2.AsyncBaseTransport):
-    """Keeps each endpoint's answers, and passes those of one endpoint through `spoil`."""
+    """Keeps each endpoint's answers, and passes those of one endpoint through `spoil`.
 
-    def __init__(self, sim, endpoint=None, spoil=None):
-        self._inner, self._endpoint, self._spoil = sim.transport(), endpoint, spoil
+    `untouched` holds what the cluster answers before any write. All calls share it, since they meet the same cluster.
+    """
+
+    def __init__(self, sim, untouched, endpoint=None, spoil=None):
+        self._inner, self._untouched, self._endpoint, self._spoil = sim.transport(), untouched, endpoint, spoil
+        self._has_written = False
         self.answers = {}
 
     async def handle_async_request(self, request):
         del request.headers["Accept-Encoding"]
-        response = await self._inner.handle_async_request(request)
-        if request.method != "GET" or response.status_code != 200:
-            return response
-        body, endpoint = await response.aread(), endpoint_of(request.url.path)
+        self._has_written |= request.method != "GET" and not request.url.path.endswith("/agent/ping")
+        known = self._untouched if request.method == "GET" and not self._has_written else {}
+        if request.url.raw_path not in known:
+            response = await self._inner.handle_async_request(request)
+            if request.method != "GET" or response.status_code != 200:
+                return response
+            known[request.url.raw_path] = await response.aread()
+        body, endpoint = known[request.url.raw_path], endpoint_of(request.url.path)
         self.answers.setdefault(endpoint, []).append(body)
         return httpx2.Response(200, content=self._spoil(body) if endpoint == self._endpoint else body)
 
@@ -131,14 +106,14 @@ class Rig:
     def __init__(self, folder, **target):
         self._settings = settings_for(folder, {"lab": {"commands": COMMANDS, **target}})
         self._sim = None
+        self._untouched = {}
         self.cases = Counter()
         self.found = {}
 
     def call(self, name, arguments, endpoint=None, spoil=None):
         """`name` is a tool, whose plan is then applied, or an async function of the toolbox."""
         with self._crashes() as crashes:
-            # The sandbox is another process, whose time is real.
-            return run(self._call(name, arguments, endpoint, spoil, crashes), skips=name != "run_script")
+            return run(self._call(name, arguments, endpoint, spoil, crashes), start=NOW)
 
     def note(self, faults, case):
         self.cases["cases"] += 1
@@ -158,7 +133,7 @@ class Rig:
     async def _call(self, name, arguments, endpoint, spoil, faults):
         sim = self._sim = self._sim or demo()
         sim.requests.clear()
-        transport = Tampering(sim, endpoint, spoil)
+        transport = Tampering(sim, self._untouched, endpoint, spoil)
         toolbox = build_toolbox(self._settings, {"lab": transport})
         result = {}
         try:
@@ -184,7 +159,10 @@ async def _apply(toolbox, name, arguments, faults):
     result = await toolbox.call(name, arguments, session)
     faults += _misfits(toolbox, name, result)
     if result.get("status") == "needs_confirmation":
-        result = await toolbox.call("apply_plan", {key: result[key] for key in ("plan_id", "confirm")}, session)
+        if "confirm" not in result:  # It is too long for a phrase.
+            toolbox.gate.decide(result["plan_id"], local_caller(), "terminal", approve=True, at_terminal=True)
+        approved = {"plan_id": result["plan_id"], "confirm": result.get("confirm")}
+        result = await toolbox.call("apply_plan", approved, session)
         faults += _misfits(toolbox, "apply_plan", result)
     return result
 

@@ -4,6 +4,7 @@ import pytest
 
 from pve_steward.scripting import sandbox
 from pve_steward.simulator import Fault, presets
+from tests.clock import skip, until
 from tests.harness import writes
 
 GROUP = 'await write_api("POST", "/access/groups", {"groupid": "ops"})\n'
@@ -126,20 +127,23 @@ async def test_errors_give_the_line_and_can_be_caught(assistant):
     ],
     ids=lambda text: text[:24],
 )
-async def test_each_limit_ends_a_script_and_the_server_goes_on(assistant, sim, monkeypatch, code, told):
-    monkeypatch.setattr(sandbox, "CPU_SECONDS", 0.3)
+async def test_each_limit_ends_a_script_and_the_server_goes_on(assistant, sim, code, told):
     assert told in str(await assistant.error("run_script", code=code))
     assert len(sim.requests) <= sandbox.CALLS
     assert assistant.toolbox.audit.latest(1)[0]["status"] in ("script_limit", "script_error")
     assert await assistant.call("run_script", code="1 + 1") == {"result": 2}
 
 
-async def test_calls_that_still_run_at_the_end_are_cancelled(assistant, sim, monkeypatch):
-    sim.faults.append(Fault(path="/version", hang=True))
+async def test_calls_that_still_run_at_the_end_are_cancelled(connect, sim):
+    assistant = await connect(sim, target={"timeout": 3600})
+    sim.faults.append(hanging := Fault(path="/version", hang=True))
     ran = await assistant.call("run_script", code='read_api("/version")\n(await get_guest("web"))["name"]')
     assert ran["result"] == "web" and "cancelled" in ran["warnings"][0]
-    monkeypatch.setattr(sandbox, "WALL_SECONDS", 0.3)
-    assert "ran for more" in (await assistant.error("run_script", code='await read_api("/version")'))["message"]
+    hits = hanging.hits
+    call = asyncio.create_task(assistant.error("run_script", code='await read_api("/version")'))
+    await until(lambda: hanging.hits > hits)
+    await skip(sandbox.WALL_SECONDS)
+    assert "ran for more" in (await call)["message"]
     await asyncio.sleep(0)
     assert not [task for task in asyncio.all_tasks() if "Connection._request" in repr(task)]
 

@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from pve_steward.simulator import presets
@@ -14,9 +12,9 @@ async def backups(api, storage, node="pve1"):
 
 
 @pytest.mark.parametrize("hour", [0, 3.25, 3.49, 3.5, 12, 23.99])
-async def test_the_demo_holds_the_incident_at_any_hour(hour, monkeypatch):
+async def test_the_demo_holds_the_incident_at_any_hour(hour, clock):
     now = MIDNIGHT + hour * 3600
-    monkeypatch.setattr(time, "time", lambda: now)
+    clock.set_date(now)
     api = Client(presets.build())
     local, nas = await backups(api, "Backups"), await backups(api, "TrueNas_NVMe", "pve3")
 
@@ -39,9 +37,9 @@ async def test_the_demo_holds_the_incident_at_any_hour(hour, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["demo", "healthy", "small"])
-def test_builds_of_one_day_are_identical(name, monkeypatch):
+def test_builds_of_one_day_are_identical(name, clock):
     def state(hour):
-        monkeypatch.setattr(time, "time", lambda: MIDNIGHT + hour * 3600)
+        clock.set_date(MIDNIGHT + hour * 3600)
         sim = presets.build(name)
         volumes = [(node, *held) for storage in sim.storages.values() for node, held in storage.volumes.items()]
         return [(guest.config, guest.digest) for guest in sim.guests.values()], volumes

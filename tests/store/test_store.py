@@ -123,15 +123,15 @@ async def test_old_plans_and_jobs_are_cleared_but_the_trail_stays(connect, sim, 
 
 
 @pytest.mark.parametrize("years", [1, -1])
-async def test_a_clock_jump_clears_no_history(connect, sim, store, monkeypatch, years):
+async def test_a_clock_jump_clears_no_history(connect, sim, store, clock, years):
     async def change(guest):
         return (await (await connect(sim)).change("power_guests", guests=[guest], action="stop"))["job_id"]
 
-    before, real_time = await change("web"), time.time
+    before, today = await change("web"), time.time()
     add_daily_jobs(store, 80)
-    with monkeypatch.context() as clock:
-        clock.setattr(time, "time", lambda: real_time() + years * 365 * 86400)
-        during = await change("dns")
+    clock.set_date(today + years * 365 * 86400)
+    during = await change("dns")
+    clock.set_date(today + 60)
     await change("gitlab")
     assert count(store, "jobs") == 83
     assistant = await connect(sim)

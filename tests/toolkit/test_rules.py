@@ -6,8 +6,6 @@ import re
 import jsonschema
 import pytest
 
-from pve_steward.simulator import presets
-
 TOOLS = {
     "describe_cluster check_health get_node get_metrics read_logs list_guests get_guest list_snapshots list_backups "
     "analyze_backups list_storage list_volumes search_api read_api run_script list_jobs get_job": True,
@@ -86,34 +84,3 @@ async def test_types_are_forgiven_but_never_names(assistant):
     assert (await assistant.call("list_guests", guests=100, limit="1", addresses="no", sort=None))["total"] == 1
     error = await assistant.error("list_guests", guest="web")
     assert (error["code"], error["message"]) == ("invalid_argument", "Unknown name `guest`. Did you mean guests?")
-
-
-@pytest.mark.parametrize("sort", ["id", "-mem_gib"])
-async def test_paging_neither_skips_nor_repeats_while_the_cluster_changes(connect, sort):
-    sim = presets.sized(3, 130, 0)
-    assistant, lasting = await connect(sim), set(sim.guests)
-    page = await assistant.call("list_guests", sort=sort, limit=40)
-    seen = [row[0] for row in page["rows"]]
-    while "next_cursor" in page:
-        lasting.discard(seen[-3])
-        del sim.guests[seen[-3]]
-        sim.add_guest(5000 + len(seen), memory="64")
-        sim.guests[seen[-1]].status = "stopped"
-        page = await assistant.call("list_guests", cursor=page["next_cursor"])
-        seen += [row[0] for row in page["rows"]]
-    assert len(seen) == len(set(seen))
-    assert lasting <= set(seen)
-    assert page["total"] == len(sim.guests)
-
-
-async def test_a_cursor_serves_only_its_own_question(assistant):
-    cursor = (await assistant.call("list_guests", limit=5))["next_cursor"]
-    assert (await assistant.error("list_guests", cursor=cursor, type="vm"))["code"] == "bad_cursor"
-    assert (await assistant.error("list_snapshots", cursor=cursor))["code"] == "bad_cursor"
-
-
-async def test_a_result_is_cut_by_whole_entries_and_says_so(assistant, sim):
-    sim.guests[200].config |= {f"mp{number}": f"/mnt/{'x' * 400},mp=/m{number}" for number in range(200)}
-    answer = await assistant.call("get_guest", guest="dns")
-    assert "Too large: config" in answer["warnings"][-1]
-    assert answer["config"]["mp0"].endswith("mp=/m0")

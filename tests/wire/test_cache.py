@@ -5,12 +5,15 @@ import asyncio
 import pytest
 
 from pve_steward.simulator import Fault
+from tests.clock import skip, until
 from tests.harness import writes
 
 
 @pytest.fixture
 async def cached(connect, sim):
-    return await connect(sim, cache_seconds=10)
+    assistant = await connect(sim)
+    assistant.seconds_between_calls = 0
+    return assistant
 
 
 async def status_of(assistant, guest):
@@ -22,12 +25,13 @@ async def test_a_repeated_read_sends_nothing(cached, sim):
     assert (await cached.call("list_guests"), len(sim.requests)) == (first, 1)
 
 
-async def test_an_answer_expires(connect, sim):
-    assistant = await connect(sim, cache_seconds=0.05)
-    await status_of(assistant, "web")
+async def test_an_answer_expires(cached, sim):
+    await status_of(cached, "web")
     sim.guests[100].status = "stopped"
-    await asyncio.sleep(0.06)
-    assert await status_of(assistant, "web") == "stopped"
+    await skip(1.9)
+    assert await status_of(cached, "web") == "running"
+    await skip(0.2)
+    assert await status_of(cached, "web") == "stopped"
 
 
 async def test_our_own_change_drops_it(cached):
@@ -39,8 +43,7 @@ async def test_our_own_change_drops_it(cached):
 async def test_an_answer_that_was_under_way_during_a_change_is_not_kept(cached, sim):
     sim.faults.append(Fault(path="*/100/status/current", times=1, delay=0.5, after_acting=True))
     early = asyncio.create_task(cached.client.call_tool("get_guest", {"guest": "web"}))
-    while not sim.faults[0].hits:
-        await asyncio.sleep(0.005)
+    await until(lambda: sim.faults[0].hits)
     await cached.change("write_api", method="POST", path="/nodes/pve1/qemu/100/status/stop")
     await early
     assert await status_of(cached, "web") == "stopped"

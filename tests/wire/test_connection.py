@@ -1,8 +1,8 @@
 """The client, over real HTTPS on loopback."""
 
 import asyncio
+import select
 import socket
-import time
 from contextlib import AsyncExitStack
 
 import pytest
@@ -17,6 +17,7 @@ from pve_steward.wire import connection as connection_module
 from pve_steward.wire.connection import REQUESTS_PER_NODE, Connection
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.reader import Reader
+from tests.clock import skip, until
 from tests.harness import writes
 from tests.sshd import free_port
 
@@ -58,10 +59,13 @@ async def error_of(request):
     return raised.value
 
 
-async def until(condition):
-    async with asyncio.timeout(20):
-        while not condition():
-            await asyncio.sleep(0.01)
+async def error_once_it_has_hung(connection, path, sim):
+    """The read has a deadline of its own, which passes when it has reached `sim`."""
+    received = len(sim.requests)
+    read = asyncio.create_task(error_of(connection.read(path, {}, timeout=60)))
+    await until(lambda: len(sim.requests) > received)
+    await skip(60)
+    return await read
 
 
 def logins(sim):
@@ -125,11 +129,10 @@ async def test_one_ticket_serves_reads_and_writes(client, sim):
     assert (logins(sim), sim.guests[102].status) == (1, "running")
 
 
-async def test_a_ticket_is_renewed_before_it_expires(client, sim, monkeypatch):
+async def test_a_ticket_is_renewed_before_it_expires(client, sim):
     connection = client(**PASSWORD)
     await connection.read("/version", {})
-    later = time.time() + 5400
-    monkeypatch.setattr(time, "time", lambda: later)
+    await skip(5400)
     await connection.read("/version", {})
     assert logins(sim) == 2 and {request.status for request in sim.requests} == {200}
 
@@ -161,7 +164,7 @@ async def test_a_read_that_hangs_meets_its_deadline(client, sim):
     connection = client()
     await connection.read("/version", {})
     sim.faults.append(Fault(path="/nodes", hang=True, times=1))
-    assert (await error_of(connection.read("/nodes", {}, timeout=0.2))).code == "timeout"
+    assert (await error_once_it_has_hung(connection, "/nodes", sim)).code == "timeout"
     assert b"pve1" in await connection.read("/nodes", {})
 
 
@@ -189,10 +192,11 @@ async def test_identical_reads_in_flight_are_one_request_and_nothing_is_kept(cli
 
 async def test_a_shared_read_outlives_the_caller_that_started_it(client, sim):
     connection = client()
-    sim.faults.append(Fault(delay=0.1))
+    sim.faults.append(Fault(delay=5))
     first, second = (asyncio.create_task(connection.read("/version", {})) for _ in range(2))
     await until(lambda: sim.requests)
     first.cancel()
+    await skip(5)
     assert b"9." in await second and len(sim.requests) == 1
 
 
@@ -201,7 +205,7 @@ async def test_a_read_keeps_its_own_deadline_beside_a_more_patient_one(client, s
     sim.faults.append(Fault(hang=True))
     patient = asyncio.create_task(connection.read("/version", {}))
     await until(lambda: sim.requests)
-    await error_of(connection.read("/version", {}, timeout=0.3))
+    await error_once_it_has_hung(connection, "/version", sim)
     assert not patient.done()
     patient.cancel()
 
@@ -274,12 +278,13 @@ async def test_the_next_address_takes_a_write_that_never_left_and_keeps_serving(
     assert dict(connection.request_counts) == {("POST", "unreachable"): 1, ("POST", "200"): 1, ("GET", "200"): 1}
 
 
-async def test_the_next_address_takes_over_from_a_node_that_only_accepts(client, node, monkeypatch):
-    monkeypatch.setattr(connection_module, "CONNECT_SECONDS", 0.5)
+async def test_the_next_address_takes_over_from_a_node_that_only_accepts(client, node):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        assert b"9." in await client(url=[f"https://127.0.0.1:{silent.getsockname()[1]}", node.url]).read(
-            "/version", {}
-        )
+        connection = client(url=[f"https://127.0.0.1:{silent.getsockname()[1]}", node.url])
+        read = asyncio.create_task(connection.read("/version", {}))
+        await until(lambda: select.select([silent], [], [], 0)[0])
+        await skip(connection_module.CONNECT_SECONDS)
+        assert b"9." in await read
 
 
 async def test_the_next_address_takes_over_from_a_node_that_dies_or_hangs(client, https, node, sim):
@@ -291,7 +296,7 @@ async def test_the_next_address_takes_over_from_a_node_that_dies_or_hangs(client
     assert b'"8.' in await connection.read("/version", {})
     sim.faults.clear()
     other.faults.append(Fault(hang=True))
-    assert (await error_of(connection.read("/version", {}, timeout=0.2))).code == "timeout"
+    assert (await error_once_it_has_hung(connection, "/version", other)).code == "timeout"
     assert b'"9.' in await connection.read("/version", {})
 
 

@@ -161,3 +161,11 @@ async def test_twenty_thousand_backups_take_one_listing_for_each_storage_and_und
     sim.backup_jobs.clear()
     assert "more: " in (await assistant.call("analyze_backups"))["no_job"][-1]
     assert len(assistant.text.encode()) < 10_000
+
+
+async def test_one_storage_is_analysed_with_one_listing(assistant, sim):
+    [row] = (await assistant.read("analyze_backups", storage="truenas_nvme"))["storages"]
+    assert (row["backups"], row["older"]) == (97, 36)
+    assert [request.path for request in sim.requests if "/nodes" in request.path] == [
+        "/nodes/pve1/storage/TrueNas_NVMe/content"
+    ]

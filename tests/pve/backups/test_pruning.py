@@ -1,8 +1,10 @@
+import json
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 
+from pve_steward.gate.callers import Session, local_caller
 from pve_steward.simulator import Fault, presets
 from tests.harness import writes
 
@@ -144,3 +146,19 @@ async def test_an_auditor_is_told_what_would_go_and_which_right_it_lacks(connect
     error = await auditor.error("prune_backups", storage=NAS, max_age_days=30)
     assert error["code"] == "permission_denied"
     assert error["message"].startswith("36 backups would go")
+
+
+async def test_a_deletion_that_ends_ok_and_removes_nothing_has_failed(assistant, sim):
+    upid = sim.add_task("imgdel", "150@local-lvm", user=presets.TOKEN_ID).upid
+    sim.faults.append(Fault(method="DELETE", body=json.dumps({"data": upid}).encode()))
+    sim.advance(1)
+    answer = await assistant.attempt("prune_backups", storage="TrueNas_NVMe", max_age_days=30, guests=["web"])
+    assert (answer["status"], answer["error"]["code"]) == ("failed", "not_as_planned")
+
+
+async def test_a_timer_applies_the_configured_retention_and_nothing_else(connect, sim):
+    assistant = await connect(sim, target={"retention": {"TrueNas_NVMe": {"max_age_days": 30}}}, approval="operator")
+    timer, prune = Session(local_caller(), "timer", command_line=True, assume_yes=True), {"storage": "TrueNas_NVMe"}
+    other = await assistant.toolbox.call("prune_backups", prune | {"max_age_days": 1}, timer)
+    assert (other["status"], writes(sim)) == ("needs_confirmation", [])
+    assert (await assistant.toolbox.call("prune_backups", prune, timer))["result"]["deleted"] == 36

@@ -101,3 +101,11 @@ async def test_an_unknown_host_key_is_refused(over_ssh, sshd):
     answer = await assistant.attempt("run_command", node="pve1", command=["show", *AWKWARD])
     assert (answer["status"], answer["error"]["code"]) == ("failed", "ssh_untrusted")
     assert "Accepted publickey" not in sshd.log.read_text()
+
+
+async def test_a_slow_commands_only_final_answer_is_kept(connect, sim):
+    sim.guests[100].programs["sync"] = Process("at last", seconds=0.3)
+    assistant = await connect(sim, target={"commands": [{"guests": ["web"], "allow": [["sync"]]}]})
+    answer = await assistant.change("run_command", guest="web", command=["sync"])
+    assert sum(request.path.endswith("/exec-status") for request in sim.requests) > 1
+    assert (await assistant.call("get_job", job_id=answer["job_id"]))["result"]["stdout"] == "at last"

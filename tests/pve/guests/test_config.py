@@ -203,3 +203,20 @@ async def test_deleting_the_source_of_a_move_is_destructive(assistant, sim):
 async def test_a_disk_change_that_cannot_work_is_refused_in_the_plan(assistant, sim, arguments, says):
     assert says in (await assistant.error("configure_disk", **arguments))["message"]
     assert not writes(sim)
+
+
+async def test_memory_and_disk_grow_in_one_plan(assistant, sim):
+    await assistant.change("configure_guest", guest="build", memory="16G", disk_size="+10G")
+    assert (sim.guests[102].memory, sim.guests[102].disks[0].size) == (16 << 30, 42 << 30)
+    assert "shrink" in (await assistant.error("configure_guest", guest="build", disk_size="10G"))["message"].lower()
+
+
+async def test_a_fraction_of_a_size_is_kept_and_echoed(assistant, sim):
+    answer = await assistant.change("configure_disk", guest="build", disk="new", size="1.5G")
+    assert "1.5 GiB" in answer["summary"]
+    assert sim.guests[102].config["scsi1"].endswith("size=1536M")
+
+
+async def test_a_vm_gets_notes_and_a_serial_console(assistant, sim):
+    await assistant.change("configure_guest", guest="build", notes="Grüße\nfrom CI", options={"serial0": "socket"})
+    assert (sim.guests[102].config["description"], sim.guests[102].config["serial0"]) == ("Grüße\nfrom CI", "socket")

@@ -5,7 +5,6 @@ from urllib.parse import unquote
 
 import pytest
 
-from pve_steward.pve.guests.steps import creation as new_guests
 from pve_steward.simulator import Fault, presets
 from tests.harness import writes
 
@@ -17,11 +16,6 @@ CT, CLOUD, ISO = "debian-13-standard", "genericcloud", "ubuntu"
 @pytest.fixture(params=[8, 9])
 def sim(request):
     return presets.build("demo", version=request.param)
-
-
-@pytest.fixture(autouse=True)
-def short_wait_for_an_address(monkeypatch):
-    monkeypatch.setattr(new_guests, "ADDRESS_SECONDS", 0.1)
 
 
 async def made(assistant, sim, tool, **arguments):

@@ -26,8 +26,7 @@ async def test_it_is_refused_if_the_planned_node_has_no_room_left(assistant, sim
     assert (error["code"], writes(sim)) == ("plan_stale", [])
 
 
-async def test_start_as_an_option_waits_for_the_password(assistant, sim, monkeypatch):
-    monkeypatch.setattr("pve_steward.pve.guests.steps.creation.ADDRESS_SECONDS", 0)
+async def test_start_as_an_option_waits_for_the_password(assistant, sim):
     arguments = {"image": "genericcloud", "vmid": 700, "password": "long-enough", "options": {"start": True}}
     await assistant.change("create_guest", name="fresh", **arguments)
     assert [request.rpartition("/")[2] for request in writes(sim)] == ["qemu", "config", "resize", "start"]

@@ -66,3 +66,10 @@ async def test_a_guest_started_after_the_plan_is_kept(assistant, sim):
     sim.guests[102].status = "running"
     error = await assistant.error("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"])
     assert (error["code"], writes(sim)) == ("plan_stale", [])
+
+
+async def test_a_guest_is_not_deleted_while_another_has_its_disk(assistant, sim):
+    sim.guests[100].config["scsi1"] = sim.guests[102].config["scsi0"]
+    error = await assistant.error("delete_guests", guests=["build"])
+    assert (error["code"], "another guest (100)" in error["message"]) == ("in_use", True)
+    await assistant.change("delete_guests", guests=["build", "web"], stop=True)

@@ -1,6 +1,9 @@
+import math
+
 import pytest
 
 from pve_steward.simulator import Fault, presets
+from tests.clock import until
 from tests.harness import writes
 
 
@@ -98,3 +101,16 @@ async def test_guests_on_a_dead_node_are_skipped_and_named(assistant, sim):
 async def test_what_proxmox_cannot_do_is_refused_in_the_plan(assistant, sim, guest, action, code):
     assert (await assistant.error("power_guests", guests=[guest], action=action))["code"] == code
     assert not writes(sim)
+
+
+async def test_a_stop_aborts_a_shutdown_that_hangs(assistant, sim):
+    sim.guests[100].ignores_shutdown = True
+    sim.faults.append(Fault(path="*/status/shutdown", task_seconds=math.inf))
+    plan = await assistant.call("power_guests", guests=["web"], action="shutdown")
+    await assistant.call("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"], wait_seconds=0)
+    await until(sim.tasks.running)
+    answer = await assistant.change("power_guests", guests=["web"], action="stop")
+    assert (sim.guests[100].status, answer["steps"]) == (
+        "stopped",
+        ["done: hard-stop web (100), aborting its shutdown"],
+    )

@@ -45,9 +45,8 @@ async def test_the_demo_clusters_faults_come_worst_first(assistant, sim):
     assert not writes(sim)
 
 
-async def test_a_dead_node_and_a_hung_storage_are_named_at_the_deadline(connect, sim, monkeypatch):
+async def test_a_dead_node_and_a_hung_storage_are_named_at_the_deadline(connect, sim):
     # The client's own timeout is an hour, so only the deadline can end this call.
-    monkeypatch.setattr("pve_steward.pve.health.tools.DEADLINE_SECONDS", 1.5)
     sim.nodes["pve3"].online = False
     sim.faults.append(Fault(path="/nodes/*/storage/TrueNas_NVMe/*", hang=True))
     report = await (await connect(sim, target={"timeout": 3600})).read("check_health")
@@ -199,7 +198,7 @@ def test_the_manual_lists_every_code_and_threshold():
 
 
 @pytest.fixture
-def check(monkeypatch, tmp_path):
+def check(monkeypatch, tmp_path, commands_on_the_clock):
     def check(*arguments, **sims):
         settings = settings_for(tmp_path, {name: {} for name in sims})
         toolbox = assembly.build_toolbox(settings, {name: sim.transport() for name, sim in sims.items()})

@@ -147,3 +147,12 @@ async def test_a_migration_does_not_drag_along_a_protected_companion(connect, as
     guarded = await connect(sim, target={"protect": {"guests": ["sidecar"]}})
     move = {"method": "POST", "path": "/cluster/ha/resources/vm:101/migrate", "params": {"node": "pve3"}}
     assert (await guarded.error("write_api", **move))["code"] == "protected"
+
+
+async def test_a_raw_restore_does_not_write_to_a_storage_out_of_scope(connect, sim):
+    backup = sim.add_backup(102, "TrueNas_NVMe")
+    assistant = await connect(sim, target={"allow": {"storages": ["TrueNas_NVMe", "tank"]}})
+    restore = {"vmid": 500, "archive": f"TrueNas_NVMe:{backup.name}"}
+    error = await assistant.error("write_api", method="POST", path="/nodes/pve1/qemu", params=restore)
+    assert (error["message"], writes(sim)) == ("Refused: storage local-lvm is not allowed.", [])
+    await assistant.change("write_api", method="POST", path="/nodes/pve1/qemu", params=restore | {"storage": "tank"})

@@ -78,3 +78,17 @@ async def test_a_snapshot_taken_anew_under_the_same_name_stays(assistant, sim):
         "code"
     ] == "plan_stale"
     assert sim.guests[207].snapshots
+
+
+async def test_a_snapshot_is_taken_and_a_bad_name_gets_a_good_one(assistant, sim):
+    await assistant.change("create_snapshot", guests=["web", "dns"], name="pre-upgrade", description="Grüße; a=b")
+    assert sim.guests[100].snapshots["pre-upgrade"].description.strip() == "Grüße; a=b"
+    assert "pre-upgrade" in sim.guests[200].snapshots
+    assert (await assistant.error("create_snapshot", guests=["web"], name="pre-upgrade"))["code"] == "already_exists"
+    assert (await assistant.error("create_snapshot", guests=["web"], name="v1.2"))["next"] == "Try snap-v1-2."
+
+
+async def test_a_stale_lock_is_reported_with_the_unlock_command_and_left_alone(assistant, sim):
+    error = await assistant.error("create_snapshot", guests=["mail"], name="s1")
+    assert (error["code"], sim.guests[104].config["lock"]) == ("locked", "snapshot-delete")
+    assert "qm unlock" in error["next"]

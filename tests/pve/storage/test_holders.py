@@ -113,8 +113,7 @@ async def test_a_disk_that_is_attached_while_the_job_runs_stays(assistant, sim, 
     assert (writes(sim), "build (102)" in assistant.text) == (["POST /nodes/pve1/qemu/100/status/stop"], True)
 
 
-async def test_many_guests_configs_are_read_once_for_a_plan_and_not_for_each_step(connect, sim, monkeypatch):
-    monkeypatch.setattr("pve_steward.pve.storage.reads.holder_scans.SCAN_LASTS_SECONDS", float("inf"))
+async def test_many_guests_configs_are_read_once_for_a_plan_and_not_for_each_step(connect, sim):
     for vmid in range(600, 800):
         sim.add_guest(vmid, node="pve1", status="stopped")
     assistant = await connect(sim, target=PROTECTED)

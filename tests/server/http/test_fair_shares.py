@@ -9,11 +9,10 @@ import pytest
 from pve_steward.server.http import deadlines, sessions
 from pve_steward.simulator import Fault
 from pve_steward.toolkit import paging
+from tests.clock import skip, until
 from tests.server.http.site import bearer, key_of
 
 TEAM = {"ann": {}, "bob": {}}
-PATIENCE_SECONDS = 20
-"""Only a failing test waits this long."""
 POST = "POST /api/list_guests HTTP/1.1\r\nHost: localhost\r\n"
 PROBE = "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
 ANNS_KEY = f"Authorization: Bearer {key_of('ann')}\r\n"
@@ -30,8 +29,7 @@ async def connection_to(site):
     address = urlsplit(site.url)
     reader, writer = await asyncio.open_connection(address.hostname, address.port)
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            yield reader, writer
+        yield reader, writer
     finally:
         writer.transport.abort()
 
@@ -55,36 +53,36 @@ async def is_closed_by_the_server(reader):
     ],
     ids=["silence", "headers", "second request", "body", "body after a refusal", "MCP body"],
 )
-async def test_a_request_that_never_ends_is_cut_off(serve, sim, monkeypatch, start, drip):
+async def test_a_request_that_never_ends_is_cut_off(serve, sim, start, drip):
     site = await serve(sim, TEAM, http={"max_in_flight": 1})
-    with monkeypatch.context() as patch:
-        patch.setattr(deadlines, "REQUEST_SECONDS", 0.1)
-        async with connection_to(site) as (reader, writer):
-            writer.write(start.encode())
-            closed = asyncio.create_task(is_closed_by_the_server(reader))
-            while not closed.done():
+    async with connection_to(site) as (reader, writer):
+        writer.write(start.encode())
+        closed = asyncio.create_task(is_closed_by_the_server(reader))
+        for _ in range(2 * deadlines.REQUEST_SECONDS):
+            if not closed.done():
                 writer.write(drip.encode())
-                await asyncio.wait([closed], timeout=0.02)
-            assert closed.result()
+                await asyncio.wait([closed], timeout=0.002)
+                await skip(1)
+        assert await closed
     assert (await site.post("ann", "/api/list_guests")).status_code == 200
 
 
-async def test_no_deadline_runs_during_a_call_or_between_two(serve, sim, monkeypatch):
-    site = await serve(sim, TEAM, lab={"timeout": 1})
-    sim.faults.append(Fault(path="/cluster/resources", hang=True))
+async def test_no_deadline_runs_during_a_call_or_between_two(serve, sim):
+    site = await serve(sim, TEAM, lab={"timeout": 2 * deadlines.REQUEST_SECONDS})
+    sim.faults.append(hanging := Fault(path="/cluster/resources", hang=True))
     async with connection_to(site) as (reader, writer):
         writer.write(PROBE.encode())
         await reader.readuntil(b'"ok"}')
-        monkeypatch.setattr(deadlines, "REQUEST_SECONDS", 0.05)
         writer.write((POST + ANNS_KEY + "\r\n").encode())
+        await until(lambda: hanging.hits)
+        await skip(2 * deadlines.REQUEST_SECONDS)
         assert b" 504 " in await reader.readline()
-        await asyncio.sleep(0.2)
+        await skip(2 * deadlines.REQUEST_SECONDS)
         writer.write(PROBE.encode())
         await reader.readuntil(b'"ok"}')
 
 
-async def test_a_peer_that_reads_no_answer_is_cut_off(serve, sim, monkeypatch):
-    monkeypatch.setattr(deadlines, "UNREAD_SECONDS", 0.1)
+async def test_a_peer_that_reads_no_answer_is_cut_off(serve, sim):
     site = await serve(sim, {"ann": {"access": "full"}})
     request = f"GET /openapi.json HTTP/1.1\r\nHost: localhost\r\n{ANNS_KEY}\r\n".encode()
     async with connection_to(site) as (_, writer):
@@ -92,7 +90,7 @@ async def test_a_peer_that_reads_no_answer_is_cut_off(serve, sim, monkeypatch):
         writer.write(request * 500)
         while not writer.is_closing():
             writer.write(request)
-            await asyncio.sleep(0.05)
+            await skip(1)
         with pytest.raises(ConnectionError):
             await writer.drain()
 

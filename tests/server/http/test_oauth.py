@@ -10,6 +10,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from pve_steward.server.http import oauth
+from tests.clock import skip
 from tests.harness import writes
 from tests.server.http.site import bearer
 
@@ -119,10 +120,10 @@ async def test_a_client_finds_the_provider_from_the_challenge(protected, issuer)
     assert (metadata["resource"], metadata["authorization_servers"]) == (f"{URL}/mcp", [issuer.url])
 
 
-async def test_new_keys_are_taken_up_and_withdrawn_ones_dropped(protected, issuer, monkeypatch):
-    monkeypatch.setattr(oauth, "REFETCH_SECONDS", 0)
+async def test_new_keys_are_taken_up_and_withdrawn_ones_dropped(protected, issuer):
     site = await protected()
     assert (await ask(site, issuer.token())).status_code == 200
+    await skip(oauth.REFETCH_SECONDS)
     issuer.keys.clear()
     issuer.publish("ec", "ES256", EC_KEY)
     assert (await ask(site, issuer.token(EC_KEY, "ES256", "ec"))).status_code == 200

@@ -18,6 +18,7 @@ from pve_steward.errors import StewardError
 from pve_steward.server.assembly import open_toolbox
 from pve_steward.server.http.serving import HttpServer
 from pve_steward.simulator import Fault, presets
+from tests.clock import skip, until
 from tests.harness import COMMAND
 from tests.server.http.site import Site, bearer, key_of, process
 
@@ -98,21 +99,22 @@ async def test_a_new_key_works_over_tls(https, sim, config):
 async def test_sigterm_lets_calls_and_jobs_finish_and_the_json_log_tells_of_them(https, sim, config):
     written = 'access = "full"\nconfirm = "destructive"\n[clients.ann]\nkey_env = "ANN"\naccess = "full"'
     environment = (await https(sim)).environment | config(written) | {"ANN": key_of("ann") + "\n"}
-    sim.faults.append(slow := Fault(method="POST", delay=0.7))
+    sim.faults.append(slow := Fault(method="POST", delay=10))
     async with process("--log-format", "json", environment=environment) as server, Site(server.url) as site:
         await site.get("ann", f"/{key_of('ann')}")
         old, new = await site.mcp("ann", "legacy"), await site.mcp("ann")
         calls = asyncio.gather(
             old.call("power_guests", guests="web", action="stop"), new.call("power_guests", guests="dns", action="stop")
         )
-        while slow.hits < 2:
-            await asyncio.sleep(0.01)
+        await until(lambda: slow.hits >= 2)
         left = await site.post("ann", "/api/power_guests", guests="wiki", action="stop", wait_seconds=0)
         assert left.json()["status"] == "running"
         server.terminate()
         while (await site.http.get("/readyz")).status_code == 200:
             await asyncio.sleep(0.01)
         assert (await site.post("ann", "/api/list_guests")).json()["error"]["code"] == "draining"
+        slow.delay = 0
+        await skip(10)
         assert [answer["status"] for answer in await calls] == ["done", "done"]
         assert await server.wait() == 0
         log, printed = (await server.log).decode(), await server.stdout.read()
@@ -165,8 +167,7 @@ async def test_a_second_signal_ends_the_wait_for_a_job_that_hangs(https, sim, co
     sim.faults.append(stuck := Fault(method="POST", task_seconds=math.inf))
     async with process(environment=environment) as server, Site(server.url) as site:
         call = asyncio.create_task(site.post("ann", "/api/power_guests", guests="build", action="start"))
-        while not stuck.hits:
-            await asyncio.sleep(0.01)
+        await until(lambda: stuck.hits)
         server.terminate()
         while (await site.http.get("/readyz")).status_code == 200:
             await asyncio.sleep(0.01)

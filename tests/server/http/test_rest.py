@@ -9,6 +9,7 @@ from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
 
 from pve_steward.simulator import Fault, presets
+from tests.clock import skip, until
 from tests.server.http.site import bearer, key_of
 
 TEAM = {"ann": {"access": "full", "approver": True}, "bob": {}}
@@ -71,11 +72,11 @@ async def test_a_caller_past_its_rate_gets_429_and_others_go_on(serve, sim):
 
 async def test_a_caller_with_too_many_open_requests_gets_429_until_one_ends(serve, sim):
     site = await serve(sim, TEAM, http={"max_in_flight": 1})
-    sim.faults.append(slow := Fault(delay=0.5, times=1))
+    sim.faults.append(slow := Fault(delay=10, times=1))
     held = asyncio.create_task(site.post("ann", "/api/list_guests"))
-    while not slow.hits:
-        await asyncio.sleep(0.005)
+    await until(lambda: slow.hits)
     assert [(await site.get(name, "/openapi.json")).status_code for name in TEAM] == [429, 200]
+    await skip(10)
     await held
     assert (await site.get("ann", "/openapi.json")).status_code == 200
 

@@ -9,6 +9,7 @@ from pve_steward.pve.raw.tools import read as api_read
 from pve_steward.scripting import slots
 from pve_steward.scripting import tools as scripts
 from pve_steward.toolkit import turns
+from tests.clock import until
 
 TEAM = {"ann": {}, "bob": {}, "eve": {}}
 LIST_BACKUPS = "len((await list_backups())['rows'])"
@@ -32,9 +33,7 @@ class HeldListings:
             self.open -= 1
 
     async def until_open(self, count):
-        async with asyncio.timeout(20):
-            while self.open < count:
-                await asyncio.sleep(0.01)
+        await until(lambda: self.open >= count)
 
 
 @pytest.fixture

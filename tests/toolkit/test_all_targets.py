@@ -1,10 +1,11 @@
 """One server, several clusters."""
 
+import time
+
 import pytest
 
 from pve_steward.simulator import presets
 from pve_steward.simulator.faults import Fault
-from pve_steward.toolkit import all_targets as spanning
 from tests.harness import writes
 
 
@@ -55,13 +56,13 @@ async def test_a_term_that_no_cluster_has_is_an_error(connect, sims):
     assert error["code"] == "not_found" and "Did you mean payroll?" in error["message"]
 
 
-async def test_a_silent_cluster_is_given_up_long_before_its_timeout_but_a_slow_one_is_not(connect, sims, monkeypatch):
-    monkeypatch.setattr(spanning, "PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(spanning, "SIGN_OF_LIFE_SECONDS", 0.3)
+async def test_a_silent_cluster_is_given_up_long_before_its_timeout_but_a_slow_one_is_not(connect, sims):
     sims["home"].faults.append(Fault(hang=True))
-    sims["work"].faults.append(Fault(path="/cluster/resources", delay=0.5))
+    sims["work"].faults.append(Fault(path="/cluster/resources", delay=10))
+    started = time.monotonic()
     page = await (await connect(sims, target={"home": {"timeout": 3600}})).read("list_guests")
     assert {row["cluster"] for row in page["rows"]} == {"work"} and page["warnings"][0].startswith("home is left out")
+    assert time.monotonic() - started < 20
 
 
 @pytest.mark.parametrize("fault", [{"drop": "connect"}, {"status": 401}, {"html": True}, {"hang": True}], ids=str)
