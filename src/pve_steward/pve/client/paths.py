@@ -5,6 +5,7 @@ import re
 from pve_steward.gate.plan import Step
 
 GUEST_PATH = re.compile(r"/nodes/(?P<node>[^/]+)/(?P<kind>qemu|lxc)/(?P<vmid>[0-9]{1,9})(?=/|$)")
+GUESTS_FOLDER = re.compile(r"/nodes/[^/]+/(qemu|lxc)/")
 LATE_DIGEST = "late"
 """As the `digest` of a guest that the plan itself creates."""
 

@@ -8,8 +8,10 @@ from pve_steward.errors import StewardError, invalid
 from pve_steward.pve.client.secrets import redact_answer
 from pve_steward.pve.inventory.reads import Inventory, Node
 from pve_steward.pve.inventory.view import Cluster, node_offline
+from pve_steward.pve.nodes.endpoints.power import WAKE
 from pve_steward.pve.raw.scope import ReadScope
-from pve_steward.pve.review.risk import is_read, pattern, refusal
+from pve_steward.pve.review.endpoint import endpoint_at, endpoints_at
+from pve_steward.pve.review.risk import is_read, refusal
 from pve_steward.toolkit.arguments import about
 from pve_steward.wire.paths import node_of
 from pve_steward.wire.properties import split_list
@@ -19,11 +21,7 @@ from pve_steward.wire.secrets import redact_text
 Params = Annotated[dict[str, Any], about("Its parameters")]
 
 NODE_PARAMETERS = ("node", "check-node", "node-list", "target_node")
-TARGET_IS_A_NODE = pattern(r"G/(migrate|clone)|N/(migrateall|storage)|/cluster/(replication|bulk-action/.*)")
 WIDE_PATH = re.compile(r"/(content|prunebackups|resources|tasks|log|syslog|journal|report)\b")
-RAW_BYTES = pattern(r"N/(syslog|journal)|.*/log|G/agent/.*")
-CREATES_VM = pattern(r"POST N/qemu")
-PASSWORD_HASH = re.compile(r"\$([156y]|2[aby])\$[^$]+\$.")
 # The fields that tell one row from another, the most telling first.
 IDENTITY = tuple(
     "upid volid id sid userid groupid roleid tokenid poolid realm vmid storage iface vnet zone rule plugin name key "
@@ -44,18 +42,11 @@ def check_supported(method: str, path: str) -> None:
         raise StewardError("unsupported", f"Refused: {reason}.", "Use Proxmox's web interface for this.", "no")
 
 
-def check_password_is_hashed(method: str, path: str, params: Mapping[str, Any]) -> None:
-    password = params.get("cipassword")
-    if password and CREATES_VM.fullmatch(f"{method} {path}") and not PASSWORD_HASH.match(str(password)):
-        raise invalid(
-            "Proxmox would keep this `cipassword` in clear, in the VM's config and its backups.",
-            "Leave it out, and set it afterwards with configure_guest, or use create_guest.",
-        )
-
-
 async def with_real_nodes(cluster: Cluster, path: str, params: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """Proxmox would look any other name up in DNS, and `localhost` hides which node is meant."""
-    keys = [key for key in params if key in NODE_PARAMETERS or (key == "target" and TARGET_IS_A_NODE.fullmatch(path))]
+    endpoints = endpoints_at(path)
+    target_is_node = any(each.target_is_node for each in endpoints)
+    keys = [key for key in params if key in NODE_PARAMETERS or (key == "target" and target_is_node)]
     typed = node_of(path)
     if typed is None and not keys:
         return path, dict(params)
@@ -65,7 +56,7 @@ async def with_real_nodes(cluster: Cluster, path: str, params: Mapping[str, Any]
         known = Inventory([], await cluster.api.rows("/nodes", Node), [], [])
     if typed is not None:
         node = known.node(typed)
-        if node.is_down and not path.endswith("/wakeonlan"):
+        if node.is_down and WAKE not in endpoints:
             raise node_offline(node.node)
         path = node.path() + path.removeprefix(f"/nodes/{typed}")
     return path, {**params, **{key: ",".join(known.node(n).node for n in split_list(params[key])) for key in keys}}
@@ -79,25 +70,27 @@ async def read_raw(cluster: Cluster, path: str, params: Mapping[str, Any]) -> An
         raise StewardError("not_a_read", f"This GET {reason}.", 'Use write_api with method "GET".')
     if "download" in params:
         raise invalid("`download` asks for a file, not for JSON.", "Leave it out.")
+    method = "POST" if is_read("POST", path) else "GET"
     scope = ReadScope(await cluster.scoped()) if cluster.scope.hides_anything else None
     if scope:
-        scope.check(path, params)
-    if is_read("POST", path):
+        scope.check(method, path, params)
+    if method == "POST":
         guest, _, command = path.rpartition("/agent/")
         envelope = Envelope(await cluster.api.probe_agent(guest, command))
     else:
         envelope = await cluster.api.envelope(path, Any, params)
-    data = presentable(scope.filter(path, envelope.data) if scope else envelope.data, path)
+    data = presentable(scope.filter(method, path, envelope.data) if scope else envelope.data, method, path)
     is_filtered = scope is not None and scope.left_out
     changes = envelope.changes and redact_text(envelope.changes)
     return Answer(data, None if is_filtered else envelope.total, changes, is_filtered)
 
 
-def presentable(answer: Any, path: str) -> Any:
+def presentable(answer: Any, method: str, path: str) -> Any:
     """Without its secrets, its mangled text, or the wrapper of a guest agent's answer."""
-    if isinstance(answer, dict) and list(answer) == ["result"] and re.search(r"/agent(/|$)", path):
+    endpoint = endpoint_at(method, path)
+    if endpoint.wraps_result and isinstance(answer, dict) and list(answer) == ["result"]:
         answer = answer["result"]
-    return redact_answer(_as_utf8(answer) if RAW_BYTES.fullmatch(path) else answer, path)
+    return redact_answer(_as_utf8(answer) if endpoint.has_raw_bytes else answer, path)
 
 
 def _as_utf8(value: Any) -> Any:

@@ -6,40 +6,20 @@ from typing import Any
 
 from pve_steward.errors import StewardError
 from pve_steward.pve.client.devices import storage_of
-from pve_steward.pve.client.paths import STORAGE_PATH
 from pve_steward.pve.client.tasks import parse_upid
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
+from pve_steward.pve.inventory.endpoints import RESOURCES
 from pve_steward.pve.inventory.ids import is_image, owner_of
-from pve_steward.pve.review.endpoint import Shows, endpoint_at
+from pve_steward.pve.review.endpoint import (
+    Endpoint,
+    Shows,
+    endpoint_at,
+    path_values,
+)
 from pve_steward.pve.review.policy import out_of_scope
 from pve_steward.pve.review.reach import guest_ids
-from pve_steward.pve.review.risk import pattern
 from pve_steward.wire.properties import split_list
 
-# These name no guest, storage or node but the one in their path or parameters.
-SELF_CONTAINED = pattern(
-    r"/(version|cluster|access)?|/cluster/(options|nextid|ha|ha/status|backup-info|config/apiversion|metrics)"
-    r"|/cluster/(acme|firewall|jobs|metrics/server|notifications/(endpoints|targets))(/.*)?"
-    r"|/access/(users|groups|roles|domains|tfa)(/.*)?|/storage/[^/]+"
-    r"|N(/(status|version|time|dns|config|subscription|aplinfo|rrd|rrddata|disks/(list|smart)|vzdump/extractconfig))?"
-    r"|N/(apt|capabilities|certificates|hardware|network|services|firewall/(rules|options))(/.*)?"
-    r"|N/(tasks|replication)/[^/]+(/(status|log))?"
-    r"|G(/(config|pending|interfaces|rrd|rrddata|(status|snapshot|firewall|agent|cloudinit)(/.*)?))?"
-    r"|S(/(status|rrd|rrddata|content/.+|import-metadata))?"
-)
-# These also name other nodes, in no form that could be filtered.
-NAMES_NODES = pattern(
-    r"G/(migrate|feature)|N/hosts|/cluster/config(/(join|totem|qdevice))?|/cluster/mapping(/.*)?"
-    r"|/cluster/sdn(/(vnets|zones|controllers|dns|fabrics)(/.*)?)?"
-)
-# Each row of these, or the one object, says whom it is about.
-ATTRIBUTED = pattern(
-    r"/(nodes|storage|access/(acl|permissions)|pools(/[^/]+)?)|N/(qemu|lxc|storage|tasks|netstat|replication)"
-    r"|S/(content|prunebackups)|/cluster/(resources|status|tasks|config/nodes|backup-info/not-backed-up)"
-    r"|/cluster/(ha/status/current|(backup|replication|ha/(resources|groups|rules))(/[^/]+)?)"
-)
-GUEST_IN_PATH = pattern(r"(?:N/(?:qemu|lxc|replication)|/cluster/(?:replication|ha/resources))/([^/]+)(?:/.*)?")
-TASK_IN_PATH = pattern(r"N/tasks/([^/]+)(?:/.*)?")
 GUEST_KEYS = ("vmid", "guest", "sid", "exclude", "resources", "resource")
 NODE_KEYS = ("node", "nodes", "target", "source")
 
@@ -52,48 +32,38 @@ class ReadScope:
         self._scope = scoped.scope
         self.left_out = False
 
-    def check(self, path: str, params: Mapping[str, Any]) -> None:
+    def check(self, method: str, path: str, params: Mapping[str, Any]) -> None:
+        endpoint = endpoint_at(method, path)
         hides_nodes = any(allow.nodes is not None for allow in self._scope.allows)
-        known = SELF_CONTAINED.fullmatch(path) or ATTRIBUTED.fullmatch(path)
-        shows = endpoint_at("GET", path).shows
-        is_known = known or shows not in (Shows.ANYONE, Shows.OTHER_NODES)
-        if not is_known and (hides_nodes or not (NAMES_NODES.fullmatch(path) or shows is Shows.OTHER_NODES)):
+        if endpoint.shows is Shows.ANYONE or (endpoint.shows is Shows.OTHER_NODES and hides_nodes):
             raise out_of_scope("this answer could show hidden guests, nodes or storage that cannot be filtered out")
         named = {key: params[key] for key in (*GUEST_KEYS, "storage", "path") if key in params}
-        subjects = [named, *({"volid": volume} for volume in _each(params.get("volume")))]
-        if found := GUEST_IN_PATH.fullmatch(path):
-            subjects.append({"vmid": found[1]})
-        elif found := TASK_IN_PATH.fullmatch(path):
-            subjects.append({"upid": found[1]})
-        elif found := re.fullmatch(r"/storage/([^/]+)", path):
-            subjects.append({"storage": found[1]})
-        elif found := STORAGE_PATH.match(path):
-            subjects.append({"storage": found["storage"]})
-            if volume := found["volume"]:
-                has_storage = re.match(r"[\w.-]+:", volume)
-                subjects.append({"volid": volume if has_storage else f"{found['storage']}:{volume}"})
-        if not all(map(self._shows, subjects)):
+        volumes = ({"volid": volume} for volume in _each(params.get("volume")))
+        if not all(map(self._shows, [named, _named_in_path(endpoint, path_values(method, path)), *volumes])):
             raise out_of_scope("it names a guest, task, storage or volume that is not allowed")
 
-    def filter(self, path: str, answer: Any) -> Any:
-        if answer is None or not (ATTRIBUTED.fullmatch(path) or endpoint_at("GET", path).shows is Shows.ROWS):
+    def filter(self, method: str, path: str, answer: Any) -> Any:
+        endpoint = endpoint_at(method, path)
+        if answer is None or endpoint.shows not in (Shows.ROWS, Shows.ACL_PATHS):
             return answer
-        if path == "/access/permissions" and isinstance(answer, dict):
-            return {row["path"]: answer[row["path"]] for row in self._rows(path, [{"path": key} for key in answer])}
-        rows = self._rows(path, answer if isinstance(answer, list) else [answer])
+        if endpoint.shows is Shows.ACL_PATHS and isinstance(answer, dict):
+            paths = self._rows(endpoint, [{"path": key} for key in answer])
+            return {row["path"]: answer[row["path"]] for row in paths}
+        rows = self._rows(endpoint, answer if isinstance(answer, list) else [answer])
         if not isinstance(answer, list) and not rows:
             raise out_of_scope("it is about a guest, node or storage that is not allowed")
         return rows if isinstance(answer, list) else rows[0]
 
-    def _rows(self, path: str, rows: list[Any]) -> list[Any]:
-        kept = [self._trimmed(path, row) for row in rows if isinstance(row, dict) and self._shows(_subject(path, row))]
+    def _rows(self, endpoint: Endpoint, rows: list[Any]) -> list[Any]:
+        about = endpoint.row_is_about
+        kept = [row for row in rows if isinstance(row, dict) and self._shows(about(row) if about else row)]
         self.left_out |= len(kept) < len(rows)
-        return kept
+        return [self._trimmed(endpoint, row) for row in kept]
 
-    def _trimmed(self, path: str, row: dict[str, Any]) -> dict[str, Any]:
+    def _trimmed(self, endpoint: Endpoint, row: dict[str, Any]) -> dict[str, Any]:
         if isinstance(row.get("members"), list):
-            return row | {"members": self._rows(path, row["members"])}
-        if path == "/cluster/resources" and row.get("type") == "pool":
+            return row | {"members": self._rows(endpoint, row["members"])}
+        if endpoint is RESOURCES and row.get("type") == "pool":
             # Its figures are sums over all members.
             return {key: row[key] for key in ("id", "type", "pool") if key in row}
         return row
@@ -134,17 +104,15 @@ class ReadScope:
         return key is None or self._shows({key: name})
 
 
-def _subject(path: str, row: dict[str, Any]) -> dict[str, Any]:
-    """The fields that say whom a row is about. The same names mean other things from list to list."""
-    if path == "/storage":
-        return {"storage": row.get("storage")}
-    if path in ("/cluster/status", "/cluster/config/nodes"):
-        return {} if row.get("type") == "cluster" else {"node": row.get("name", "?")}
-    if "/replication" in path:
-        return row | {"vmid": row.get("id", "?")}
-    if path.startswith("/cluster/backup") and "schedule" in row:
-        return {"storage": "local"} | row
-    return row
+def _named_in_path(endpoint: Endpoint, values: Mapping[str, str]) -> dict[str, str]:
+    """The guest, task, storage and volume, as the fields of a row."""
+    named = {key: values[key] for key in ("upid", "storage") if key in values}
+    if endpoint.guest_placeholder in values:
+        named["vmid"] = values[endpoint.guest_placeholder]
+    if volume := values.get("volume"):
+        has_storage = re.match(r"[\w.-]+:", volume)
+        named["volid"] = volume if has_storage else f"{values['storage']}:{volume}"
+    return named
 
 
 def _each(value: Any) -> list[Any]:

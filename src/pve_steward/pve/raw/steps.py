@@ -17,17 +17,16 @@ from pve_steward.pve.inventory.ids import volume_name
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.raw.reads import IDENTITY, read_raw
 from pve_steward.pve.raw.scope import ReadScope
-from pve_steward.pve.review.risk import is_read, pattern
-from pve_steward.pve.review.watching import TAKES_GUEST_DIGEST
+from pve_steward.pve.review.endpoint import (
+    endpoint_of,
+)
+from pve_steward.pve.review.risk import is_read
 from pve_steward.wire.catalogue import Catalogue, Operation
 from pve_steward.wire.properties import parse_properties, split_list
 from pve_steward.wire.secrets import MASK
 
 Json = dict[str, Any]
 
-BY_POSITION = pattern(r".*/firewall/(rules|groups/[^/]+)/[0-9]+")
-# Their list shows a change late, or under another spelling.
-UNRELIABLE_LIST = pattern(r"/cluster/(replication|sdn).*|N/(tasks|ceph|disks|network).*|.*/firewall/.*")
 NOT_A_VALUE = frozenset({"digest", "delete"})
 NOT_A_SIMPLE_UPDATE = frozenset({"append", "moveto", "revert", "force", "regenerate"})
 NOTES = ("comment", "description", "notes")
@@ -52,22 +51,22 @@ async def with_effects(cluster: Cluster, catalogue: Catalogue | None, step: Step
             return None
 
     operation = catalogue.require(step.method, step.path) if catalogue else Operation(step.method, step.path)
-    if step.method == "PUT" or (step.method == "POST" and TAKES_GUEST_DIGEST.fullmatch(step.path)):
+    if step.method == "PUT" or (step.method == "POST" and endpoint_of(step).takes_guest_digest):
         present = await read(step.path) if step.params else None
         return _update(step, operation, present) if isinstance(present, dict) else step
-    if step.method == "DELETE" and BY_POSITION.fullmatch(step.path):
+    if step.method == "DELETE" and endpoint_of(step).by_position:
         present = await read(step.path)
         return (
             replace(_removal(step, present), guards=[_same_rule(step, present)]) if isinstance(present, dict) else step
         )
-    if UNRELIABLE_LIST.fullmatch(step.path):
+    if not endpoint_of(step).listing_is_reliable:
         return step
     if step.method == "DELETE" and operation.path.endswith("}"):
         found = STORAGE_PATH.fullmatch(step.path)
         if found and found["volume"]:
             if cluster.scope.hides_anything:
                 # A hidden volume is missing from the listing, and must not be called absent.
-                ReadScope(await cluster.scoped()).check(step.path, {})
+                ReadScope(await cluster.scoped()).check("GET", step.path, {})
             listing, name = step.path[: found.start("volume") - 1], f"{found['storage']}:{volume_name(found['volume'])}"
         else:
             listing, _, name = step.path.rpartition("/")
@@ -88,9 +87,9 @@ def _update(step: Step, operation: Operation, present: Json) -> Step:
     }
     guards = [Fact(f"{step.path} has the values that the plan showed", step.path, guarded)] if guarded else []
     step = replace(
-        step, earlier=earlier, guards=[_same_rule(step, present)] if BY_POSITION.fullmatch(step.path) else guards
+        step, earlier=earlier, guards=[_same_rule(step, present)] if endpoint_of(step).by_position else guards
     )
-    if TAKES_GUEST_DIGEST.fullmatch(step.path) and "digest" in present:
+    if endpoint_of(step).takes_guest_digest and "digest" in present:
         step.params = {"digest": present["digest"]} | step.params
     if NOT_A_SIMPLE_UPDATE & wanted.keys():
         return step
@@ -104,7 +103,7 @@ def _update(step: Step, operation: Operation, present: Json) -> Step:
         and not same(after[key], present.get(key))
     }
     step.end.expect = [Fact(f"{step.path} shows the new values", step.path, exact)] if exact else []
-    if open_values == wanted and not step.path.endswith("/dns"):
+    if open_values == wanted and endpoint_of(step).can_be_undone:
         step.undo = _undo(step, operation, after, present)
     return step
 
@@ -130,8 +129,8 @@ def _undo(step: Step, operation: Operation, after: Json, present: Json) -> list[
             return []
     if not params:
         return []
-    late = {"digest": LATE_DIGEST} if TAKES_GUEST_DIGEST.fullmatch(step.path) else {}
-    untouched = _same_rule(step, present).has if BY_POSITION.fullmatch(step.path) else {}
+    late = {"digest": LATE_DIGEST} if endpoint_of(step).takes_guest_digest else {}
+    untouched = _same_rule(step, present).has if endpoint_of(step).by_position else {}
     guard = Fact(f"{step.path} is as that change left it", step.path, untouched | after)
     back = Fact(
         f"{step.path} shows its earlier values",

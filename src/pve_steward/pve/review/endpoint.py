@@ -107,8 +107,8 @@ class Endpoint:
     """Adds whom it reaches to the guest, node and storages that it names. Without one it cannot be attributed."""
     migrates_live: Callable[[Params], bool] | None = None
     """Whether it moves a running VM without stopping it, which `protect` allows."""
-    command_line: Callable[[Params], list[str]] | None = None
-    """What it amounts to for the setting `commands`, if that is not its parameter `command`."""
+    command_line: Callable[[Params], list[str] | None] | None = None
+    """What it amounts to for the setting `commands`, if not its `command`. None only fetches a command's output."""
     unsettles: Callable[[Step, Iterable[Guest]], set[int]] | None = None
     """Given the guests that run: those beyond its path whose state a script's later call can no longer rely on."""
     notes_field: str = ""

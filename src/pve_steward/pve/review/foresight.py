@@ -6,14 +6,17 @@ from pve_steward.errors import StewardError, some
 from pve_steward.gate.plan import Plan, Step
 from pve_steward.pve.client.options import merge_option
 from pve_steward.pve.client.paths import GUEST_PATH, subject_of_step
+from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS, RESIZE
+from pve_steward.pve.guests.endpoints.lifecycle import DELETE
 from pve_steward.pve.guests.reads.guest import read_config
 from pve_steward.pve.inventory.drafting import Foresight
 from pve_steward.pve.inventory.reads import Guest, Inventory
 from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.review.reach import guest_ids
+from pve_steward.pve.review.endpoint import (
+    endpoint_of,
+)
 from pve_steward.pve.review.risk import effect_of
-from pve_steward.wire.paths import node_of
-from pve_steward.wire.properties import is_set, split_list
+from pve_steward.wire.properties import split_list
 
 RUNNING = {"status": "running", "qmpstatus": "running", "lock": None}
 STOPPED = {"status": "stopped", "qmpstatus": "stopped"}
@@ -26,7 +29,6 @@ STATUS_AFTER: dict[str, dict[str, str | None]] = {
     "hibernate": {**STOPPED, "lock": "suspended"},
 }
 NOT_SETTINGS = ("digest", "delete", "revert", "force", "background_delay", "skiplock")
-POWERS_A_NODE = ("status", "startall", "stopall", "suspendall", "migrateall")
 
 
 async def foresee(cluster: Cluster, steps: Iterable[Step]) -> None:
@@ -37,22 +39,23 @@ async def foresee(cluster: Cluster, steps: Iterable[Step]) -> None:
         if found is None:
             foresight.unsettled |= _changed_indirectly(step, foresight, whole)
         elif guest := whole.by_id.get(int(found["vmid"])):
-            await _foresee_on(guest, step, step.path[found.end() :], cluster)
+            await _foresee_on(guest, step, cluster)
 
 
-async def _foresee_on(guest: Guest, step: Step, call: str, cluster: Cluster) -> None:
+async def _foresee_on(guest: Guest, step: Step, cluster: Cluster) -> None:
     foresight, action = cluster.drafting.foresight, effect_of(step.method, step.path, step.params).action
+    endpoint = endpoint_of(step)
     config = foresight.values.setdefault(guest.path("config"), {})
-    if action == "migrate" or (step.method, call) == ("DELETE", ""):
+    if action == "migrate" or endpoint is DELETE:
         # The guards are about each guest that moves, those that HA takes along included.
         along = (GUEST_PATH.match(fact.path) for fact in step.guards)
         foresight.gone |= {guest.vmid, *(int(found["vmid"]) for found in along if found and action == "migrate")}
     elif action in STATUS_AFTER:
         foresight.values[guest.path("status", "current")] = STATUS_AFTER[action]
-    elif call == "/config":
+    elif endpoint in CONFIG_EDITS:
         config |= {key: value for key, value in step.params.items() if key not in NOT_SETTINGS}
         config |= dict.fromkeys(split_list(step.params.get("delete")))
-    elif call == "/resize" and not str(step.params.get("size")).startswith("+"):
+    elif endpoint is RESIZE and not str(step.params.get("size")).startswith("+"):
         key = str(step.params.get("disk"))
         if disk := config.get(key) or (await read_config(cluster.api, guest)).get(key):
             config[key] = merge_option(key, disk, {"size": step.params.get("size")})
@@ -62,18 +65,13 @@ async def _foresee_on(guest: Guest, step: Step, call: str, cluster: Cluster) -> 
 
 def _changed_indirectly(step: Step, foresight: Foresight, whole: Inventory) -> set[int]:
     """By an overwrite, by HA, or with their node. A guest that the script has shut down is taken to stay so."""
-    if step.path.endswith(("/qemu", "/lxc")):
-        return guest_ids(step.params.get("vmid")) if is_set(step.params.get("force")) else set()
-    if step.path.startswith("/cluster/ha/resources"):
-        return guest_ids(step.params.get("sid") or step.path.split("/")[4:5])
-    if step.path.rpartition("/")[2] not in POWERS_A_NODE and not step.path.startswith("/cluster/bulk-action"):
-        return set()
-    return {
-        guest.vmid
+    unsettles = endpoint_of(step).unsettles
+    running = (
+        guest
         for guest in whole.guests
-        if node_of(step.path) in (None, guest.node)
-        and foresight.values.get(guest.path("status", "current"), {}).get("status", guest.status) != "stopped"
-    }
+        if foresight.values.get(guest.path("status", "current"), {}).get("status", guest.status) != "stopped"
+    )
+    return unsettles(step, running) if unsettles else set()
 
 
 async def check_foreseeable(cluster: Cluster, draft: Plan) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from pve_steward.pve.backups.hazards.freezes import frozen_containers
+from pve_steward.pve.backups.hazards.frozen_containers import frozen_containers
 from pve_steward.pve.backups.hazards.jobs import hollow_backups, weakened_jobs
 from pve_steward.pve.guests.hazards.guest_changes import follow_guests
 from pve_steward.pve.guests.hazards.hard_stops import hard_stops

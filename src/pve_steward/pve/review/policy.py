@@ -9,15 +9,20 @@ from pve_steward.config.settings import Access, Action, CommandRule
 from pve_steward.errors import StewardError, not_found, shorten, some
 from pve_steward.gate.access import OWNER_ONLY, check_access
 from pve_steward.gate.plan import Step
+from pve_steward.pve.backups.decisions.options import edits_whom_or_when
+from pve_steward.pve.backups.endpoints import EDIT_JOB
 from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.decisions.selectors import Selector
 from pve_steward.pve.inventory.reads import Guest
+from pve_steward.pve.review.endpoint import (
+    Effect,
+    endpoint_of,
+)
 from pve_steward.pve.review.proposal import Hazard
 from pve_steward.pve.review.reach import Reach
-from pve_steward.pve.review.risk import JOB_EDIT, JOB_KEY, Effect, refusal
+from pve_steward.pve.review.risk import refusal
 from pve_steward.wire.paths import node_of
-from pve_steward.wire.properties import is_on, split_list
 
 
 def out_of_scope(reason: str) -> StewardError:
@@ -119,7 +124,7 @@ class Policy:
             return
         if effect.risk == "safe" and effect.action in ("start", "resume", "snapshot", "backup"):
             return
-        if effect.risk == "disruptive" and _edits_whom_or_when(step):
+        if effect.risk == "disruptive" and endpoint_of(step) is EDIT_JOB and edits_whom_or_when(step.params):
             return  # Whether the edit harms this guest depends on the present job, so its hazards decide.
         if after and _is_live_migration(step, effect, after):
             if not scoped.protects(after):
@@ -166,17 +171,11 @@ def _check_action(action: Action, scoped: ScopedInventory) -> None:
         raise out_of_scope(f"the action '{action}' is not allowed")
 
 
-def _edits_whom_or_when(step: Step) -> bool:
-    """Of a backup job, leaving alone how its backups are made and kept."""
-    edited = {*step.params, *split_list(step.params.get("delete"))} - {"delete"}
-    is_job_edit = JOB_EDIT.fullmatch(f"{step.method} {step.path}") is not None
-    return is_job_edit and all(key in ("vmid", "all", "exclude", "pool") or JOB_KEY.fullmatch(key) for key in edited)
-
-
 def _is_live_migration(step: Step, effect: Effect, guest: Guest) -> bool:
-    asked_live = is_on(step.params.get("online")) or step.path.startswith("/cluster/ha/")
-    is_live = asked_live and step.path.endswith("/migrate") and guest.kind == "qemu" and guest.status == "running"
-    return is_live and effect.risk == "disruptive"
+    migrates_live = endpoint_of(step).migrates_live
+    if migrates_live is None or not migrates_live(step.params):
+        return False
+    return guest.kind == "qemu" and guest.status == "running" and effect.risk == "disruptive"
 
 
 def _protected(vmid: int, scoped: ScopedInventory, done: str) -> StewardError:
@@ -197,13 +196,8 @@ def _protected(vmid: int, scoped: ScopedInventory, done: str) -> StewardError:
 
 def _command_of(step: Step) -> list[str] | None:
     """What a request amounts to as a command line. None for fetching the output of one that was allowed."""
-    call = step.path.rpartition("/")[2]
-    if call == "exec-status":
-        return None
-    if call in ("file-read", "file-write"):
-        return ["cat" if call == "file-read" else "tee", str(step.params.get("file"))]
-    if call in ("monitor", "sendkey"):
-        return ["qm", call, str(step.params.get("command", step.params.get("key")))]
+    if command_line := endpoint_of(step).command_line:
+        return command_line(step.params)
     command = step.params.get("command")
     return [str(word) for word in command] if isinstance(command, list) else [str(command)]
 

@@ -15,22 +15,29 @@ from pve_steward.pve.access.reads import no_guest_is_hidden
 from pve_steward.pve.backups.hazards import last_backups
 from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.client.secrets import secret_fields
+from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS, RESIZE
+from pve_steward.pve.guests.endpoints.lifecycle import effect_of_creation
 from pve_steward.pve.guests.reads.guest import disks_of, read_guest_config, read_saved_config
+from pve_steward.pve.ha.decisions import Companions
 from pve_steward.pve.ha.reads import read_ha_rules
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.ids import free_id, id_is_free
 from pve_steward.pve.inventory.reads import Inventory, read_inventory
 from pve_steward.pve.inventory.view import Cluster, node_offline
+from pve_steward.pve.migration.endpoints import MIGRATIONS
+from pve_steward.pve.review.endpoint import (
+    Effect,
+    endpoint_of,
+)
 from pve_steward.pve.review.hazards import find_hazards
 from pve_steward.pve.review.policy import Policy, out_of_scope
 from pve_steward.pve.review.privileges import lacking_privileges
 from pve_steward.pve.review.proposal import Proposal
 from pve_steward.pve.review.reach import Reach, reach_of
 from pve_steward.pve.review.renumber import renumber, renumber_plan
-from pve_steward.pve.review.risk import Effect, effect_of
+from pve_steward.pve.review.risk import effect_of
 from pve_steward.pve.review.sequence import check_sequence
 from pve_steward.pve.review.watching import (
-    TAKES_GUEST_DIGEST,
     check_basis,
     check_unchanged,
     look_again,
@@ -90,15 +97,16 @@ class ClusterReview:
         self, steps: Iterable[Step], scoped: ScopedInventory, seen: Observation
     ) -> tuple[list[Effect], list[Reach]]:
         effects, reaches = [], []
-        ha_groups: list[set[int]] | None = None
+        companions: Companions | None = None
         for step in steps:
             reach = await reach_of(step, scoped, seen, self.cluster.api)
             await self._holders.add_to(reach, step, scoped.whole, seen)
             effect = self._effect_of(step, reach)
             check_access(self.cluster.access, effect.risk, step.summary)
             if moving := _moving_under_ha(reach, scoped.whole):
-                ha_groups = await self._kept_together() if ha_groups is None else ha_groups
-                reach.others |= _with_companions(moving, ha_groups)
+                if companions is None:
+                    companions = Companions(await read_ha_rules(self.cluster.api))
+                reach.others |= companions.moving_with(moving)
             if self.policy.opens_to_commands(reach, scoped):
                 effect = effect._replace(risk="destructive")
             if scoped.scope.hides_storages and "archive" in step.params and "storage" not in step.params:
@@ -138,7 +146,7 @@ class ClusterReview:
         try:
             digest = await self.recheck(number, reviewed, seen)
             # The plan's digest has been checked. Our own earlier steps may have changed it, so the present one is sent.
-            takes_digest = "digest" in step.params and TAKES_GUEST_DIGEST.fullmatch(step.path)
+            takes_digest = "digest" in step.params and endpoint_of(step).takes_guest_digest
             yield step.params | {"digest": digest} if takes_digest else step.params
         finally:
             self._claimed_ids -= new_ids
@@ -193,10 +201,6 @@ class ClusterReview:
             _, reaches = await ClusterReview(self.cluster, self._claimed_ids)._judge(steps, scoped, seen)
         return steps, reaches
 
-    async def _kept_together(self) -> list[set[int]]:
-        rules = await read_ha_rules(self.cluster.api)
-        return [set(rule.guests) for rule in rules if rule.kind == "together" and not rule.disabled]
-
     async def _storages_in_backup(self, step: Step) -> set[str]:
         """Without `storage`, a VM's disks go back to where the backup says they were."""
         config = await read_saved_config(self.cluster.api, node_of(step.path) or "", str(step.params["archive"]))
@@ -207,11 +211,12 @@ class ClusterReview:
         effect = effect_of(step.method, step.path, step.params, reach.owners)
         if guest_id_of(step) not in self.policy.created:
             return effect
-        if step.path.endswith("/config"):
-            settings = {key: value for key, value in step.params.items() if key != "digest"}
-            is_setup = effect_of("POST", step.path.rsplit("/", 2)[0], settings).risk == "safe"
+        endpoint = endpoint_of(step)
+        if endpoint in CONFIG_EDITS:
+            settings = {key: value for key, value in step.params.items() if key != "digest" and value is not None}
+            is_setup = effect_of_creation(settings).risk == "safe"
         else:
-            is_setup = step.path.endswith(("/resize", "/migrate")) and effect.risk == "disruptive"
+            is_setup = endpoint in (RESIZE, *MIGRATIONS) and effect.risk == "disruptive"
         return Effect("safe", "create") if is_setup else effect
 
     async def _config(self, vmid: int, whole: Inventory, seen: Observation) -> dict[str, Any]:
@@ -243,10 +248,3 @@ class ClusterReview:
 def _moving_under_ha(reach: Reach, whole: Inventory) -> set[int]:
     moving = reach.guests | reach.others if "node" in reach.changes else set()
     return {vmid for vmid in moving if vmid in whole.by_id and whole.by_id[vmid].is_ha}
-
-
-def _with_companions(moving: set[int], groups: list[set[int]]) -> set[int]:
-    """HA takes along the guests that a rule keeps together with one that moves."""
-    while joining := {vmid for group in groups if group & moving for vmid in group} - moving:
-        moving = moving | joining
-    return moving

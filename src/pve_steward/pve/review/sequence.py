@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pve_steward.errors import StewardError, some
 from pve_steward.gate.plan import Step
 from pve_steward.pve.inventory.reads import Inventory
+from pve_steward.pve.review.endpoint import Effect
 from pve_steward.pve.review.reach import Reach
-from pve_steward.pve.review.risk import Effect
 from pve_steward.wire.paths import node_of
 
 

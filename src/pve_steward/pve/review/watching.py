@@ -10,11 +10,14 @@ from pve_steward.errors import StewardError
 from pve_steward.gate.facts import Observation, stale
 from pve_steward.gate.plan import Plan, Reviewed, SeenGuest, Step
 from pve_steward.pve.client.paths import LATE_DIGEST, config_path_of, guest_id_of
+from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS
+from pve_steward.pve.guests.endpoints.power import POWER_CALLS
 from pve_steward.pve.guests.reads.guest import disks_of, macs_of, read_guest_config
-from pve_steward.pve.review.risk import pattern
+from pve_steward.pve.review.endpoint import (
+    endpoint_of,
+)
+from pve_steward.pve.snapshots import endpoints as snapshots
 from pve_steward.wire.reader import Reader
-
-TAKES_GUEST_DIGEST = pattern(r"G/(config|resize|move_disk|move_volume)")
 
 
 def identity_of(config: dict[str, Any]) -> str:
@@ -38,7 +41,7 @@ def check_basis(plan: Plan, guests: dict[int, SeenGuest]) -> None:
         digest, guest = step.params.get("digest", LATE_DIGEST), guests.get(guest_id_of(step) or 0)
         # A step of an earlier job has an old digest. Its guards and the guest's identity stand in for that.
         is_fresh = bool(plan.calls[step.call].tool)
-        if is_fresh and guest and TAKES_GUEST_DIGEST.fullmatch(step.path) and digest not in (LATE_DIGEST, guest.digest):
+        if is_fresh and guest and endpoint_of(step).takes_guest_digest and digest not in (LATE_DIGEST, guest.digest):
             raise stale(f"the config of guest {guest_id_of(step)} has changed")
     for vmid, identity in plan.identities.items():
         if vmid in guests and guests[vmid].identity != identity:
@@ -71,12 +74,13 @@ async def look_again(number: int, reviewed: Reviewed, last_step_on: Mapping[int 
     if vmid is None or vmid not in reviewed.guests:
         return
     before = reviewed.guests[vmid]
-    if not step.path.endswith(("/config", "/rollback")) and number == last_step_on[vmid]:
+    endpoint = endpoint_of(step)
+    if endpoint not in (*CONFIG_EDITS, snapshots.EDIT, snapshots.ROLLBACK) and number == last_step_on[vmid]:
         reviewed.guests[vmid] = replace(before, digest=None)
         return
     after = await _look_at(step, api)
     # A shutdown takes its time. A disk or snapshot that came meanwhile is not our work, and was not shown.
-    if "/status/" not in step.path or (after and after.data == before.data):
+    if endpoint not in POWER_CALLS or (after and after.data == before.data):
         reviewed.guests[vmid] = after or replace(before, digest=None)
 
 

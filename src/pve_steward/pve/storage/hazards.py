@@ -5,9 +5,12 @@ from collections.abc import Sequence
 
 from pve_steward.pve.backups.hazards.restores import RestoreCheck
 from pve_steward.pve.client.paths import guest_id_of
+from pve_steward.pve.guests.endpoints.lifecycle import DELETE
 from pve_steward.pve.guests.hazards.guest_changes import GuestChange
+from pve_steward.pve.review.endpoint import (
+    endpoint_of,
+)
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
-from pve_steward.pve.storage.holders import DELETES_GUEST
 
 
 async def lost_data(proposal: Proposal, changes: Sequence[GuestChange]) -> list[Hazard]:
@@ -16,7 +19,7 @@ async def lost_data(proposal: Proposal, changes: Sequence[GuestChange]) -> list[
 
 
 def _lost_disks(proposal: Proposal) -> list[Hazard]:
-    deleted = {guest_id_of(step) for step in proposal.steps if DELETES_GUEST.fullmatch(f"{step.method} {step.path}")}
+    deleted = {guest_id_of(step) for step in proposal.steps if endpoint_of(step) is DELETE}
     hazards = []
     for number, reach in enumerate(proposal.reaches):
         uses = (use for use in reach.losses if use.guest.vmid not in deleted)

@@ -7,22 +7,21 @@ from pve_steward.gate.facts import MISSING, Observation
 from pve_steward.gate.plan import Step
 from pve_steward.pve.client.devices import DISK_KEY, storage_of
 from pve_steward.pve.client.paths import STORAGE_PATH, guest_id_of
+from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS, MOVE_DISK, UNLINK
+from pve_steward.pve.guests.endpoints.lifecycle import CREATIONS, DELETE
 from pve_steward.pve.guests.reads.guest import checked_config, disks_of
 from pve_steward.pve.inventory.ids import is_backup, owner_of, volume_name
 from pve_steward.pve.inventory.reads import Guest, Inventory
+from pve_steward.pve.review.endpoint import (
+    endpoint_of,
+)
 from pve_steward.pve.review.reach import Reach
-from pve_steward.pve.review.risk import pattern
 from pve_steward.pve.storage.reads.holder_scans import Scans
 from pve_steward.pve.storage.reads.holdings import GuestConfigs, Use
 from pve_steward.pve.storage.reads.ownership import Ownership
 from pve_steward.wire.paths import node_of
 from pve_steward.wire.properties import is_set, split_list
 from pve_steward.wire.reader import Json, Reader
-
-DELETES_GUEST = pattern(r"DELETE G")
-CREATES_GUEST = pattern(r"POST N/(qemu|lxc)")
-EDITS_CONFIG = pattern(r"(PUT|POST) G/(config|unlink)")
-MOVES_DISK = pattern(r"POST G/move_(disk|volume)")
 
 
 class Holders:
@@ -33,7 +32,7 @@ class Holders:
         self._scans = Scans(api)
 
     async def add_to(self, reach: Reach, step: Step, inventory: Inventory, seen: Observation) -> None:
-        node, request = node_of(step.path) or "", f"{step.method} {step.path}"
+        node, endpoint = node_of(step.path) or "", endpoint_of(step)
         for volume in reach.copied:
             reach.sources.add(await self._ownership.owner_of(volume, node))
         for volume in reach.changed:
@@ -43,9 +42,9 @@ class Holders:
             volume = f"{found['storage']}:{volume_name(found['volume'])}"
             await self._volume_goes(reach, volume, node, None, inventory, seen)
         guest = inventory.by_id.get(guest_id_of(step) or 0)
-        if CREATES_GUEST.fullmatch(request) and reach.guests:  # It overwrites that guest.
+        if endpoint in CREATIONS and reach.guests:  # It overwrites that guest.
             guest = inventory.by_id.get(min(reach.guests))
-        if guest and (DELETES_GUEST.fullmatch(request) or CREATES_GUEST.fullmatch(request)):
+        if guest and endpoint in (DELETE, *CREATIONS):
             await self._guest_destroyed(reach, step, guest, inventory, seen)
         elif guest and (keys := _keys_given_up(step)):
             await self._disks_given_up(reach, step, keys, guest, inventory, seen)
@@ -126,11 +125,11 @@ class Holders:
 
 def _keys_given_up(step: Step) -> set[str]:
     """The config keys whose disks a request destroys, or hands to another guest."""
-    request, params = f"{step.method} {step.path}", step.params
-    if EDITS_CONFIG.fullmatch(request):
+    endpoint, params = endpoint_of(step), step.params
+    if endpoint in (*CONFIG_EDITS, UNLINK):
         removed = filter(DISK_KEY.fullmatch, split_list(params.get("delete")) + split_list(params.get("idlist")))
         return {key for key in removed if key.startswith("unused") or is_set(params.get("force"))}
-    if MOVES_DISK.fullmatch(request) and (is_set(params.get("delete")) or "target-vmid" in params):
+    if endpoint is MOVE_DISK and (is_set(params.get("delete")) or "target-vmid" in params):
         return {str(params.get("disk", params.get("volume")))}
     return set()
 

@@ -184,11 +184,13 @@ async def _users(
     return await of_matching_guests(request, harm, what, guests, uses_them)
 
 
+async def ceph_pause(request: Request) -> list[Loss]:
+    """Of Ceph's flags, only `pause` stalls guests. It is set by its own path, or along with others."""
+    value = request.params.get("value" if request.last_segment == "pause" else "pause")
+    return await ceph_outage(request) if is_set(value) else []
+
+
 async def ceph_outage(request: Request) -> list[Loss]:
-    if request.path.startswith("/cluster/ceph/flags"):
-        value = request.params.get("value" if request.last_segment == "pause" else "pause")
-        if not is_set(value):
-            return []
     storages = {each.storage for each in request.inventory.storages if each.plugintype in CEPH_TYPES}
     guests = request.inventory.guests if storages else []
     return await _users(request, Harm.SERVICE, "may stall the Ceph disks of {}", storages, guests)

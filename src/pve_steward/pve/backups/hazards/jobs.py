@@ -8,18 +8,21 @@ import msgspec
 from pve_steward.config.settings import Action, Risk
 from pve_steward.errors import invalid
 from pve_steward.gate.facts import stale
+from pve_steward.pve.backups.decisions.options import takes_storages_retention
 from pve_steward.pve.backups.decisions.retention import describe, keep_rules
 from pve_steward.pve.backups.decisions.schedules import frequency_of
+from pve_steward.pve.backups.endpoints import BACK_UP, CREATE_JOB, EDIT_JOB
 from pve_steward.pve.backups.reads.job_retention import pruned_next, retention_of
 from pve_steward.pve.backups.reads.jobs import BackupJob, edited_job
+from pve_steward.pve.review.endpoint import (
+    endpoint_of,
+)
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
-from pve_steward.pve.review.risk import JOB_EDIT, pattern, takes_storages_retention
 from pve_steward.pve.storage.reads.storages import configured
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.properties import is_on
 from pve_steward.wire.reader import Json
 
-BACKUP_OR_JOB = pattern(r"POST N/vzdump|(POST|PUT) /cluster/backup(/[^/]+)?")
 HOLLOW = "will lack the files that exclude-path matches, yet count as whole when retention prunes the older ones"
 TIMING = ("schedule", "dow", "starttime")
 
@@ -28,7 +31,7 @@ def hollow_backups(proposal: Proposal) -> list[Hazard]:
     return [
         Hazard(number, "destructive", f"The new backups of containers {HOLLOW}.")
         for number, step in enumerate(proposal.steps)
-        if step.params.get("exclude-path") and BACKUP_OR_JOB.fullmatch(f"{step.method} {step.path}")
+        if step.params.get("exclude-path") and endpoint_of(step) in (BACK_UP, CREATE_JOB, EDIT_JOB)
     ]
 
 
@@ -36,12 +39,12 @@ async def weakened_jobs(proposal: Proposal) -> list[Hazard]:
     edited: dict[str, Json] = {}
     hazards = []
     for number, step in enumerate(proposal.steps):
-        if (step.method, step.path) == ("POST", "/cluster/backup") and takes_storages_retention(step.params):
+        if endpoint_of(step) is CREATE_JOB and takes_storages_retention(step.params):
             job = _as_job({"id": "", **step.params})
             if rules := describe(await retention_of(proposal.cluster, job)):
                 says = f"Each run of the new job prunes older backups under the retention of {job.storage}: {rules}."
                 hazards.append(Hazard(number, "destructive", says, action="delete"))
-        elif JOB_EDIT.fullmatch(f"{step.method} {step.path}"):
+        elif endpoint_of(step) is EDIT_JOB:
             before = edited.get(step.path) or await proposal.seen.read(step.path, {})
             if not isinstance(before, dict):
                 raise stale(f"there is no job at {step.path}")

@@ -9,22 +9,28 @@ from pve_steward.gate.plan import Step
 from pve_steward.pve.client.devices import storage_of
 from pve_steward.pve.client.options import merge_option
 from pve_steward.pve.client.paths import guest_id_of
+from pve_steward.pve.guests.decisions.settings import is_restore, starts_when_made
+from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS
+from pve_steward.pve.guests.endpoints.lifecycle import CLONE, CREATIONS
+from pve_steward.pve.guests.endpoints.power import START, START_ALL
 from pve_steward.pve.guests.reads.guest import checked_config, nics_of, read_guest_config, read_saved_config
 from pve_steward.pve.inventory.ids import owner_of
 from pve_steward.pve.inventory.reads import Guest
+from pve_steward.pve.nodes.endpoints.power import POWER_NODE
+from pve_steward.pve.review.endpoint import (
+    endpoint_of,
+    path_values,
+)
 from pve_steward.pve.review.proposal import Proposal
 from pve_steward.pve.review.reach import Reach
-from pve_steward.pve.review.risk import GUEST_CONFIG, effect_of, is_restore, pattern, starts_when_made
+from pve_steward.pve.review.risk import effect_of
+from pve_steward.pve.snapshots.endpoints import ROLLBACK
 from pve_steward.wire.paths import node_of
 from pve_steward.wire.properties import is_on, is_set, split_list
 from pve_steward.wire.reader import Json
 
 Event = Literal["create", "restore", "clone", "edit", "rollback", "start", "stop"]
 
-CREATION = pattern(r"POST N/(qemu|lxc)")
-CLONE = pattern(r"POST G/clone")
-ROLLBACK = pattern(r"POST G/snapshot/(?P<name>[^/]+)/rollback")
-NODE_POWER = pattern(r"POST N/status")
 NOT_SETTINGS = ("digest", "delete", "revert", "force")
 
 
@@ -60,21 +66,22 @@ class _Follower:
         return changes
 
     async def _changes_by(self, number: int, step: Step, reach: Reach) -> list[GuestChange]:
-        request, vmid = step.request, guest_id_of(step)
-        if CREATION.fullmatch(request):
+        endpoint, vmid = endpoint_of(step), guest_id_of(step)
+        if endpoint in CREATIONS:
             return [await self._creation(number, step, reach.created or self._guest(min(reach.guests)))]
-        if vmid and reach.created and CLONE.fullmatch(request):
+        if vmid and reach.created and endpoint is CLONE:
             return [await self._clone(number, step, self._guest(vmid), reach.created)]
-        if vmid and GUEST_CONFIG.fullmatch(request):
+        if vmid and endpoint in CONFIG_EDITS:
             return [await self._edit(number, step, self._guest(vmid))]
-        if vmid and (found := ROLLBACK.fullmatch(request)):
-            return [await self._rollback(number, step, self._guest(vmid), found["name"])]
-        if NODE_POWER.fullmatch(request) and step.params.get("command") == "reboot":
+        if vmid and endpoint is ROLLBACK:
+            snapshot = path_values(step.method, step.path)["snapname"]
+            return [await self._rollback(number, step, self._guest(vmid), snapshot)]
+        if endpoint is POWER_NODE and step.params.get("command") == "reboot":
             on_node = (guest.vmid for guest in self._proposal.scoped.whole.guests if guest.node == node_of(step.path))
             return await self._starts(number, step, on_node, only_onboot=True)
         action = effect_of(step.method, step.path, step.params).action
         if action in ("start", "resume"):
-            only_onboot = step.path.endswith("/startall") and not is_set(step.params.get("force"))
+            only_onboot = endpoint is START_ALL and not is_set(step.params.get("force"))
             return await self._starts(number, step, filter(None, reach.guests | reach.others), only_onboot=only_onboot)
         if action in ("shutdown", "stop", "hibernate") and vmid:
             guest = self._guest(vmid)
@@ -117,7 +124,7 @@ class _Follower:
         whole = self._proposal.scoped.whole
         reached = sorted(vmid for vmid in vmids if vmid in whole.by_id or vmid in self._latest)
         # The inventory may still show a guest as running that was stopped seconds ago.
-        is_outright = step.path.endswith("/status/start")
+        is_outright = endpoint_of(step) is START
         guests = [
             guest
             for guest in map(self._guest, reached)

@@ -8,16 +8,17 @@ from collections import defaultdict
 
 from pve_steward.gate.plan import Step
 from pve_steward.pve.client.paths import guest_id_of
+from pve_steward.pve.guests.decisions.timeouts import SHUTDOWN_SECONDS
+from pve_steward.pve.guests.endpoints.power import REBOOT_CONTAINER, SHUTDOWN
+from pve_steward.pve.ha import endpoints as ha
 from pve_steward.pve.inventory.reads import Guest
+from pve_steward.pve.migration.endpoints import BULK_MIGRATE, MIGRATE_ALL, MIGRATE_CONTAINER
+from pve_steward.pve.review.endpoint import (
+    endpoint_of,
+)
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
-from pve_steward.pve.review.risk import pattern
 
-SHUTDOWN_SECONDS = 60  # Proxmox's default.
-
-REBOOT = pattern(r"POST G/status/reboot")
-SHUTDOWN = pattern(r"POST G/status/shutdown")
-RELOCATION = pattern(r"POST /cluster/ha/resources/[^/]+/relocate")
-MIGRATION = pattern(r"POST (G/migrate|N/migrateall|/cluster/(bulk-action/guest|ha/resources/[^/]+)/migrate)")
+MOVES = (MIGRATE_CONTAINER, MIGRATE_ALL, BULK_MIGRATE, ha.MIGRATE)
 
 
 def hard_stops(proposal: Proposal) -> list[Hazard]:
@@ -35,17 +36,17 @@ def hard_stops(proposal: Proposal) -> list[Hazard]:
 
 
 def _how_it_is_killed(step: Step, guest: Guest) -> str | None:
-    request, seconds = f"{step.method} {step.path}", step.params.get("timeout", SHUTDOWN_SECONDS)
-    if guest.kind == "lxc" and REBOOT.fullmatch(request):
+    endpoint, seconds = endpoint_of(step), step.params.get("timeout", SHUTDOWN_SECONDS)
+    if endpoint is REBOOT_CONTAINER:
         return f"Proxmox kills a container that has not shut down for its reboot after {seconds} s: {{guests}}."
     if not guest.is_ha:
         return None
-    if SHUTDOWN.fullmatch(request):
+    if endpoint is SHUTDOWN:
         return (
             f"HA manages {{guests}}: it turns the shutdown into a hard stop after {seconds} s, "
             "and keeps the guest stopped."
         )
-    moves_offline = RELOCATION.fullmatch(request) or (guest.kind == "lxc" and MIGRATION.fullmatch(request))
+    moves_offline = endpoint is ha.RELOCATE or (guest.kind == "lxc" and endpoint in MOVES)
     if moves_offline and guest.status != "stopped":
         return "HA shuts down {guests} for the move, and turns that into a hard stop at its timeout."
     return None

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from pve_steward.pve.guests.decisions.settings import hands_over_the_host
 from pve_steward.pve.guests.hazards.guest_changes import GuestChange
 from pve_steward.pve.review.proposal import Hazard, Proposal
-from pve_steward.pve.review.risk import hands_over_the_host
 from pve_steward.wire.properties import is_on
 from pve_steward.wire.reader import Json
 

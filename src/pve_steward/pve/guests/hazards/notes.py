@@ -3,24 +3,21 @@
 import asyncio
 
 from pve_steward.pve.client.paths import guest_id_of
+from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS
+from pve_steward.pve.review.endpoint import (
+    endpoint_of,
+)
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
-from pve_steward.pve.review.risk import pattern
 from pve_steward.wire.properties import split_list
 from pve_steward.wire.secrets import redact_text
-
-NOTES_KEYS = {
-    pattern(r"(PUT|POST) (G/config|G/snapshot/[^/]+/config|N/config)"): "description",
-    pattern(r"PUT S/content/.+"): "notes",
-}
 
 
 async def lost_notes(proposal: Proposal) -> list[Hazard]:
     checks = (
         _check(proposal, number, key)
         for number, step in enumerate(proposal.steps)
-        for request, key in NOTES_KEYS.items()
-        if (key in step.params or key in split_list(step.params.get("delete")))
-        and request.fullmatch(f"{step.method} {step.path}")
+        if (key := endpoint_of(step).notes_field)
+        and (key in step.params or key in split_list(step.params.get("delete")))
     )
     return [hazard for hazard in await asyncio.gather(*checks) if hazard]
 
@@ -28,7 +25,7 @@ async def lost_notes(proposal: Proposal) -> list[Hazard]:
 async def _check(proposal: Proposal, number: int, key: str) -> Hazard | None:
     step = proposal.steps[number]
     vmid = guest_id_of(step)
-    is_guests_own = vmid in proposal.configs and "/snapshot/" not in step.path
+    is_guests_own = vmid in proposal.configs and endpoint_of(step) in CONFIG_EDITS
     present = proposal.configs[vmid or 0] if is_guests_own else await proposal.seen.read(step.path, {})
     old = str(present.get(key) or "").strip() if isinstance(present, dict) else ""
     new = str(step.params.get(key) or "")

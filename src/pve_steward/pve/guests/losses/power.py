@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from pve_steward.pve.ha.reads import read_ha_rules
 from pve_steward.pve.inventory.reads import Guest
+from pve_steward.pve.review.endpoint import path_values
 from pve_steward.pve.review.loss import Harm, Loss, Request, of_guests, of_hidden_guests
 from pve_steward.pve.review.reach import guest_ids
 from pve_steward.wire.numbers import Whole
@@ -96,14 +97,21 @@ async def node_power(request: Request) -> list[Loss]:
     return await _bulk(request, f"{what}, which stops {{}}", request.guests_here) or [Loss(Harm.SERVICE, what)]
 
 
-async def cluster_service(request: Request) -> list[Loss]:
+async def service_stop(request: Request) -> list[Loss]:
+    service = path_values(request.method, request.path)["service"]
+    if service in ("corosync", "pve-cluster"):
+        return await _cluster_service(request)
+    return await _container_service(request) if service == "lxcfs" else []
+
+
+async def _cluster_service(request: Request) -> list[Loss]:
     """A node with active HA resources resets itself after a minute without quorum."""
     if not any(guest.is_ha for guest in request.inventory.guests):
         return []
     return await _bulk(request, f"may make HA reset {request.node}, which stops {{}} hard", request.guests_here)
 
 
-async def container_service(request: Request) -> list[Loss]:
+async def _container_service(request: Request) -> list[Loss]:
     containers = [guest for guest in request.guests_here if guest.kind == "lxc"]
     return await _bulk(request, "breaks parts of /proc in {} until the next restart", containers)
 

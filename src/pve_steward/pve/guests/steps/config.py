@@ -15,11 +15,11 @@ from pve_steward.pve.client.options import is_property_string, parse_option
 from pve_steward.pve.client.paths import LATE_DIGEST
 from pve_steward.pve.client.secrets import redact_params
 from pve_steward.pve.guests.decisions.edits import memory_of
+from pve_steward.pve.guests.decisions.settings import is_new_volume
 from pve_steward.pve.guests.reads.guest import read_config
 from pve_steward.pve.inventory.planning import locked
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.inventory.view import Cluster, node_offline
-from pve_steward.pve.review.risk import is_new_volume
 from pve_steward.units import count, size_text
 from pve_steward.wire.properties import BARE, split_list
 from pve_steward.wire.reader import Json

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from pve_steward.config.settings import PowerAction
 from pve_steward.gate.plan import EndState, Fact, Step
-from pve_steward.pve.guests.hazards.hard_stops import SHUTDOWN_SECONDS
+from pve_steward.pve.guests.decisions.timeouts import SHUTDOWN_SECONDS
 from pve_steward.pve.inventory.reads import Guest
 
 HA_SECONDS = 120  # The HA managers work in rounds of ten seconds, after the task has ended.

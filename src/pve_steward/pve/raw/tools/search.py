@@ -8,10 +8,11 @@ from pve_steward.errors import invalid, not_found, shorten, some
 from pve_steward.gate.access import RISK_ORDER
 from pve_steward.pve.client.catalogues import read_catalogue
 from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.raw.caveats import caveats
 from pve_steward.pve.raw.glossary import entry_of
-from pve_steward.pve.review.endpoint import endpoint_at
-from pve_steward.pve.review.risk import effect_of, is_read, pattern, refusal
+from pve_steward.pve.review.endpoint import (
+    endpoint_at,
+)
+from pve_steward.pve.review.risk import effect_of, is_read, refusal
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import Tool, tool
 from pve_steward.toolkit.results import PAGE_BYTES, Result, Table, encoded_size
@@ -25,37 +26,6 @@ from pve_steward.wire.search import Entry, Index
 
 MATCHES = 8
 ENDPOINT = re.compile(r"(?:(GET|POST|PUT|DELETE)\s+)?(/\S*)(?:\s+(\S+))?", re.IGNORECASE)
-_DOES_THE_JOB = {
-    r"POST G/status/\w+|POST N/(start|stop|suspend)all|POST /cluster/bulk-action/guest/s\w+": "power_guests",
-    r"POST N/status": "power_node",
-    r"POST N/(qemu|lxc)": "create_guest",
-    r"POST G/clone": "clone_guest",
-    r"(PUT|POST) G/config|POST G/template": "configure_guest",
-    r"PUT G/(resize|unlink)|POST G/move_\w+": "configure_disk",
-    r"POST (G/migrate|N/migrateall|/cluster/bulk-action/guest/migrate)": "migrate_guests",
-    r"DELETE G": "delete_guests",
-    r"GET G/snapshot": "list_snapshots",
-    r"POST G/snapshot": "create_snapshot",
-    r"POST G/snapshot/[^/]+/rollback": "rollback_snapshot",
-    r"DELETE G/snapshot/[^/]+": "delete_snapshots",
-    r"POST N/vzdump": "create_backup",
-    r"DELETE S/prunebackups": "prune_backups",
-    r"POST /cluster/backup|PUT /cluster/backup/[^/]+": "schedule_backup",
-    r"GET /cluster/backup-info/not-backed-up": "analyze_backups",
-    r"GET N/storage|GET S/status": "list_storage",
-    r"GET S/content": "list_volumes",
-    r"DELETE S/content/.+": "delete_volumes",
-    r"POST (S/download-url|N/aplinfo)": "download_image",
-    r"GET N/(qemu|lxc)": "list_guests",
-    r"GET G/(config|pending|status/current|interfaces|agent/network-get-interfaces)": "get_guest",
-    r"GET N/status": "get_node",
-    r"GET /cluster/(status|resources|nextid)|GET /nodes": "describe_cluster",
-    r"GET (N|G)/rrd(data)?": "get_metrics",
-    r"GET (N/(syslog|journal)|/cluster/log|(N|G)/firewall/log)": "read_logs",
-    r"GET (N|/cluster)/tasks": "list_jobs",
-    r"POST G/agent/exec": "run_command",
-}
-TOOL_FOR = [(pattern(request), name) for request, name in _DOES_THE_JOB.items()]
 
 
 class Found(Result):
@@ -119,9 +89,7 @@ def _matches(catalogue: Catalogue | None, offer: Offer, query: str) -> list[list
 
 
 def _tool_for(operation: Operation) -> str:
-    return endpoint_at(operation.method, operation.path).tool or next(
-        (name for rule, name in TOOL_FOR if rule.fullmatch(operation.call)), ""
-    )
+    return endpoint_at(operation.method, operation.path).tool
 
 
 def _endpoint(catalogue: Catalogue, offer: Offer, method: str | None, typed: str, parameter: str | None) -> Found:
@@ -141,7 +109,7 @@ def _endpoint(catalogue: Catalogue, offer: Offer, method: str | None, typed: str
         risk=_risk(operation).removesuffix(": use write_api" if name in offer.usable else ""),
         privileges=shorten(operation.privileges, 600),
         returns=operation.returns + fields,
-        notes=caveats(operation.method, operation.path),
+        notes=[caveat.says for caveat in endpoint_at(operation.method, operation.path).caveats],
     )
     return _with_parameters(found, operation.parameters, f'search_api("{operation.call} NAME") gives one in full.')
 

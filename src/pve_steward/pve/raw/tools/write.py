@@ -15,17 +15,19 @@ from pve_steward.errors import StewardError, invalid, shorten, some
 from pve_steward.gate.facts import Observation
 from pve_steward.gate.plan import Plan, Step
 from pve_steward.gate.read_back import Finished, ReadBack, Report, not_as_planned
+from pve_steward.pve.backups.endpoints import BACK_UP
 from pve_steward.pve.client.catalogues import read_catalogue
 from pve_steward.pve.client.paths import GUEST_PATH
 from pve_steward.pve.client.secrets import redact_params
+from pve_steward.pve.guests.endpoints.agent import EXEC
 from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.raw.caveats import caveats
-from pve_steward.pve.raw.end_states import with_end_state
+from pve_steward.pve.raw.endpoints import BATCH
 from pve_steward.pve.raw.losses import find_losses
-from pve_steward.pve.raw.reads import Params, check_password_is_hashed, check_supported, presentable, with_real_nodes
+from pve_steward.pve.raw.reads import Params, check_supported, presentable, with_real_nodes
 from pve_steward.pve.raw.steps import describe, with_effects
+from pve_steward.pve.review.endpoint import endpoint_at, endpoint_of, path_values
 from pve_steward.pve.review.loss import Harm, Loss, Request
-from pve_steward.pve.review.risk import effect_of, is_read, pattern
+from pve_steward.pve.review.risk import effect_of, is_read
 from pve_steward.store.database import Store
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
@@ -35,8 +37,6 @@ from pve_steward.wire.parameters import conform, flatten
 from pve_steward.wire.paths import normalise
 from pve_steward.wire.secrets import redact_command
 
-TOKEN_PATH = re.compile(r"/access/users/([^/]+)/token/([^/]+)")
-BATCH = pattern(r"POST N/execute")
 PHRASE_PARAMETERS = 120
 """How many characters of the parameters the phrase repeats. The step shows them whole."""
 
@@ -63,12 +63,15 @@ async def write_api(
     catalogue, values = await read_catalogue(cluster), flatten(params or {})
     if catalogue:
         values = conform(catalogue.require(method, path), path, values)
-    check_password_is_hashed(method, path, values)
+    endpoint = endpoint_at(method, path)
+    if endpoint.check_params:
+        endpoint.check_params(values)
     path, values = await with_real_nodes(cluster, path, values)
     request = Request(cluster, await cluster.inventory(), Observation(cluster.api), method, path, values)
-    batch = _batched(request) if BATCH.fullmatch(f"{method} {path}") else None
+    batch = _batched(request) if endpoint is BATCH else None
     step = await with_effects(cluster, catalogue, Step("", method, path, values))
-    step = await with_end_state(cluster, step)
+    if endpoint.end_state and (end := await endpoint.end_state(cluster, step)):
+        step.end = end
     step.end.read_back = ApiAnswer()
     if batch is None:
         step.summary = _summary(request, step.earlier)
@@ -79,13 +82,18 @@ async def write_api(
     requests = batch or [request]
     losses = [await find_losses(each) for each in requests]
     warnings = [loss.warning for own in losses for loss in own]
-    warnings += [text for each in requests for text in caveats(each.method, each.path, each.params)]
+    warnings += [text for each in requests for text in _caveats(each)]
     return Plan(phrase + _worst_of(losses), [step], [*dict.fromkeys(warnings), *await _misplaced(cluster, path)])
+
+
+def _caveats(request: Request) -> list[str]:
+    caveats = endpoint_at(request.method, request.path).caveats
+    return [caveat.says for caveat in caveats if caveat.when(request.params)]
 
 
 def _shown(request: Request) -> dict[str, Any]:
     shown = redact_params(request.params, request.path)
-    if request.path.endswith("/agent/exec") and "command" in request.params:
+    if endpoint_at(request.method, request.path) is EXEC and "command" in request.params:
         # Nobody can approve a command that they cannot read.
         command = request.params["command"]
         shown["command"] = redact_command(
@@ -125,7 +133,7 @@ def _batched(request: Request) -> list[Request]:
         method, inner = each.method.upper(), normalise(f"{request.path.removesuffix('execute')}{each.path}")
         check_supported(method, inner)
         has_secret = redact_params(each.args, inner) != each.args
-        if has_secret or effect_of(method, inner, {}).action != "other" or BATCH.fullmatch(f"{method} {inner}"):
+        if has_secret or effect_of(method, inner, {}).action != "other" or endpoint_at(method, inner) is BATCH:
             raise invalid(f"{method} {shorten(inner)} cannot be judged inside a batch.", "Send it on its own.")
         batch.append(replace(request, method=method, path=inner, params=flatten(each.args)))
     return batch
@@ -134,18 +142,18 @@ def _batched(request: Request) -> list[Request]:
 class ApiAnswer(Struct, ReadBack, tag="api_answer"):
     async def read(self, finished: Finished[Cluster]) -> Report:
         answer, step = finished.answer, finished.step
-        token = TOKEN_PATH.fullmatch(step.path)
-        if token and isinstance(answer, dict) and answer.get("value"):
-            token_id = f"{token[1]}!{token[2]}"
+        endpoint = endpoint_of(step)
+        if endpoint.issues_token and isinstance(answer, dict) and answer.get("value"):
+            token_id = "{userid}!{tokenid}".format_map(path_values(step.method, step.path))
             file = _keep_secret(finished.view, token_id, str(answer["value"]))
             return Report(f"its secret is in {file}", {"token_id": token_id, "secret_file": file})
-        if answer == "OK" and step.path.endswith("/vzdump"):
+        if answer == "OK" and endpoint is BACK_UP:
             raise not_as_planned("Nothing was backed up: none of those guests is on that node.", "Use create_backup.")
-        if answer is None and (step.method == "GET" or (token and step.method == "POST")):
+        if answer is None and (step.method == "GET" or (endpoint.issues_token and step.method == "POST")):
             return Report("no answer was kept")
         if answer is None or finished.task_id:
             return Report()
-        return Report(result=within_limit({"answers": [presentable(answer, step.path)]}))
+        return Report(result=within_limit({"answers": [presentable(answer, step.method, step.path)]}))
 
 
 def _keep_secret(cluster: Cluster, token_id: str, secret: str) -> str:

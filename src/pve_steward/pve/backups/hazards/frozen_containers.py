@@ -2,14 +2,15 @@
 
 import asyncio
 
+from pve_steward.pve.backups.endpoints import BACK_UP
 from pve_steward.pve.guests.decisions.placement import TAKES_SNAPSHOTS
 from pve_steward.pve.guests.reads.guest import disks_of, read_guest_config
 from pve_steward.pve.inventory.reads import Inventory
+from pve_steward.pve.review.endpoint import (
+    endpoint_of,
+)
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
-from pve_steward.pve.review.risk import pattern
 from pve_steward.wire.reader import Json
-
-BACKUP = pattern(r"POST N/vzdump")
 
 
 async def frozen_containers(proposal: Proposal) -> list[Hazard]:
@@ -17,7 +18,7 @@ async def frozen_containers(proposal: Proposal) -> list[Hazard]:
     running = [
         (number, guest)
         for number, (step, reach) in enumerate(zip(proposal.steps, proposal.reaches, strict=True))
-        if step.params.get("mode") == "snapshot" and BACKUP.fullmatch(f"{step.method} {step.path}")
+        if step.params.get("mode") == "snapshot" and endpoint_of(step) is BACK_UP
         for vmid in sorted(filter(None, reach.others))
         if (guest := whole.by_id.get(vmid)) and guest.kind == "lxc" and guest.status != "stopped"
     ]

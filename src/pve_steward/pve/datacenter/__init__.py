@@ -1,0 +1,1 @@
+"""Settings of the whole cluster that belong to no other subject."""
