@@ -1,22 +1,25 @@
 """A Proxmox VE cluster as a target of the gate."""
 
+import json
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 import httpx2
 
 from pve_steward.config.settings import Access, Grant, Settings
-from pve_steward.errors import StewardError
+from pve_steward.errors import StewardError, shorten
 from pve_steward.gate.kinds import EndedTask
 from pve_steward.gate.plan import Plan, Step, ToolCall
 from pve_steward.gate.settling import Unknown
 from pve_steward.pve.client.dialect import DIALECT
 from pve_steward.pve.client.paths import subject_of_step
+from pve_steward.pve.client.secrets import redact_answer
 from pve_steward.pve.client.tasks import TaskWatcher, parse_upid, succeeded, task_error, telling_lines
 from pve_steward.pve.guests.steps.commands import CommandOutput
 from pve_steward.pve.inventory.decisions.scope import Scope
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.review import foresight
+from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.review import ClusterReview
 from pve_steward.wire.connection import Connection
 from pve_steward.wire.reader import Reader, decode
@@ -70,7 +73,13 @@ class ClusterTarget:
         return decode(await self.connection.write(step.method, step.path, params), Any, step.path).data
 
     def task_in(self, step: Step, answer: Any) -> str:
-        return answer if isinstance(answer, str) and answer.strip().upper().startswith("UPID") else ""
+        if isinstance(answer, str) and answer.strip().upper().startswith("UPID"):
+            return answer
+        endpoint = endpoint_of(step)
+        if not endpoint.starts_task or answer is None or answer in endpoint.instead_of_task:
+            return ""
+        # `follow` will not understand it, so the step ends as unknown. The audit trail keeps what came.
+        return shorten(json.dumps(redact_answer(answer, step.path)), 200)
 
     async def follow(self, task_id: str) -> EndedTask:
         upid = parse_upid(task_id)

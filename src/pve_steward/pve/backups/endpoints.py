@@ -5,17 +5,8 @@ from typing import Any
 from pve_steward.pve.backups import losses
 from pve_steward.pve.backups.decisions.options import effect_of_backup, effect_of_job_edit, effect_of_new_job, prunes
 from pve_steward.pve.backups.reach import of_backup, of_file_listing, of_job
-from pve_steward.pve.review.endpoint import (
-    Caveat,
-    Effect,
-    Endpoint,
-    LossCheck,
-    Privilege,
-    Shows,
-)
-from pve_steward.pve.review.loss import (
-    MAY_DELETE_BACKUPS,
-)
+from pve_steward.pve.review.endpoint import Caveat, Effect, Endpoint, LossCheck, Privilege, Shows
+from pve_steward.pve.review.loss import MAY_DELETE_BACKUPS
 from pve_steward.pve.storage.reach import of_the_owner
 
 

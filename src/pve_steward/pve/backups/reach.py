@@ -5,9 +5,7 @@ from pve_steward.pve.backups.decisions.membership import Membership
 from pve_steward.pve.backups.reads.jobs import edited_job
 from pve_steward.pve.inventory.ids import owner_of
 from pve_steward.pve.inventory.reads import Inventory
-from pve_steward.pve.review.endpoint import (
-    Params,
-)
+from pve_steward.pve.review.endpoint import Params
 from pve_steward.pve.review.reach import Asked, Reach, guest_ids
 from pve_steward.wire.paths import node_of
 from pve_steward.wire.properties import split_list

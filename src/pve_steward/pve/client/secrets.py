@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pve_steward.pve.review.endpoint import (
-    endpoints_at,
-)
+from pve_steward.pve.review.endpoint import endpoints_at
 from pve_steward.wire.secret_text import MASK as MASK
 from pve_steward.wire.secret_text import redact_text as redact_text
 from pve_steward.wire.secrets import redact, redact_sent

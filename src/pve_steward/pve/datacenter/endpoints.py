@@ -1,10 +1,6 @@
 """The datacenter's options, device mappings, scheduled jobs and notifications."""
 
-from pve_steward.pve.review.endpoint import (
-    Effect,
-    Endpoint,
-    Shows,
-)
+from pve_steward.pve.review.endpoint import Effect, Endpoint, Shows
 from pve_steward.pve.review.reach import only_what_it_names
 
 INDEXES = Endpoint(["GET /", "GET /version", "GET /cluster"], shows=Shows.ONLY_WHAT_IS_ASKED)

@@ -8,15 +8,10 @@ from pve_steward.errors import invalid
 from pve_steward.gate.plan import Step
 from pve_steward.pve.client.devices import DISK_KEY, storage_of, volume_of
 from pve_steward.pve.client.paths import GUEST_PATH
-from pve_steward.pve.guests.decisions.settings import (
-    is_new_volume,
-    is_privileged,
-)
+from pve_steward.pve.guests.decisions.settings import is_new_volume, is_privileged
 from pve_steward.pve.inventory.ids import is_image
 from pve_steward.pve.inventory.reads import Container, Guest, Vm
-from pve_steward.pve.review.endpoint import (
-    Params,
-)
+from pve_steward.pve.review.endpoint import Params
 from pve_steward.pve.review.reach import Asked, Reach, guest_ids, moves_to
 from pve_steward.wire.paths import node_of
 from pve_steward.wire.properties import is_set, parse_properties, split_list

@@ -1,11 +1,6 @@
 """What the cluster holds, and its pools."""
 
-from pve_steward.pve.review.endpoint import (
-    Effect,
-    Endpoint,
-    Shows,
-    usually,
-)
+from pve_steward.pve.review.endpoint import Effect, Endpoint, Shows, usually
 from pve_steward.pve.review.reach import Asked, Reach, guest_ids, only_what_it_names
 from pve_steward.wire.properties import is_set
 

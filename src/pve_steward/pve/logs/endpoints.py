@@ -1,8 +1,6 @@
 """Logs, whose lines can name anyone."""
 
-from pve_steward.pve.review.endpoint import (
-    Endpoint,
-)
+from pve_steward.pve.review.endpoint import Endpoint
 
 SYSTEM_LOGS = Endpoint(
     ["GET /nodes/{node}/journal", "GET /nodes/{node}/syslog", "GET /cluster/log"],

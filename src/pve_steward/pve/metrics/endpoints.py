@@ -1,9 +1,6 @@
 """Figures over time, and the servers that they are sent to."""
 
-from pve_steward.pve.review.endpoint import (
-    Endpoint,
-    Shows,
-)
+from pve_steward.pve.review.endpoint import Endpoint, Shows
 
 HISTORY = Endpoint(
     [

@@ -3,29 +3,21 @@
 from functools import partial
 
 from pve_steward.pve.guests.losses import data, power
-from pve_steward.pve.guests.reach import (
-    all_that_run_there,
-    of_bulk_action,
-)
+from pve_steward.pve.guests.reach import all_that_run_there, of_bulk_action, with_target_guest
 from pve_steward.pve.migration.end_states import until_moved
-from pve_steward.pve.review.endpoint import (
-    Effect,
-    Endpoint,
-    LossCheck,
-    Privilege,
-    Shows,
-    usually,
-)
-from pve_steward.pve.review.loss import (
-    MAY_DESTROY_DISKS,
-    MAY_STOP_GUESTS,
-)
+from pve_steward.pve.review.endpoint import Effect, Endpoint, LossCheck, Privilege, Shows, usually
+from pve_steward.pve.review.loss import MAY_DESTROY_DISKS, MAY_STOP_GUESTS
 from pve_steward.pve.review.reach import Asked, Reach, moves_to, only_what_it_names
 from pve_steward.wire.properties import is_on
 
 
 async def _to_its_target(reach: Reach, asked: Asked) -> None:
     moves_to(reach, asked.params.get("target"))
+
+
+async def _beyond_the_cluster(reach: Reach, asked: Asked) -> None:
+    await with_target_guest(reach, asked)
+    reach.opaque = True
 
 
 PRECONDITIONS = Endpoint(
@@ -83,10 +75,10 @@ BULK_MIGRATE = _bulk_migration(
     ["POST /cluster/bulk-action/guest/migrate"],
     migrates_live=lambda params: is_on(params.get("online")),
 )
-# What becomes of the guest on the other cluster cannot be attributed.
 TO_ANOTHER_CLUSTER = Endpoint(
     ["POST /nodes/{node}/qemu/{vmid}/remote_migrate", "POST /nodes/{node}/lxc/{vmid}/remote_migrate"],
     effect=Effect("destructive", "migrate"),
+    reach=_beyond_the_cluster,
     losses=[LossCheck(data.remote_migration, MAY_DESTROY_DISKS)],
     starts_task=True,
 )

@@ -1,7 +1,5 @@
 """Several requests in one."""
 
-from pve_steward.pve.review.endpoint import (
-    Endpoint,
-)
+from pve_steward.pve.review.endpoint import Endpoint
 
 BATCH = Endpoint(["POST /nodes/{node}/execute"], secrets=["key"])

@@ -5,9 +5,7 @@ warning holds a count or a figure that drifts. What a hazard says of a request i
 """
 
 from pve_steward.errors import StewardError
-from pve_steward.pve.review.endpoint import (
-    endpoint_at,
-)
+from pve_steward.pve.review.endpoint import endpoint_at
 from pve_steward.pve.review.loss import Loss, Request
 
 

@@ -10,12 +10,7 @@ from pve_steward.pve.client.tasks import parse_upid
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.endpoints import RESOURCES
 from pve_steward.pve.inventory.ids import is_image, owner_of
-from pve_steward.pve.review.endpoint import (
-    Endpoint,
-    Shows,
-    endpoint_at,
-    path_values,
-)
+from pve_steward.pve.review.endpoint import Endpoint, Shows, endpoint_at, path_values
 from pve_steward.pve.review.policy import out_of_scope
 from pve_steward.pve.review.reach import guest_ids
 from pve_steward.wire.properties import split_list

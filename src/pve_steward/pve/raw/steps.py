@@ -17,9 +17,7 @@ from pve_steward.pve.inventory.ids import volume_name
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.raw.reads import IDENTITY, read_raw
 from pve_steward.pve.raw.scope import ReadScope
-from pve_steward.pve.review.endpoint import (
-    endpoint_of,
-)
+from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.risk import is_read
 from pve_steward.wire.catalogue import Catalogue, Operation
 from pve_steward.wire.properties import parse_properties, split_list

@@ -12,9 +12,7 @@ from pve_steward.pve.guests.reads.guest import read_config
 from pve_steward.pve.inventory.drafting import Foresight
 from pve_steward.pve.inventory.reads import Guest, Inventory
 from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.review.endpoint import (
-    endpoint_of,
-)
+from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.risk import effect_of
 from pve_steward.wire.properties import split_list
 

@@ -15,10 +15,7 @@ from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.decisions.selectors import Selector
 from pve_steward.pve.inventory.reads import Guest
-from pve_steward.pve.review.endpoint import (
-    Effect,
-    endpoint_of,
-)
+from pve_steward.pve.review.endpoint import Effect, endpoint_of
 from pve_steward.pve.review.proposal import Hazard
 from pve_steward.pve.review.reach import Reach
 from pve_steward.pve.review.risk import refusal

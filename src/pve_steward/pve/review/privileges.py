@@ -6,10 +6,7 @@ from pve_steward.errors import StewardError, some
 from pve_steward.gate.plan import Step
 from pve_steward.pve.access.reads import read_rights
 from pve_steward.pve.client.failures import grant_of
-from pve_steward.pve.review.endpoint import (
-    endpoint_of,
-    path_values,
-)
+from pve_steward.pve.review.endpoint import endpoint_of, path_values
 from pve_steward.wire.reader import Reader
 
 

@@ -11,11 +11,7 @@ from pve_steward.pve.client.paths import GUEST_PATH, GUESTS_FOLDER, STORAGE_PATH
 from pve_steward.pve.guests.decisions.settings import hands_over_the_host
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.reads import Guest, Inventory
-from pve_steward.pve.review.endpoint import (
-    Params,
-    endpoint_of,
-    path_values,
-)
+from pve_steward.pve.review.endpoint import Params, endpoint_of, path_values
 from pve_steward.pve.storage.reads.holdings import Use
 from pve_steward.wire.paths import node_of
 from pve_steward.wire.properties import split_list

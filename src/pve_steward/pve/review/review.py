@@ -25,10 +25,7 @@ from pve_steward.pve.inventory.ids import free_id, id_is_free
 from pve_steward.pve.inventory.reads import Inventory, read_inventory
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.migration.endpoints import MIGRATIONS
-from pve_steward.pve.review.endpoint import (
-    Effect,
-    endpoint_of,
-)
+from pve_steward.pve.review.endpoint import Effect, endpoint_of
 from pve_steward.pve.review.hazards import find_hazards
 from pve_steward.pve.review.policy import Policy, out_of_scope
 from pve_steward.pve.review.privileges import lacking_privileges
@@ -37,12 +34,7 @@ from pve_steward.pve.review.reach import Reach, reach_of
 from pve_steward.pve.review.renumber import renumber, renumber_plan
 from pve_steward.pve.review.risk import effect_of
 from pve_steward.pve.review.sequence import check_sequence
-from pve_steward.pve.review.watching import (
-    check_basis,
-    check_unchanged,
-    look_again,
-    seen_guest,
-)
+from pve_steward.pve.review.watching import check_basis, check_unchanged, look_again, seen_guest
 from pve_steward.pve.storage.holders import Holders
 from pve_steward.wire.paths import node_of
 

@@ -13,9 +13,7 @@ from pve_steward.pve.client.paths import LATE_DIGEST, config_path_of, guest_id_o
 from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS
 from pve_steward.pve.guests.endpoints.power import POWER_CALLS
 from pve_steward.pve.guests.reads.guest import disks_of, macs_of, read_guest_config
-from pve_steward.pve.review.endpoint import (
-    endpoint_of,
-)
+from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.snapshots import endpoints as snapshots
 from pve_steward.wire.reader import Reader
 

@@ -7,9 +7,7 @@ from pve_steward.pve.backups.hazards.restores import RestoreCheck
 from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.guests.endpoints.lifecycle import DELETE
 from pve_steward.pve.guests.hazards.guest_changes import GuestChange
-from pve_steward.pve.review.endpoint import (
-    endpoint_of,
-)
+from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
 
 

@@ -12,9 +12,7 @@ from pve_steward.pve.guests.endpoints.lifecycle import CREATIONS, DELETE
 from pve_steward.pve.guests.reads.guest import checked_config, disks_of
 from pve_steward.pve.inventory.ids import is_backup, owner_of, volume_name
 from pve_steward.pve.inventory.reads import Guest, Inventory
-from pve_steward.pve.review.endpoint import (
-    endpoint_of,
-)
+from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.reach import Reach
 from pve_steward.pve.storage.reads.holder_scans import Scans
 from pve_steward.pve.storage.reads.holdings import GuestConfigs, Use

@@ -3,11 +3,7 @@
 import re
 
 from pve_steward.pve.client.tasks import parse_upid
-from pve_steward.pve.review.endpoint import (
-    Effect,
-    Endpoint,
-    Shows,
-)
+from pve_steward.pve.review.endpoint import Effect, Endpoint, Shows
 from pve_steward.pve.review.reach import Asked, Reach
 
 

@@ -4,10 +4,7 @@ import re
 
 from pve_steward.config.settings import Action
 from pve_steward.gate.access import highest
-from pve_steward.pve.review.endpoint import (
-    Effect,
-    Params,
-)
+from pve_steward.pve.review.endpoint import Effect, Params
 from pve_steward.wire.properties import is_set, split_list
 
 # Of vzdump's parameters, those that leave the backup whole, and reach neither the host nor an outside address.

@@ -6,9 +6,7 @@ from pve_steward.pve.backups.endpoints import BACK_UP
 from pve_steward.pve.guests.decisions.placement import TAKES_SNAPSHOTS
 from pve_steward.pve.guests.reads.guest import disks_of, read_guest_config
 from pve_steward.pve.inventory.reads import Inventory
-from pve_steward.pve.review.endpoint import (
-    endpoint_of,
-)
+from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
 from pve_steward.wire.reader import Json
 

@@ -14,9 +14,7 @@ from pve_steward.pve.backups.decisions.schedules import frequency_of
 from pve_steward.pve.backups.endpoints import BACK_UP, CREATE_JOB, EDIT_JOB
 from pve_steward.pve.backups.reads.job_retention import pruned_next, retention_of
 from pve_steward.pve.backups.reads.jobs import BackupJob, edited_job
-from pve_steward.pve.review.endpoint import (
-    endpoint_of,
-)
+from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
 from pve_steward.pve.storage.reads.storages import configured
 from pve_steward.wire.paths import api_path

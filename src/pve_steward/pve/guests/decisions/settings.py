@@ -6,10 +6,7 @@ from typing import Any
 from pve_steward.pve.client.devices import DISK_KEY, volume_of
 from pve_steward.pve.client.options import parse_option
 from pve_steward.pve.inventory.ids import is_image, owner_of
-from pve_steward.pve.review.endpoint import (
-    Owners,
-    Params,
-)
+from pve_steward.pve.review.endpoint import Owners, Params
 from pve_steward.wire.properties import BARE, is_on, is_set, parse_properties
 
 # Config keys that only alter how a guest runs. Any other key may hand over a device, credentials or a command.

@@ -3,16 +3,8 @@
 from functools import partial
 
 from pve_steward.pve.guests.losses import power
-from pve_steward.pve.review.endpoint import (
-    Effect,
-    Endpoint,
-    LossCheck,
-    Params,
-    Shows,
-)
-from pve_steward.pve.review.loss import (
-    MAY_STOP_GUESTS,
-)
+from pve_steward.pve.review.endpoint import Effect, Endpoint, LossCheck, Params, Shows
+from pve_steward.pve.review.loss import MAY_STOP_GUESTS
 from pve_steward.pve.review.reach import only_what_it_names
 from pve_steward.pve.review.risk import effect_of
 

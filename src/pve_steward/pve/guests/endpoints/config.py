@@ -3,29 +3,12 @@
 from functools import partial
 
 from pve_steward.pve.client.devices import DISK_KEY, NIC_KEY
-from pve_steward.pve.guests.decisions.settings import (
-    borrows_a_disk,
-    is_ordinary,
-)
+from pve_steward.pve.guests.decisions.settings import borrows_a_disk, is_ordinary
 from pve_steward.pve.guests.losses import data
-from pve_steward.pve.guests.reach import (
-    of_edit,
-    with_target_guest,
-)
+from pve_steward.pve.guests.reach import of_edit, with_target_guest
 from pve_steward.pve.network.losses import nic_edit
-from pve_steward.pve.review.endpoint import (
-    Caveat,
-    Effect,
-    Endpoint,
-    LossCheck,
-    Params,
-    Privilege,
-    usually,
-)
-from pve_steward.pve.review.loss import (
-    MAY_CUT_OFF_GUESTS,
-    MAY_DESTROY_DISKS,
-)
+from pve_steward.pve.review.endpoint import Caveat, Effect, Endpoint, LossCheck, Params, Privilege, usually
+from pve_steward.pve.review.loss import MAY_CUT_OFF_GUESTS, MAY_DESTROY_DISKS
 from pve_steward.pve.review.reach import only_what_it_names
 from pve_steward.wire.properties import is_on, is_set, split_list
 

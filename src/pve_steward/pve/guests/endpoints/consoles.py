@@ -1,9 +1,6 @@
 """Consoles, and other ways to type into a guest."""
 
-from pve_steward.pve.review.endpoint import (
-    Effect,
-    Endpoint,
-)
+from pve_steward.pve.review.endpoint import Effect, Endpoint
 from pve_steward.pve.review.reach import only_what_it_names
 
 WEBSOCKETS = Endpoint(

@@ -17,24 +17,10 @@ from pve_steward.pve.guests.decisions.settings import (
     starts_when_made,
 )
 from pve_steward.pve.guests.losses import data
-from pve_steward.pve.guests.reach import (
-    of_clone,
-    of_creation,
-)
+from pve_steward.pve.guests.reach import of_clone, of_creation
 from pve_steward.pve.inventory.reads import Guest
-from pve_steward.pve.review.endpoint import (
-    Effect,
-    Endpoint,
-    LossCheck,
-    Params,
-    Privilege,
-    usually,
-)
-from pve_steward.pve.review.loss import (
-    MAY_DESTROY_DISKS,
-    Harm,
-    Loss,
-)
+from pve_steward.pve.review.endpoint import Effect, Endpoint, LossCheck, Params, Privilege, usually
+from pve_steward.pve.review.loss import MAY_DESTROY_DISKS, Harm, Loss
 from pve_steward.pve.review.reach import guest_ids, only_what_it_names
 from pve_steward.wire.properties import is_on, is_set
 

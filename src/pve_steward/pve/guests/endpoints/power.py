@@ -5,22 +5,9 @@ from functools import partial
 from pve_steward.config.settings import Action
 from pve_steward.pve.guests.end_states import until_powered
 from pve_steward.pve.guests.losses import power
-from pve_steward.pve.guests.reach import (
-    all_that_run_there,
-    of_bulk_action,
-)
-from pve_steward.pve.review.endpoint import (
-    Caveat,
-    Effect,
-    Endpoint,
-    LossCheck,
-    Params,
-    Privilege,
-    usually,
-)
-from pve_steward.pve.review.loss import (
-    MAY_STOP_GUESTS,
-)
+from pve_steward.pve.guests.reach import all_that_run_there, of_bulk_action
+from pve_steward.pve.review.endpoint import Caveat, Effect, Endpoint, LossCheck, Params, Privilege, usually
+from pve_steward.pve.review.loss import MAY_STOP_GUESTS
 from pve_steward.pve.review.reach import only_what_it_names
 from pve_steward.wire.properties import is_set
 

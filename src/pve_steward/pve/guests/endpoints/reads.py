@@ -1,9 +1,6 @@
 """Reading guests."""
 
-from pve_steward.pve.review.endpoint import (
-    Endpoint,
-    Shows,
-)
+from pve_steward.pve.review.endpoint import Endpoint, Shows
 
 LIST = Endpoint(["GET /nodes/{node}/qemu", "GET /nodes/{node}/lxc"], shows=Shows.ROWS, tool="list_guests")
 DETAILS = Endpoint(

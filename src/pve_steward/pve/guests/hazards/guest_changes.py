@@ -17,10 +17,7 @@ from pve_steward.pve.guests.reads.guest import checked_config, nics_of, read_gue
 from pve_steward.pve.inventory.ids import owner_of
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.nodes.endpoints.power import POWER_NODE
-from pve_steward.pve.review.endpoint import (
-    endpoint_of,
-    path_values,
-)
+from pve_steward.pve.review.endpoint import endpoint_of, path_values
 from pve_steward.pve.review.proposal import Proposal
 from pve_steward.pve.review.reach import Reach
 from pve_steward.pve.review.risk import effect_of

@@ -13,9 +13,7 @@ from pve_steward.pve.guests.endpoints.power import REBOOT_CONTAINER, SHUTDOWN
 from pve_steward.pve.ha import endpoints as ha
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.migration.endpoints import BULK_MIGRATE, MIGRATE_ALL, MIGRATE_CONTAINER
-from pve_steward.pve.review.endpoint import (
-    endpoint_of,
-)
+from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
 
 MOVES = (MIGRATE_CONTAINER, MIGRATE_ALL, BULK_MIGRATE, ha.MIGRATE)

@@ -4,9 +4,7 @@ import asyncio
 
 from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS
-from pve_steward.pve.review.endpoint import (
-    endpoint_of,
-)
+from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
 from pve_steward.wire.properties import split_list
 from pve_steward.wire.secrets import redact_text

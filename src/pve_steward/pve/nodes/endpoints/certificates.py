@@ -1,10 +1,6 @@
 """A node's certificates, and the ACME accounts that order them."""
 
-from pve_steward.pve.review.endpoint import (
-    Caveat,
-    Endpoint,
-    Shows,
-)
+from pve_steward.pve.review.endpoint import Caveat, Endpoint, Shows
 from pve_steward.pve.review.reach import only_what_it_names
 
 CERTIFICATES = Endpoint(

@@ -3,14 +3,8 @@
 from typing import Any
 
 from pve_steward.pve.guests.losses import power
-from pve_steward.pve.review.endpoint import (
-    Endpoint,
-    LossCheck,
-    Shows,
-)
-from pve_steward.pve.review.loss import (
-    MAY_STOP_GUESTS,
-)
+from pve_steward.pve.review.endpoint import Endpoint, LossCheck, Shows
+from pve_steward.pve.review.loss import MAY_STOP_GUESTS
 
 
 def _member_is_about(row: dict[str, Any]) -> dict[str, Any]:

@@ -3,22 +3,11 @@
 from pve_steward.gate.facts import Observation
 from pve_steward.gate.plan import EndState, Step
 from pve_steward.pve.guests.losses import power
-from pve_steward.pve.guests.reach import (
-    all_that_run_there,
-)
+from pve_steward.pve.guests.reach import all_that_run_there
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.nodes.steps import NODE_SECONDS, online_fact, rebooted_fact
-from pve_steward.pve.review.endpoint import (
-    Caveat,
-    Effect,
-    Endpoint,
-    LossCheck,
-    Privilege,
-    Shows,
-)
-from pve_steward.pve.review.loss import (
-    MAY_STOP_GUESTS,
-)
+from pve_steward.pve.review.endpoint import Caveat, Effect, Endpoint, LossCheck, Privilege, Shows
+from pve_steward.pve.review.loss import MAY_STOP_GUESTS
 from pve_steward.pve.review.reach import Asked, Reach, guest_ids, only_what_it_names
 from pve_steward.wire.failures import not_proxmox
 from pve_steward.wire.paths import api_path, node_of

@@ -1,12 +1,6 @@
 """A node's own settings, packages, hardware and shell."""
 
-from pve_steward.pve.review.endpoint import (
-    Caveat,
-    Effect,
-    Endpoint,
-    Shows,
-    usually,
-)
+from pve_steward.pve.review.endpoint import Caveat, Effect, Endpoint, Shows, usually
 from pve_steward.pve.review.reach import only_what_it_names
 from pve_steward.pve.review.shared_settings import guests_of_the_node, shared
 

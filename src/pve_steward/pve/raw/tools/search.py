@@ -9,9 +9,7 @@ from pve_steward.gate.access import RISK_ORDER
 from pve_steward.pve.client.catalogues import read_catalogue
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.raw.glossary import entry_of
-from pve_steward.pve.review.endpoint import (
-    endpoint_at,
-)
+from pve_steward.pve.review.endpoint import endpoint_at
 from pve_steward.pve.review.risk import effect_of, is_read, refusal
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import Tool, tool

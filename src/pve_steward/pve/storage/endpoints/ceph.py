@@ -3,15 +3,8 @@
 from functools import partial
 from typing import Any
 
-from pve_steward.pve.review.endpoint import (
-    Effect,
-    Endpoint,
-    LossCheck,
-)
-from pve_steward.pve.review.loss import (
-    MAY_DESTROY_VOLUMES,
-    MAY_TAKE_STORAGE,
-)
+from pve_steward.pve.review.endpoint import Effect, Endpoint, LossCheck
+from pve_steward.pve.review.loss import MAY_DESTROY_VOLUMES, MAY_TAKE_STORAGE
 from pve_steward.pve.storage import losses
 from pve_steward.wire.secrets import SECRET_SETTING
 

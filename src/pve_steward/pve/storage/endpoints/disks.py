@@ -1,15 +1,7 @@
 """A node's physical disks, and the pools made of them."""
 
-from pve_steward.pve.review.endpoint import (
-    Endpoint,
-    LossCheck,
-    Shows,
-)
-from pve_steward.pve.review.loss import (
-    MAY_DESTROY_VOLUMES,
-    Harm,
-    Loss,
-)
+from pve_steward.pve.review.endpoint import Endpoint, LossCheck, Shows
+from pve_steward.pve.review.loss import MAY_DESTROY_VOLUMES, Harm, Loss
 from pve_steward.pve.storage import losses
 
 DISKS = Endpoint(["GET /nodes/{node}/disks/list", "GET /nodes/{node}/disks/smart"], shows=Shows.ONLY_WHAT_IS_ASKED)

@@ -1,11 +1,6 @@
 """Fetching images, and looking for storage on other servers."""
 
-from pve_steward.pve.review.endpoint import (
-    Effect,
-    Endpoint,
-    Privilege,
-    Shows,
-)
+from pve_steward.pve.review.endpoint import Effect, Endpoint, Privilege, Shows
 from pve_steward.pve.review.reach import only_what_it_names
 
 NEEDS_TEMPLATE_PRIVILEGE = Privilege("/storage/{storage}", ["Datastore.AllocateTemplate"])

@@ -2,17 +2,8 @@
 
 from typing import Any
 
-from pve_steward.pve.review.endpoint import (
-    Caveat,
-    Effect,
-    Endpoint,
-    LossCheck,
-    Shows,
-    usually,
-)
-from pve_steward.pve.review.loss import (
-    MAY_DESTROY_DISKS,
-)
+from pve_steward.pve.review.endpoint import Caveat, Effect, Endpoint, LossCheck, Shows, usually
+from pve_steward.pve.review.loss import MAY_DESTROY_DISKS
 from pve_steward.pve.review.reach import Asked, Reach, guest_ids
 from pve_steward.pve.storage import losses
 from pve_steward.wire.properties import is_on, split_list

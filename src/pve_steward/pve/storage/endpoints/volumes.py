@@ -1,17 +1,7 @@
 """A node's storages, and the volumes on them."""
 
-from pve_steward.pve.review.endpoint import (
-    Effect,
-    Endpoint,
-    LossCheck,
-    Params,
-    Privilege,
-    Shows,
-)
-from pve_steward.pve.review.loss import (
-    Harm,
-    Loss,
-)
+from pve_steward.pve.review.endpoint import Effect, Endpoint, LossCheck, Params, Privilege, Shows
+from pve_steward.pve.review.loss import Harm, Loss
 from pve_steward.pve.storage import losses
 from pve_steward.pve.storage.reach import of_the_owner, of_the_volume
 from pve_steward.wire.properties import is_on
