@@ -46,10 +46,10 @@ async def guests_under_user(write: SharedWrite) -> set[int]:
     sets_host_password = userid.lower().endswith("@pam") and "password" in write.values
     if userid.lower() == "root@pam" or sets_host_password:
         raise CannotTell
+    paths = await _paths_granted(write, "user", [userid])
     user = await write.read(api_path("access", "users", userid), _User, if_missing=_User())
     groups = split_list(user.groups) + split_list(write.values.get("groups"))
-    paths = await _paths_granted(write, "user", [userid]) + await _paths_granted(write, "group", groups)
-    return await _guests_under(write, paths)
+    return await _guests_under(write, paths + await _paths_granted(write, "group", groups))
 
 
 async def _paths_granted(write: SharedWrite, kind: str, names: Collection[str]) -> list[str]:

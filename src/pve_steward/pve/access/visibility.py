@@ -2,8 +2,9 @@
 
 from msgspec import Struct
 
+from pve_steward.errors import StewardError
 from pve_steward.pve.access.reads import Rights
-from pve_steward.pve.review.shared_settings import CannotTell, SharedWrite
+from pve_steward.pve.review.shared_settings import SharedWrite
 
 
 class Acl(Struct):
@@ -16,7 +17,7 @@ class Acl(Struct):
 
 async def read_all_acls(write: SharedWrite) -> list[Acl]:
     if not (await _rights(write)).has("/access", "Sys.Audit"):
-        raise CannotTell
+        raise _lacks("Sys.Audit", "/access")
     return await write.read("/access/acl", list[Acl])
 
 
@@ -26,7 +27,12 @@ async def require_sight_of(write: SharedWrite, root: str, privilege: str) -> Non
     below = [acl for acl in await read_all_acls(write) if acl.path.startswith(f"{root}/")]
     has_exception = any(acl.path not in rights.by_path for acl in below)
     if has_exception or not rights.has_everywhere(root, privilege):
-        raise CannotTell
+        raise _lacks(privilege, root)
+
+
+def _lacks(privilege: str, root: str) -> StewardError:
+    message = f"That takes {privilege} on all of {root}, which the token lacks."
+    return StewardError("out_of_scope", message, "Grant it without exceptions, or use Proxmox's web interface.", "no")
 
 
 async def _rights(write: SharedWrite) -> Rights:

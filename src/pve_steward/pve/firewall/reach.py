@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.network.reach import guests_on_bridges, read_vnets
-from pve_steward.pve.review.shared_settings import CannotTell, SharedWrite
+from pve_steward.pve.review.shared_settings import SharedWrite
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.properties import split_list
 
@@ -62,8 +62,6 @@ async def guests_using_group(write: SharedWrite) -> set[int]:
 
 async def _guests_using(write: SharedWrite, kind: str, name: str) -> set[int]:
     """A new name counts too: rules may still carry it. So do disabled rules, which one click enables."""
-    if any("\n" in str(value) for value in write.values.values()):
-        raise CannotTell  # A line break could add lines of any kind to the cluster's file.
     names = {Name(kind, each.lower()) for each in (name, write.text("rename")) if each}
     if kind == "alias":
         names |= await _ip_sets_holding(write, CLUSTER, names)

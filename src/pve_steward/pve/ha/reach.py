@@ -1,7 +1,9 @@
 """Whom an HA rule or group reaches: its resources, and those that other rules tie to them."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from pve_steward.pve.ha.decisions import Companions
 from pve_steward.pve.ha.reads import read_ha_rules
 from pve_steward.pve.review.reach import guest_ids
 from pve_steward.pve.review.shared_settings import SharedWrite
@@ -17,10 +19,8 @@ async def guests_of_rule(write: SharedWrite) -> set[int]:
     rules = await read_ha_rules(write.api)
     guests = guest_ids(write.values.get("resources"))
     guests |= {vmid for rule in rules if rule.name == write.text("rule") for vmid in rule.guests}
-    tied = [set(rule.guests) for rule in rules if rule.kind in ("together", "apart") and not rule.disabled]
-    while joining := {vmid for group in tied if group & guests for vmid in group} - guests:
-        guests |= joining
-    return guests
+    ties = (replace(rule, kind="together") for rule in rules if rule.kind in ("together", "apart"))
+    return Companions(ties).moving_with(guests)
 
 
 async def guests_of_group(write: SharedWrite) -> set[int]:

@@ -23,6 +23,9 @@ from pve_steward.wire.reader import Reader
 
 T = TypeVar("T")
 
+# In any other value, a line break could add lines of any kind to the file that Proxmox keeps it in.
+MAY_HAVE_LINES = frozenset({"comments", "comments6", "data", "keyring", "encryption-key"})
+
 
 class CannotTell(Exception):
     """The write could reach guests in a way that cannot be attributed."""
@@ -86,6 +89,9 @@ def shared(find: FindGuests) -> Callable[[Reach, Asked], Awaitable[None]]:
 
 
 async def _attribute(write: SharedWrite, find: FindGuests, reach: Reach) -> None:
+    if any("\n" in str(value) for key, value in write.values.items() if key not in MAY_HAVE_LINES):
+        reach.opaque = True
+        return
     try:
         reach.others |= {vmid for vmid in await find(write) if write.scoped.protects_id(vmid)}
         if find is not nobody and not await no_guest_is_hidden(write.api):

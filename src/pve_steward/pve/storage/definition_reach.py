@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from pve_steward.errors import StewardError
 from pve_steward.pve.access.visibility import require_sight_of
 from pve_steward.pve.backups.reads.jobs import BackupJob
 from pve_steward.pve.client.devices import storage_of
@@ -51,7 +52,7 @@ class _Place(Definition):
         if self.type == other.type == "pbs":
             return (self.datastore, self.namespace.strip("/")) == (other.datastore, other.namespace.strip("/"))
         is_nested = any(_overlap(ours, theirs) for ours in self.folders for theirs in other.folders)
-        return is_nested or (not self.folders and bool(self.locations & other.locations))
+        return is_nested or bool(self.locations & other.locations)
 
 
 class _Volume(Struct, gc=False):
@@ -78,8 +79,6 @@ async def guests_using_storage(write: SharedWrite, name: str) -> set[int]:
 
 def _is_plain(place: _Place, written: Mapping[str, Any]) -> bool:
     """Whether its settings tell where its data lies."""
-    if any("\n" in str(value) for key, value in written.items() if key not in ("keyring", "encryption-key")):
-        return False
     if "path" in written and not DATA_FOLDER.fullmatch(_normal(place.path)):
         return False
     is_odd_pool = place.pool != place.pool.strip("/ ") or GUEST_DATASET.search(place.pool)
@@ -114,7 +113,8 @@ async def _owners_of_volumes(write: SharedWrite, name: str) -> set[int]:
     await write.read(api_path("storage", name), dict[str, Any])  # Only a token that may read this is shown all volumes.
     rows = [row for row in write.scoped.whole.distinct_storages if row.storage == name]
     if not rows or not all(row.is_available for row in rows):
-        raise CannotTell
+        message = f"{name} is disabled or out of reach on a node, so what it holds is unknown."
+        raise StewardError("storage_unavailable", message, "Bring it back, or use Proxmox's web interface.", "later")
     volumes = [volume for row in rows for volume in await write.read(row.path("content"), list[_Volume])]
     return {owner for volume in volumes if (owner := volume.vmid or owner_of(volume.volid))}
 

@@ -53,7 +53,17 @@ _WINDOW = {"start": START, "limit": LIMIT} | each("since until", integer("A Unix
 
 
 def _firewall(call: Call) -> Firewall:
-    return call.sim.firewalls.setdefault(str(call.get("vmid") or call.get("node") or "cluster"), Firewall())
+    firewall = firewall_of(call)
+    if (group := call.get("group")) is None:
+        return firewall
+    if group not in firewall.groups:
+        raise ApiError(f"no such security group '{group}'")
+    return firewall.groups[group]
+
+
+def firewall_of(call: Call) -> Firewall:
+    owner = call.get("vmid") or call.get("node") or call.get("vnet") or "cluster"
+    return call.sim.firewalls.setdefault(str(owner), Firewall())
 
 
 def _rules_to_edit(call: Call) -> list[dict[str, Any]]:
@@ -134,19 +144,23 @@ def _declare(base: str, whose: str, read: Needs, write: Needs, settings: Params,
         check_digest(call, firewall.options)
         firewall.options = edited(call, firewall.options, settings)
 
-    listing, one = f"{base}/firewall/rules", f"{base}/firewall/rules/{{pos}}"
     changes = {**settings, "delete": DELETE} | _GUARD
-    new = _RULE | _POSITION | _GUARD | {key: required(_RULE[key]) for key in ("type", "action")}
-    edit = _RULE | _POSITION | _GUARD | {"delete": DELETE, "moveto": integer("Move it here instead.", minimum=0)}
     route("GET", f"{base}/firewall/options", f"Show {whose} firewall options.", read, returns="object")(options)
     route("PUT", f"{base}/firewall/options", f"Set {whose} firewall options.", write, changes)(set_options)
+    declare_rules(f"{base}/firewall/rules", whose, read, write)
+    if logs:
+        route("GET", f"{base}/firewall/log", f"Read {whose} firewall log.", logs, _WINDOW, returns="array")(log)
+
+
+def declare_rules(listing: str, whose: str, read: Needs, write: Needs) -> None:
+    one = f"{listing}/{{pos}}"
+    new = _RULE | _POSITION | _GUARD | {key: required(_RULE[key]) for key in ("type", "action")}
+    edit = _RULE | _POSITION | _GUARD | {"delete": DELETE, "moveto": integer("Move it here instead.", minimum=0)}
     route("GET", listing, f"List {whose} firewall rules.", read, returns="array")(rules)
     route("POST", listing, f"Add a rule at the top of {whose} firewall.", write, new)(add_rule)
     route("GET", one, f"Show a rule of {whose} firewall.", read, _POSITION, returns="object")(rule)
     route("PUT", one, f"Change or move a rule of {whose} firewall.", write, edit)(change_rule)
     route("DELETE", one, f"Delete a rule of {whose} firewall.", write, _POSITION | _GUARD)(delete_rule)
-    if logs:
-        route("GET", f"{base}/firewall/log", f"Read {whose} firewall log.", logs, _WINDOW, returns="array")(log)
 
 
 _declare("/cluster", "the cluster's", needs("/", "Sys.Audit"), needs("/", "Sys.Modify"), _CLUSTER_OPTIONS)

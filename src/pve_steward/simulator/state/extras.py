@@ -1,4 +1,4 @@
-"""Firewalls, Ceph, load peaks, and the files that nodes can download."""
+"""Firewalls, the SDN, Ceph, load peaks, and the files that nodes can download."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +9,17 @@ class Firewall:
     options: dict[str, Any] = field(default_factory=dict)
     rules: list[dict[str, Any]] = field(default_factory=list)
     log: list[tuple[float, str]] = field(default_factory=list)  # when, and what: "policy DROP: IN=fwbr100i0 ..."
+    aliases: dict[str, str] = field(default_factory=dict)  # the address of each
+    ipsets: dict[str, list[str]] = field(default_factory=dict)  # the addresses and aliases in each
+    groups: dict[str, "Firewall"] = field(default_factory=dict)  # of the cluster; a security group has only rules
+
+
+@dataclass
+class Sdn:
+    """As it is staged. It is never applied."""
+
+    zones: dict[str, dict[str, Any]] = field(default_factory=dict)
+    vnets: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass
