@@ -224,6 +224,7 @@ async def test_a_caller_whom_allow_limits_may_send_none_of_them(connect, sim, al
         ("/sdn/zones/lan/webnet", f"POST {FIREWALL}/aliases name=onvnet {ADDRESS}"),
         ("/storage/local-lvm", "POST /storage storage=fresh type=lvmthin vgname=pve thinpool=data"),
         ("/pool/production", "PUT /access/acl path=/pool/production roles=PVEVMUser users=lab@pve"),
+        ("/sdn", f"POST {FIREWALL}/aliases name=onvnet {ADDRESS}"),
         ("/access", "POST /access/users userid=gone@pve"),
     ],
 )

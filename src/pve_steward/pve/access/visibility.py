@@ -16,7 +16,8 @@ class Acl(Struct):
 
 
 async def read_all_acls(write: SharedWrite) -> list[Acl]:
-    if not (await _rights(write)).has("/access", "Sys.Audit"):
+    # Proxmox lists each top-level path on which the token has any right, so an omitted one inherits nothing.
+    if "Sys.Audit" not in (await _rights(write)).by_path.get("/access", {}):
         raise _lacks("Sys.Audit", "/access")
     return await write.read("/access/acl", list[Acl])
 
@@ -25,7 +26,7 @@ async def require_sight_of(write: SharedWrite, root: str, privilege: str) -> Non
     """The token's rights omit a path on which it has none, so an ACL on such a path is an exception."""
     rights = await _rights(write)
     below = [acl for acl in await read_all_acls(write) if acl.path.startswith(f"{root}/")]
-    has_exception = any(acl.path not in rights.by_path for acl in below)
+    has_exception = root not in rights.by_path or any(acl.path not in rights.by_path for acl in below)
     if has_exception or not rights.has_everywhere(root, privilege):
         raise _lacks(privilege, root)
 
