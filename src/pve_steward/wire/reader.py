@@ -51,6 +51,8 @@ class Reader:
         self._connection = connection
         self._cache_seconds = cache_seconds
         self.principal = connection.principal
+        self.origin: object = connection
+        """The same for all readers of one target, so what is kept for that target can be filed under it."""
 
     def accepting_age(self, seconds: float) -> "Reader":
         return Reader(self._connection, seconds)

@@ -16,7 +16,7 @@ from pve_steward.config.loading import state_path
 from pve_steward.errors import StewardError
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.wire.catalogue import Catalogue, Operation, parse_schema
-from pve_steward.wire.reader import Json, Reader
+from pve_steward.wire.reader import Json
 
 KEEP_SECONDS = 86400  # The package that holds the schema can be upgraded on its own.
 CURE = "Copy /usr/share/pve-docs/api-viewer/apidoc.js from a node, and name it in the target's `schema_file` setting."
@@ -29,7 +29,7 @@ class _Kept:
     catalogue: Catalogue | None = None
 
 
-_KEPT: WeakKeyDictionary[Reader, _Kept] = WeakKeyDictionary()
+_KEPT: WeakKeyDictionary[object, _Kept] = WeakKeyDictionary()
 
 
 async def read_catalogue(cluster: Cluster) -> Catalogue | None:
@@ -46,7 +46,7 @@ async def read_catalogue(cluster: Cluster) -> Catalogue | None:
 async def _read(cluster: Cluster) -> Catalogue:
     file = Path(cluster.target.schema_file).expanduser() if cluster.target.schema_file else None
     version = str(file.stat().st_mtime if file else sorted((await cluster.api.get("/version", Json)).items()))
-    kept = _KEPT.setdefault(cluster.api, _Kept())
+    kept = _KEPT.setdefault(cluster.api.origin, _Kept())
     async with kept.lock:
         if kept.catalogue is None or kept.version != version:
             operations = parse_schema(file.read_bytes()) if file else await _cached_or_fetched(cluster, version)

@@ -42,6 +42,7 @@ class _GapKeeper(Warnings):
 class _BoundedReader(Reader):
     def __init__(self, api: Reader, seconds: float) -> None:
         self.principal = api.principal
+        self.origin = api.origin
         self._api = api
         self.seconds = seconds
         self._started = asyncio.get_running_loop().time()
