@@ -12,7 +12,10 @@ from pve_steward.gate.facts import Observation
 from pve_steward.gate.plan import Plan, Step, ToolCall
 from pve_steward.gate.records import JobRecord
 from pve_steward.pve.client.paths import GUEST_PATH, guest_id_of
+from pve_steward.pve.ha.endpoints import MIGRATE
 from pve_steward.pve.inventory.view import Cluster
+from pve_steward.pve.migration.endpoints import MIGRATIONS
+from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.foresight import foresee
 from pve_steward.wire.secrets import holds_mask
 
@@ -28,7 +31,7 @@ async def plan_undo(job: JobRecord, draft: Drafter, cluster: Cluster, session: S
         raise StewardError("no_undo", f"This change has no undo: {lasting}.", next, "no")
     await _check_untouched(steps, cluster)
     drafts = []
-    for are_moves, alike in groupby(steps, key=lambda step: step.path.endswith("/migrate")):
+    for are_moves, alike in groupby(steps, key=lambda step: endpoint_of(step) in (*MIGRATIONS, MIGRATE)):
         if are_moves:
             drafts += [await draft(call, cluster, session) for call in _moves_back(list(alike))]
         else:
