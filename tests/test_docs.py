@@ -64,10 +64,15 @@ async def test_the_example_script_plans_its_change(assistant):
 
 async def test_the_example_tool_works(connect, sim, monkeypatch):
     monkeypatch.setattr(registry, "_DECLARED", dict(registry.load_tools(*TOOL_PACKAGES)))
-    [source] = [block for page, block in blocks("python") if page == "architecture.md"]
+    [source] = [block for page, block in blocks("python") if page == "architecture.md" and "@tool" in block]
     exec(source, vars(arguments) | vars(snapshots) | {"GuestRef": GuestRef, "EndState": EndState} | {"Fact": Fact})
     await (await connect(sim)).change("describe_snapshot", guest="gitlab", name="pre-migration", text="keep this")
     assert sim.guests[107].snapshots["pre-migration"].description.strip() == "keep this"
+
+
+def test_the_example_record_is_the_real_one():
+    [record] = [block for page, block in blocks("python") if page == "architecture.md" and "Endpoint(" in block]
+    assert record in (PROJECT / "src/pve_steward/pve/snapshots/endpoints.py").read_text()
 
 
 def test_the_tool_reference_is_current():
