@@ -83,8 +83,9 @@ def test_a_new_subject_brings_its_tool_with_risk_reach_and_end_state(tmp_path):
     (subject / "endpoints.py").write_text(ENDPOINTS)
     (subject / "tools.py").write_text(TOOLS)
     (tmp_path / "test_beacons.py").write_text(CHECKS)
+    (tmp_path / "conftest.py").write_text("from tests.conftest import *\n")
     run = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "tests.conftest", "test_beacons.py"],
+        [sys.executable, "-m", "pytest", "-q", "test_beacons.py"],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": os.pathsep.join([str(package.parent), str(REPOSITORY)])},
         capture_output=True,
