@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/pve-steward --demo tour
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto -m "not external"
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not external"
 
 test-external: .venv/installed-dev
 	$(BIN)/pytest -q -m external
@@ -20,7 +20,7 @@ lint: .venv/installed-dev
 
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.campaign
-	FUZZ_EFFORT=10 $(BIN)/pytest -q -n auto tests/robustness
+	FUZZ_EFFORT=10 $(BIN)/pytest -q -n auto --dist worksteal tests/robustness
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench

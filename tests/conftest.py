@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 from contextlib import AsyncExitStack
 from types import SimpleNamespace
@@ -15,6 +16,12 @@ from tests.clock import Clock, run
 from tests.harness import Assistant, settings_for
 from tests.shared import CHECKS_THAT_ARE_OFF, SHARED
 from tests.sshd import sshd  # noqa: F401
+
+
+def pytest_collection_finish():
+    """The modules and tests stay to the end, so the garbage collector need not go through them again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_terminal_summary(terminalreporter):
