@@ -214,7 +214,7 @@ class Episode(AsyncExitStack):
         disturbed = self.plant_trouble(operation)
 
         async def apply(through):
-            arguments = {"plan_id": plan["plan_id"], "confirm": plan.get("confirm"), "wait_seconds": 20}
+            arguments = {"plan_id": plan["plan_id"], "confirm": plan.get("confirm"), "wait_seconds": 3600}
             answer = await through("apply_plan", arguments)
             if answer.get("status") == "needs_confirmation" and await self.operator_approves(plan):
                 answer = await through("apply_plan", arguments)

@@ -118,7 +118,7 @@ async def test_errors_give_the_line_and_can_be_caught(assistant):
             "calls",
         ),
         ("import asyncio\nawait asyncio.gather(*[read_api('/version') for _ in range(10000)])", "calls"),
-        ("while True:\n    print('x' * 1000)", "print"),
+        ("for _ in range(2000):\n    print('x' * 1000)", "print 30000 characters"),
         ("x = [1]\nfor _ in range(28):\n    x = [x, x]\nx", "larger"),
         ("x = [1]\nfor _ in range(28):\n    x = [x, x]\nawait list_guests(guests=x)", "larger"),
         ("list_guests()", "not awaited"),
