@@ -59,7 +59,7 @@ def _reusable(add_job):
 async def _only_the_digest(review, number, reviewed, seen):
     step = reviewed.plan.steps[number]
     path = config_path_of(step)
-    return (await read_guest_config(path, seen)).get("digest") if path and "digest" in step.params else None
+    return (await read_guest_config(path, seen)).digest if path and "digest" in step.params else None
 
 
 async def _no_difference(*arguments):

@@ -2,8 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import msgspec
 
 from pve_steward.errors import StewardError
 from pve_steward.gate.plan import Fact
@@ -11,7 +13,8 @@ from pve_steward.wire.failures import not_proxmox
 from pve_steward.wire.properties import is_on, parse_properties, split_list
 from pve_steward.wire.reader import Reader
 
-MISSING = object()
+T = TypeVar("T")
+_MISSING = object()
 
 
 class Observation:
@@ -28,16 +31,27 @@ class Observation:
 
     async def holds(self, fact: Fact, sent_at: float = 0) -> bool:
         found = await self._subject(fact)
-        if fact.absent or found is MISSING:
-            return fact.absent == (found is MISSING)
+        if fact.absent or found is _MISSING:
+            return fact.absent == (found is _MISSING)
         if fact.restarted and not _restarted(_field(found, "uptime"), sent_at):
             return False
         if fact.recent and not (isinstance(start := _field(found, "starttime"), int) and start >= int(sent_at)):
             return False
         return all(same(expected, _field(found, name)) for name, expected in fact.has.items())
 
-    async def read(self, path: str, params: dict[str, Any]) -> Any:
-        """The answer, or MISSING where Proxmox says that the object does not exist."""
+    async def read(self, path: str, shape: type[T], params: Mapping[str, Any] | None = None) -> T | None:
+        """None where Proxmox says that the object does not exist. An answer that does not fit is `bad_answer`."""
+        answer = await self._answer(path, dict(params or {}))
+        if answer is _MISSING:
+            return None
+        try:
+            # Not strict: Proxmox sends numbers as strings and booleans as numbers.
+            return msgspec.convert(answer, shape, strict=False)
+        except msgspec.ValidationError as error:
+            raise not_proxmox(f"{path}: {error}") from None
+
+    async def _answer(self, path: str, params: dict[str, Any]) -> Any:
+        """As it came, or _MISSING. It is kept in no shape, so that callers who ask for different ones share it."""
         key = f"{path} {params}"
         if key not in self._reads:
             self._reads[key] = asyncio.ensure_future(self._fetch(path, params))
@@ -48,22 +62,22 @@ class Observation:
             return (await self._api.envelope(path, Any, params)).data
         except StewardError as error:
             if error.code in ("not_found", "guest_not_on_node"):
-                return MISSING
+                return _MISSING
             raise
 
     async def _subject(self, fact: Fact) -> Any:
-        data = await self.read(fact.path, fact.params)
-        if data is MISSING and fact.row and fact.absent:
+        data = await self._answer(fact.path, fact.params)
+        if data is _MISSING and fact.row and fact.absent:
             # A guest that moved still has its snapshots, and a storage that was renamed its volumes.
             raise StewardError("not_found", f"{fact.path} does not exist.", "Look at the present state.")
-        if data is MISSING or not fact.row:
+        if data is _MISSING or not fact.row:
             return data
         if not isinstance(data, list):
             raise not_proxmox(f"{fact.path} is not a list")
         key = f"{fact.path} {fact.params} {list(fact.row)}"
         if key not in self._indexes:
             self._indexes[key] = {tuple(str(_field(row, name)) for name in fact.row): row for row in data}
-        return self._indexes[key].get(tuple(map(str, fact.row.values())), MISSING)
+        return self._indexes[key].get(tuple(map(str, fact.row.values())), _MISSING)
 
 
 def stale(reason: str) -> StewardError:

@@ -1,6 +1,6 @@
 import pytest
 
-from pve_steward.pve.guests.reads.guest import macs_of
+from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.simulator import Fault, presets
 from pve_steward.simulator.state.backup_jobs import BackupJob
 from tests.harness import writes
@@ -102,7 +102,7 @@ async def test_a_restore_is_a_stopped_copy_with_its_own_name_and_macs(assistant,
         original.node,
     )
     assert not copy.config["onboot"]
-    assert macs_of(copy.config) != macs_of(before)
+    assert GuestConfig(copy.config).macs != GuestConfig(before).macs
     assert {disk.storage for disk in copy.disks} == {disk.storage for disk in original.disks}
     assert original.config == before
 
@@ -137,14 +137,14 @@ async def test_a_corrupt_backup_is_passed_over(assistant, sim):
 )
 async def test_an_overwrite_names_what_is_lost(assistant, sim, guest, vmid, start):
     sim.add_snapshot(vmid, "precious")
-    macs = macs_of(sim.guests[vmid].config)
+    macs = GuestConfig(sim.guests[vmid].config).macs
     key = "mp0" if vmid == 200 else "scsi5"
     sim.guests[vmid].config[key] = f"tank:vm-{vmid}-disk-7,size=1G"
     answer = await assistant.change("restore_backup", guest=guest, overwrite=True, start=start)
     assert answer["risk"] == "destructive"
     assert all(word in str(answer["warnings"]) for word in ("precious", key))
     restored = sim.guests[vmid]
-    assert (restored.running, restored.snapshots, macs_of(restored.config)) == (start, {}, macs)
+    assert (restored.running, restored.snapshots, GuestConfig(restored.config).macs) == (start, {}, macs)
 
 
 async def test_a_guest_with_the_protection_flag_is_not_even_shut_down(assistant, sim):

@@ -1,21 +1,23 @@
 """Whom a backup, or a change to a backup job, reaches."""
 
-from pve_steward.gate.facts import MISSING
 from pve_steward.pve.backups.decisions.membership import Membership
-from pve_steward.pve.backups.reads.jobs import edited_job
+from pve_steward.pve.backups.reads.jobs import VzdumpDefaults, edited_job
 from pve_steward.pve.inventory.ids import owner_of
 from pve_steward.pve.inventory.reads import Inventory
 from pve_steward.pve.review.endpoint import Params
 from pve_steward.pve.review.reach import Asked, Reach, guest_ids
 from pve_steward.wire.paths import node_of
 from pve_steward.wire.properties import split_list
+from pve_steward.wire.reader import Json
 
 
 async def of_backup(reach: Reach, asked: Asked) -> None:
     params = asked.params
-    # The node's vzdump.conf may name another storage than `local`.
-    defaults = params if "storage" in params else await asked.seen.read(f"{asked.path}/defaults", {})
-    reach.storages.add(str(defaults.get("storage", "local") if isinstance(defaults, dict) else "local"))
+    if "storage" in params:
+        reach.storages.add(str(params["storage"]))
+    else:
+        defaults = await asked.seen.read(f"{asked.path}/defaults", VzdumpDefaults) or VzdumpDefaults()
+        reach.storages.add(defaults.storage)
     members = _members({**params, "node": node_of(asked.path)}, asked.inventory)
     reach.others |= members
     if "vmid" in params:
@@ -26,12 +28,13 @@ async def of_backup(reach: Reach, asked: Asked) -> None:
 
 async def of_job(reach: Reach, asked: Asked) -> None:
     params, inventory = asked.params, asked.inventory
-    before = {} if asked.method == "POST" else await asked.seen.read(asked.path, {})
-    if before is MISSING or not isinstance(before, dict):
+    before = {} if asked.method == "POST" else await asked.seen.read(asked.path, Json)
+    if before is None:
         reach.opaque = True
         return
     after = edited_job(before, params)
-    was, will_be = (_members(before, inventory) if before else set()), _members(after, inventory)
+    was = _members(before, inventory) if before else set()
+    will_be = _members(after, inventory)
     edited = {*params, *split_list(params.get("delete"))} - {"delete"}
     only_members = asked.method == "PUT" and edited <= {"vmid", "exclude", "all", "pool"}
     reach.others |= was ^ will_be if only_members else was | will_be

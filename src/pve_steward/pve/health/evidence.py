@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any
 
 from msgspec import Struct
 
 from pve_steward.pve.backups.reads.analysis import Analysis
 from pve_steward.pve.client.tasks import Task
+from pve_steward.pve.guests.guest_config import Setting
 from pve_steward.pve.guests.reads.guest import Snapshot
 from pve_steward.pve.ha.reads import HaStatus
 from pve_steward.pve.health.reads.probe import SILENCE, Gap
@@ -79,15 +79,6 @@ class Replication(Struct):
     error: str | None = None
     next_sync: Timestamp = 0
     pid: Whole | None = None
-
-
-class Setting(Struct):
-    """A row of a guest's configuration, with what it becomes at the next start."""
-
-    key: str
-    value: Any = None
-    pending: Any = None
-    delete: int = 0
 
 
 class Token(Struct):
@@ -197,8 +188,3 @@ class Evidence:
         """Those that count as online, but did not answer."""
         silent = {gap.subject for gap in self.gaps if gap.what == "status" and gap.error.code in SILENCE}
         return silent - self.inventory.down_nodes
-
-
-def config_of(settings: list[Setting]) -> Json:
-    """What is in force."""
-    return {row.key: row.value for row in settings if row.value is not None}

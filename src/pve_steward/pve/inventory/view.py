@@ -12,6 +12,7 @@ from pve_steward.errors import StewardError, some
 from pve_steward.gate.kinds import View
 from pve_steward.pve.access.reads import Rights, read_rights
 from pve_steward.pve.client.failures import grant_lines
+from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.inventory.decisions.scope import Scope, ScopedInventory
 from pve_steward.pve.inventory.decisions.selectors import select, split_terms, uses_names
 from pve_steward.pve.inventory.drafting import Drafting
@@ -82,8 +83,8 @@ class Cluster(View):
 
         async def name(guest: Guest) -> None:
             with contextlib.suppress(StewardError):
-                config = await self.api.get(guest.path("config"), Json, timeout=NAMING_SECONDS)
-                guest.name = str(config.get("name", config.get("hostname", ""))) or None
+                config = GuestConfig(await self.api.get(guest.path("config"), Json, timeout=NAMING_SECONDS))
+                guest.name = config.name or None
 
         if nameless:
             await asyncio.gather(*map(name, nameless[:MAX_NEWCOMERS]))

@@ -7,20 +7,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from pve_steward.errors import StewardError, some
-from pve_steward.pve.guests.decisions.edits import memory_of
 from pve_steward.pve.guests.decisions.placement import DISK_CONTENT, Bridges, Capacity, no_room, nowhere
-from pve_steward.pve.guests.reads.guest import Disk, Replication, disks_of, nics_of
+from pve_steward.pve.guests.guest_config import Disk, GuestConfig
+from pve_steward.pve.guests.reads.guest import Replication
 from pve_steward.pve.ha.decisions import Companions
 from pve_steward.pve.ha.reads import HaRule
 from pve_steward.pve.inventory.reads import Guest, Inventory, Node
 from pve_steward.wire.properties import is_on, parse_properties
-from pve_steward.wire.reader import Json
 
 
 @dataclass
 class Mover:
     guest: Guest
-    config: Json
+    config: GuestConfig
     state: str
     is_ha: bool = False
 
@@ -34,14 +33,14 @@ class Mover:
 
     @cached_property
     def disks(self) -> list[Disk]:
-        return disks_of(self.config)
+        return self.config.disks
 
     @cached_property
     def memory(self) -> int:
         """A VM may claim all that it was given; a container's figure is only a cap."""
         if not self.is_on:
             return 0
-        return memory_of(self.config) if self.is_live else int(self.guest.mem or memory_of(self.config))
+        return self.config.memory if self.is_live else int(self.guest.mem or self.config.memory)
 
 
 @dataclass
@@ -171,7 +170,7 @@ class _Planner:
         for mover in group:
             self._check_rules(mover, node.node)
             known = self._around.bridges.get(node.node)
-            for _, nic in nics_of(mover.config):
+            for nic in mover.config.nics.values():
                 if known and (bridge := parse_properties(nic).get("bridge")) and bridge not in known:
                     raise _blocked(f"it lacks the bridge {bridge}", "Add it there, or change the guest's NIC.")
             for disk in mover.disks:
@@ -195,7 +194,7 @@ class _Planner:
             raise _blocked(f"it has no usable storage {name}", next)
         if source.shared or ((mover.guest.vmid, node) in self._replicas and name == source.storage):
             return {}
-        if "parent" in mover.config and not disk.is_cloud_init:
+        if mover.config.has_snapshots and not disk.is_cloud_init:
             if source.plugintype not in ("zfspool", "btrfs") and not disk.volume.endswith(".qcow2"):
                 raise _blocked(f"snapshots on {source.storage} cannot move", "Delete them first.")
             if mover.is_live:

@@ -87,7 +87,7 @@ async def _inspect(cluster: Cluster, guest: Guest) -> Mover:
     )
     if status.state == "hibernated":
         raise StewardError("wrong_state", "hibernated", "Start it first.")
-    if lock := config.get("lock"):
+    if lock := config.lock:
         raise locked(guest, lock)
     if status.ha.state == "error":
         raise StewardError("wrong_state", "in HA's error state", "Disable it in HA, and mend the cause.")

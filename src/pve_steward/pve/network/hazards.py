@@ -11,14 +11,12 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from pve_steward.errors import StewardError
+from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.guests.hazards.guest_changes import GuestChange
-from pve_steward.pve.guests.reads.guest import disks_of
 from pve_steward.pve.guests.reads.task_history import Copying, History, Life
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.network.reads.neighbours import Claim, Neighbours, claims_of
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
-from pve_steward.wire.properties import is_on
-from pve_steward.wire.reader import Json
 
 SMALL_CLUSTER = 100
 """Up to this many guests, every start is compared with all of them."""
@@ -58,7 +56,7 @@ class _Network:
                 hazards += await self._judge(change, claims)
             self._note_state(change, claims)
         for change in self._latest.values():
-            if change.guest.vmid not in self._whole.by_id and not change.runs and is_on(change.after.get("onboot")):
+            if change.guest.vmid not in self._whole.by_id and not change.runs and change.after.starts_at_boot:
                 hazards += await self._judge(change, claims_of(change.after))
         return hazards
 
@@ -170,7 +168,7 @@ class _Network:
         harmed = frozenset(vmid for vmid in others if vmid in self._whole.by_id)
         if change.runs:
             return Hazard(change.step, "disruptive", f"{change.guest.label} will {effect}.", harmed)
-        if is_on(change.after.get("onboot")):
+        if change.after.starts_at_boot:
             says = f"Once started, as at its node's next boot, {change.guest.label} will {effect}."
             return Hazard(change.step, "disruptive", says, harmed)
         return Hazard(change.step, "safe", f"Once started, {change.guest.label} will {effect}.")
@@ -211,7 +209,7 @@ class _Network:
         return {guest.vmid for guest in self._whole.guests if self._scoped.protects(guest)}
 
 
-def _build_of(config: Json) -> object:
+def _build_of(config: GuestConfig) -> object:
     """What a clone keeps of its original, and is seldom changed afterwards."""
-    disks = [(disk.key, disk.properties.get("mp")) for disk in disks_of(config) if disk.is_data]
+    disks = [(disk.key, disk.properties.get("mp")) for disk in config.disks if disk.is_data]
     return disks, [config.get(key) for key in ("ostype", "arch", "unprivileged", "meta", "tags")]

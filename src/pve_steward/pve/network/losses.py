@@ -7,12 +7,11 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct, field
 
 from pve_steward.pve.client.devices import MAC
-from pve_steward.pve.guests.reads.guest import nics_of
+from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.review.loss import Harm, Loss, Request, of_matching_guests
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.properties import parse_properties, split_list
-from pve_steward.wire.reader import Json
 
 # Other lines of the interfaces file are left out, because they can hold keys.
 STAGED_LINE = re.compile(r"[+-]\s*(iface|auto|address|netmask|gateway|mtu|bridge[-_]|bond[-_]|vlan[-_]|ovs_).*")
@@ -45,7 +44,7 @@ async def nic_edit(request: Request) -> list[Loss]:
     if guest is None:
         return []
     losses = []
-    for key, present in nics_of(await request.config(guest)):
+    for key, present in (await request.config(guest)).nics.items():
         old, new = parse_properties(present), parse_properties(params.get(key, present))
         if key in split_list(params.get("delete")):
             losses.append(Loss(Harm.SERVICE, f"takes {key} of {guest.label} off the network by removing it"))
@@ -88,8 +87,8 @@ async def _staged_on(request: Request, node: str) -> list[Loss]:
     removed = {line.split()[1] for line in shown if line.startswith("-iface ")} - {each.iface for each in answer.data}
     guests = [guest for guest in request.inventory.guests if guest.node == node]
 
-    def has_other_nics(config: Json) -> bool:
-        return bool(_bridges(config)) and not _bridges(config) & removed
+    def has_other_nics(config: GuestConfig) -> bool:
+        return bool(config.bridges) and not config.bridges & removed
 
     gone = f"takes {{}} off the network by removing {' and '.join(sorted(removed))}"
     return [
@@ -125,12 +124,8 @@ async def sdn_reload(request: Request) -> list[Loss]:
     return losses
 
 
-def _bridges(config: Json) -> set[str]:
-    return {bridge for _, nic in nics_of(config) if (bridge := parse_properties(nic).get("bridge"))}
-
-
 async def _on_bridges(request: Request, what: str, bridges: Collection[str], guests: Sequence[Guest]) -> list[Loss]:
-    def is_on_one(config: Json) -> bool:
-        return not _bridges(config).isdisjoint(bridges)
+    def is_on_one(config: GuestConfig) -> bool:
+        return not config.bridges.isdisjoint(bridges)
 
     return await of_matching_guests(request, Harm.SERVICE, what, guests, is_on_one)

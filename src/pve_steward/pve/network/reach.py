@@ -2,19 +2,17 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
 
 from msgspec import Struct
 
 from pve_steward.pve.access.visibility import require_sight_of
-from pve_steward.pve.guests.reads.guest import nics_of
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.review.shared_settings import CannotTell, SharedWrite
 from pve_steward.pve.storage.reads.holdings import read_settings
 from pve_steward.wire.paths import api_path
-from pve_steward.wire.properties import parse_properties, split_list
+from pve_steward.wire.properties import split_list
 
-Interface = Mapping[str, Any]
+Interface = Mapping[str, object]
 
 PORT_KEYS = ("bridge_ports", "slaves", "bond-primary", "vlan-raw-device", "ovs_ports", "ovs_bonds", "ovs_bridge")
 # Any other setting, such as an address, changes how the node itself reaches its peers and its storage.
@@ -46,7 +44,7 @@ async def guests_on_interface(write: SharedWrite) -> set[int]:
 async def _guests_joined_to(write: SharedWrite, node: str, edited: Interface) -> set[int]:
     """Through every bridge, bond, VLAN and port that is joined to the edited interface."""
     await require_sight_of(write, "/sdn", "SDN.Audit")
-    interfaces = await write.read(api_path("nodes", node, "network"), list[dict[str, Any]])
+    interfaces = await write.read(api_path("nodes", node, "network"), list[dict[str, object]])
     listed = {_device(each.get("iface")) for each in interfaces}
     if not _ports(edited) <= listed:
         raise CannotTell  # It may be a guest's own device, or a second name of a port.
@@ -124,7 +122,6 @@ async def _guests_with_bridge(write: SharedWrite, is_reached: Callable[[str], bo
 
     async def has_one(guest: Guest) -> bool:
         _, current, pending, _ = await read_settings(write.api, guest)
-        bridges = (parse_properties(nic).get("bridge") for config in (current, pending) for _, nic in nics_of(config))
-        return any(map(is_reached, filter(None, bridges)))
+        return any(is_reached(bridge) for bridge in current.bridges | pending.bridges)
 
     return await write.protected_where(has_one)

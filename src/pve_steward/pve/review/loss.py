@@ -11,7 +11,7 @@ from pve_steward.errors import StewardError
 from pve_steward.gate.facts import Observation
 from pve_steward.pve.access.reads import no_guest_is_hidden
 from pve_steward.pve.client.paths import GUEST_PATH
-from pve_steward.pve.guests.reads.guest import checked_config
+from pve_steward.pve.guests.guest_config import GuestConfig, checked_config
 from pve_steward.pve.inventory.reads import Guest, Inventory
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.units import count
@@ -82,11 +82,12 @@ class Request:
         guest = self.inventory.by_id.get(vmid)
         return guest.label if guest else f"guest {vmid}"
 
-    async def config(self, guest: Guest) -> Json:
+    async def config(self, guest: Guest) -> GuestConfig:
         """As it is in effect, without pending changes."""
         if guest.node in self.inventory.down_nodes:
             raise node_offline(guest.node)
-        return checked_config(await self.seen.read(guest.path("config"), {"current": 1}), guest.path("config"))
+        path = guest.path("config")
+        return checked_config(await self.seen.read(path, Json, {"current": 1}), path)
 
 
 def of_guests(harm: Harm, what: str, guests: Iterable[Guest]) -> list[Loss]:
@@ -110,7 +111,7 @@ def by_owner(request: Request, volumes: Iterable[tuple[int | None, str]]) -> str
 
 
 async def of_matching_guests(
-    request: Request, harm: Harm, what: str, guests: Sequence[Guest], matches: Callable[[Json], bool]
+    request: Request, harm: Harm, what: str, guests: Sequence[Guest], matches: Callable[[GuestConfig], bool]
 ) -> list[Loss]:
     """The same for those whose config matches, with a word on those that could not be checked."""
 

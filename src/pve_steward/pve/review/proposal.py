@@ -6,10 +6,10 @@ from typing import NamedTuple
 from pve_steward.config.settings import Action, Risk
 from pve_steward.gate.facts import Observation
 from pve_steward.gate.plan import Step
+from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.review.reach import Reach
-from pve_steward.wire.reader import Json
 
 
 class Proposal(NamedTuple):
@@ -17,7 +17,7 @@ class Proposal(NamedTuple):
 
     steps: Sequence[Step]
     reaches: Sequence[Reach]
-    configs: dict[int, Json]
+    configs: dict[int, GuestConfig]
     """Of the existing guests that the steps name."""
     cluster: Cluster
     scoped: ScopedInventory

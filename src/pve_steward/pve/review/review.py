@@ -17,7 +17,8 @@ from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.client.secrets import secret_fields
 from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS, RESIZE
 from pve_steward.pve.guests.endpoints.lifecycle import effect_of_creation
-from pve_steward.pve.guests.reads.guest import disks_of, read_guest_config, read_saved_config
+from pve_steward.pve.guests.guest_config import GuestConfig
+from pve_steward.pve.guests.reads.guest import read_guest_config, read_saved_config
 from pve_steward.pve.ha.decisions import Companions
 from pve_steward.pve.ha.reads import read_ha_rules
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
@@ -170,16 +171,17 @@ class ClusterReview:
         shown, now = reviewed.judged[number].guests, self._judged(step, effect, reach, scoped.whole).guests
         if others := [label for vmid, label in now.items() if vmid not in shown]:
             raise stale(f"it would now also reach {some(others, 20)}")
-        unmet, *digests = await asyncio.gather(
-            seen.unmet(step.guards), *(check_unchanged(vmid, step, reviewed, seen) for vmid in sorted(reach.guests))
-        )
+        vmids = sorted(reach.guests)
+        checks = [check_unchanged(vmid, step, reviewed, seen) for vmid in vmids]
+        unmet, digests = await asyncio.gather(seen.unmet(step.guards), asyncio.gather(*checks))
         if unmet:
             raise stale(f"it is no longer so that {unmet[0].says}")
         if (deletion := last_backups.deletion_in(step)) and (
             change := await last_backups.what_changed(deletion, reviewed.survivors.get(deletion.group, []), seen)
         ):
             raise stale(change)
-        return dict(zip(sorted(reach.guests), digests, strict=True)).get(guest_id_of(step) or 0)
+        digest_by_guest = dict(zip(vmids, digests, strict=True))
+        return digest_by_guest.get(guest_id_of(step) or 0)
 
     async def _with_free_ids(
         self, steps: list[Step], reaches: list[Reach], scoped: ScopedInventory, seen: Observation
@@ -196,7 +198,7 @@ class ClusterReview:
     async def _storages_in_backup(self, step: Step) -> set[str]:
         """Without `storage`, a VM's disks go back to where the backup says they were."""
         config = await read_saved_config(self.cluster.api, node_of(step.path) or "", str(step.params["archive"]))
-        return {disk.storage for disk in disks_of(config) if disk.storage and (disk.is_cloud_init or not disk.is_cdrom)}
+        return {disk.storage for disk in config.disks if disk.storage and (disk.is_cloud_init or not disk.is_cdrom)}
 
     def _effect_of(self, step: Step, reach: Reach) -> Effect:
         """Setting up a guest that this very plan creates is part of its creation, keys and passwords included."""
@@ -211,21 +213,21 @@ class ClusterReview:
             is_setup = endpoint in (RESIZE, *MIGRATIONS) and effect.risk == "disruptive"
         return Effect("safe", "create") if is_setup else effect
 
-    async def _config(self, vmid: int, whole: Inventory, seen: Observation) -> dict[str, Any]:
+    async def _config(self, vmid: int, whole: Inventory, seen: Observation) -> GuestConfig:
         guest = whole.by_id[vmid]
         if guest.node in whole.down_nodes:
             raise node_offline(guest.node)
         return await read_guest_config(guest.path("config"), seen)
 
-    def _with_live_names(self, whole: Inventory, configs: dict[int, dict[str, Any]]) -> Inventory | None:
+    def _with_live_names(self, whole: Inventory, configs: dict[int, GuestConfig]) -> Inventory | None:
         """The inventory with the names from the configs, if any differs: a reused ID shows the old name for a while."""
         renamed = {}
         for vmid, config in configs.items():
-            guest, name = whole.by_id[vmid], config.get("name", config.get("hostname"))
-            if name is not None and str(name) != guest.name:
+            guest, name = whole.by_id[vmid], config.name
+            if name is not None and name != guest.name:
                 if vmid in self.cluster.drafting.chosen_by_name and guest.name:
                     raise stale(f"guest {vmid} is now named {name}, not {guest.name}")
-                renamed[vmid] = replace(guest, name=str(name))
+                renamed[vmid] = replace(guest, name=name)
         guests = [renamed.get(guest.vmid, guest) for guest in whole.guests]
         return Inventory(guests, whole.nodes, whole.storages, whole.pools) if renamed else None
 

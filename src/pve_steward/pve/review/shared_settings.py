@@ -10,15 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-import msgspec
-
 from pve_steward.errors import StewardError
-from pve_steward.gate.facts import MISSING, Observation
+from pve_steward.gate.facts import Observation
 from pve_steward.pve.access.reads import no_guest_is_hidden
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.review.reach import Asked, Reach
-from pve_steward.wire.failures import not_proxmox
 from pve_steward.wire.reader import Reader
 
 T = TypeVar("T")
@@ -59,15 +56,12 @@ class SharedWrite:
         return {guest.vmid for guest, answer in zip(self.protected, answers, strict=True) if answer}
 
     async def read(self, path: str, shape: type[T], *, if_missing: T | None = None, **params: object) -> T:
-        answer = await self.seen.read(path, params)
-        if answer is MISSING:
-            if if_missing is None:
-                raise CannotTell
-            return if_missing
-        try:
-            return msgspec.convert(answer, shape, strict=False)
-        except msgspec.ValidationError as error:
-            raise not_proxmox(f"{path}: {error}") from None
+        answer = await self.seen.read(path, shape, params)
+        if answer is not None:
+            return answer
+        if if_missing is None:
+            raise CannotTell
+        return if_missing
 
 
 FindGuests = Callable[[SharedWrite], Awaitable[set[int]]]

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,21 +11,22 @@ from pve_steward.gate.plan import Plan, Reviewed, SeenGuest, Step
 from pve_steward.pve.client.paths import LATE_DIGEST, config_path_of, guest_id_of
 from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS
 from pve_steward.pve.guests.endpoints.power import POWER_CALLS
-from pve_steward.pve.guests.reads.guest import disks_of, macs_of, read_guest_config
+from pve_steward.pve.guests.guest_config import GuestConfig
+from pve_steward.pve.guests.reads.guest import read_guest_config
 from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.snapshots import endpoints as snapshots
 from pve_steward.wire.reader import Reader
 
 
-def identity_of(config: dict[str, Any]) -> str:
+def identity_of(config: GuestConfig) -> str:
     """What tells a guest from a later one with the same ID."""
     marks = [config.get(key) for key in ("name", "hostname", "smbios1", "meta")]
-    return _hashed([marks, macs_of(config)])
+    return _hashed([marks, config.macs])
 
 
-def seen_guest(path: str, config: dict[str, Any]) -> SeenGuest:
-    data = [sorted(disk.volume for disk in disks_of(config) if not disk.is_cdrom), config.get("parent")]
-    return SeenGuest(path, config.get("digest"), identity_of(config), _hashed(data))
+def seen_guest(path: str, config: GuestConfig) -> SeenGuest:
+    data = [sorted(disk.volume for disk in config.disks if not disk.is_cdrom), config.parent]
+    return SeenGuest(path, config.digest, identity_of(config), _hashed(data))
 
 
 def _hashed(marks: object) -> str:
@@ -46,18 +46,20 @@ def check_basis(plan: Plan, guests: dict[int, SeenGuest]) -> None:
             raise stale(f"ID {vmid} now belongs to another guest, or the guest was renamed")
 
 
-async def check_unchanged(vmid: int, step: Step, reviewed: Reviewed, seen: Observation) -> Any:
+async def check_unchanged(vmid: int, step: Step, reviewed: Reviewed, seen: Observation) -> str | None:
     """Returns the guest's present digest."""
     before = reviewed.guests.get(vmid)
-    path = config_path_of(step) if guest_id_of(step) == vmid else before.config_path if before else None
+    path = before.config_path if before else None
+    if guest_id_of(step) == vmid:
+        path = config_path_of(step)
     if path is None:
         return None
     config = await read_guest_config(path, seen)
     if before and identity_of(config) != before.identity:
         raise stale(f"ID {vmid} now belongs to another guest, or the guest was renamed")
-    if before and before.digest not in (None, config.get("digest")):
+    if before and before.digest not in (None, config.digest):
         raise stale(f"the config of guest {vmid} has changed since the plan was made")
-    return config.get("digest")
+    return config.digest
 
 
 async def look_again(number: int, reviewed: Reviewed, last_step_on: Mapping[int | None, int], api: Reader) -> None:

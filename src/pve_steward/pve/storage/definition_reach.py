@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -12,7 +11,6 @@ from pve_steward.errors import StewardError
 from pve_steward.pve.access.visibility import require_sight_of
 from pve_steward.pve.backups.reads.jobs import BackupJob
 from pve_steward.pve.client.devices import storage_of
-from pve_steward.pve.guests.reads.guest import disks_of
 from pve_steward.pve.inventory.ids import owner_of
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.review.shared_settings import CannotTell, SharedWrite
@@ -77,7 +75,7 @@ async def guests_using_storage(write: SharedWrite, name: str) -> set[int]:
     return await _guests_using(write, _place((await _definitions(write)).get(name, {"storage": name})))
 
 
-def _is_plain(place: _Place, written: Mapping[str, Any]) -> bool:
+def _is_plain(place: _Place, written: Mapping[str, object]) -> bool:
     """Whether its settings tell where its data lies."""
     if "path" in written and not DATA_FOLDER.fullmatch(_normal(place.path)):
         return False
@@ -97,7 +95,7 @@ async def _guests_using(write: SharedWrite, place: _Place) -> set[int]:
         configs = await read_all_configs(write.api, guest)
         holdings = Holdings(write.scoped.whole)
         holdings.add(configs)
-        disks = [*disks_of(configs.current), *disks_of(configs.pending)]
+        disks = [*configs.current.disks, *configs.pending.disks]
         host_paths = [_normal(disk.volume) for disk in disks if disk.volume.startswith("/")]
         binds_it = any(_overlap(path, folder) for path in host_paths for folder in place.folders)
         return binds_it or any(storage_of(volume) in names for volume in holdings.volumes())
@@ -110,7 +108,8 @@ async def _guests_using(write: SharedWrite, place: _Place) -> set[int]:
 
 
 async def _owners_of_volumes(write: SharedWrite, name: str) -> set[int]:
-    await write.read(api_path("storage", name), dict[str, Any])  # Only a token that may read this is shown all volumes.
+    # Only a token that may read this is shown all volumes.
+    await write.read(api_path("storage", name), dict[str, object])
     rows = [row for row in write.scoped.whole.distinct_storages if row.storage == name]
     if not rows or not all(row.is_available for row in rows):
         message = f"{name} is disabled or out of reach on a node, so what it holds is unknown."
@@ -119,12 +118,12 @@ async def _owners_of_volumes(write: SharedWrite, name: str) -> set[int]:
     return {owner for volume in volumes if (owner := volume.vmid or owner_of(volume.volid))}
 
 
-async def _definitions(write: SharedWrite) -> dict[str, dict[str, Any]]:
+async def _definitions(write: SharedWrite) -> dict[str, dict[str, object]]:
     await require_sight_of(write, "/storage", "Datastore.Audit")
-    return {str(row.get("storage")): row for row in await write.read("/storage", list[dict[str, Any]])}
+    return {str(row.get("storage")): row for row in await write.read("/storage", list[dict[str, object]])}
 
 
-def _place(settings: Mapping[str, Any]) -> _Place:
+def _place(settings: Mapping[str, object]) -> _Place:
     return msgspec.convert({key: str(value) for key, value in settings.items()}, _Place)
 
 

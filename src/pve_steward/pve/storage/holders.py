@@ -3,13 +3,13 @@
 import asyncio
 
 from pve_steward.errors import StewardError
-from pve_steward.gate.facts import MISSING, Observation
+from pve_steward.gate.facts import Observation
 from pve_steward.gate.plan import Step
 from pve_steward.pve.client.devices import DISK_KEY, storage_of
 from pve_steward.pve.client.paths import STORAGE_PATH, guest_id_of
 from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS, MOVE_DISK, UNLINK
 from pve_steward.pve.guests.endpoints.lifecycle import CREATIONS, DELETE
-from pve_steward.pve.guests.reads.guest import checked_config, disks_of
+from pve_steward.pve.guests.guest_config import EMPTY_CONFIG, GuestConfig, checked_config
 from pve_steward.pve.inventory.ids import is_backup, owner_of, volume_name
 from pve_steward.pve.inventory.reads import Guest, Inventory
 from pve_steward.pve.review.endpoint import endpoint_of
@@ -64,8 +64,8 @@ class Holders:
         self, reach: Reach, step: Step, keys: set[str], guest: Guest, inventory: Inventory, seen: Observation
     ) -> None:
         configs = await _configs(guest, seen)
-        going = {key: value for key, value in configs.current.items() if key in keys}
-        for disk in await self._ownership.disks_of(GuestConfigs(guest, going, {}, {})):
+        going = configs.current.only(keys)
+        for disk in await self._ownership.disks_of(GuestConfigs(guest, going)):
             uses = await self._volume_goes(reach, disk.volume, guest.node, guest, inventory, seen)
             # Proxmox checks that the guest no longer uses the disk, but compares only the names.
             for use in uses:
@@ -85,7 +85,7 @@ class Holders:
         self, reach: Reach, volume: str, node: str, guest: Guest | None, inventory: Inventory, seen: Observation
     ) -> None:
         vmid = guest.vmid if guest else reach.created.vmid if reach.created else None
-        present = disks_of((await _configs(guest, seen)).current) if guest else []
+        present = (await _configs(guest, seen)).current.disks if guest else []
         own_entries = [disk for disk in present if disk.volume == volume]
         owner = await self._ownership.owner_of(volume, node)
         if owner is None and own_entries and storage_of(volume):
@@ -135,9 +135,9 @@ def _keys_given_up(step: Step) -> set[str]:
 async def _configs(guest: Guest, seen: Observation) -> GuestConfigs:
     """Empty for a guest that is gone, which the gate's own check reports."""
 
-    async def read(params: Json) -> Json:
-        config = await seen.read(guest.path("config"), params)
-        return {} if config is MISSING else checked_config(config, guest.path("config"))
+    async def read(params: Json) -> GuestConfig:
+        config = await seen.read(guest.path("config"), Json, params)
+        return EMPTY_CONFIG if config is None else checked_config(config, guest.path("config"))
 
     current, pending = await asyncio.gather(read({"current": 1}), read({}))
-    return GuestConfigs(guest, current, pending, {})
+    return GuestConfigs(guest, current, pending)

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from pve_steward.pve.backups.reads.backups import read_backups
 from pve_steward.pve.client.paths import STORAGE_PATH
-from pve_steward.pve.guests.reads.guest import Replication, disks_of
+from pve_steward.pve.guests.guest_config import GuestConfig
+from pve_steward.pve.guests.reads.guest import Replication
 from pve_steward.pve.inventory.ids import is_backup, is_image, volume_name
 from pve_steward.pve.inventory.reads import Guest, Storage
 from pve_steward.pve.review.loss import Harm, Loss, Request, by_owner, of_matching_guests
@@ -18,7 +19,6 @@ from pve_steward.units import size_text
 from pve_steward.wire.numbers import Whole
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.properties import is_set, split_list
-from pve_steward.wire.reader import Json
 
 CEPH_TYPES = ("rbd", "cephfs")
 
@@ -67,7 +67,7 @@ async def volume_deletion(request: Request) -> list[Loss]:
     if is_backup(volid):
         return [Loss(Harm.DATA, f"destroys {volid} of {owner}", f"destroys a backup of {owner}")]
     guest = request.inventory.by_id.get(vmid)
-    disks = disks_of(await request.config(guest)) if guest else []
+    disks = (await request.config(guest)).disks if guest else []
     keys = [
         disk.key for disk in disks if disk.storage == found["storage"] and short_name(disk.volume) == short_name(volid)
     ]
@@ -178,8 +178,8 @@ async def _contents(request: Request, verb: str, storages: Collection[str], gues
 async def _users(
     request: Request, harm: Harm, what: str, storages: Collection[str], guests: Sequence[Guest]
 ) -> list[Loss]:
-    def uses_them(config: Json) -> bool:
-        return any(disk.storage in storages for disk in disks_of(config))
+    def uses_them(config: GuestConfig) -> bool:
+        return any(disk.storage in storages for disk in config.disks)
 
     return await of_matching_guests(request, harm, what, guests, uses_them)
 
@@ -215,8 +215,8 @@ async def disk_wipe(request: Request) -> list[Loss]:
         is_partition = path.removeprefix(device).removeprefix("p").isdecimal()
         return path == device or is_partition or (whole.serial != "unknown" and whole.serial in path)
 
-    def passes_it_through(config: Json) -> bool:
-        return any(is_this_disk(each.volume) for each in disks_of(config) if not each.storage)
+    def passes_it_through(config: GuestConfig) -> bool:
+        return any(is_this_disk(each.volume) for each in config.disks if not each.storage)
 
     what = "destroys a disk that is passed through to {}"
     losses += await of_matching_guests(request, Harm.DATA, what, request.guests_here, passes_it_through)

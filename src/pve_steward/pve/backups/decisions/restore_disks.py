@@ -7,12 +7,11 @@ from typing import NamedTuple
 from pve_steward.errors import StewardError, invalid, some
 from pve_steward.pve.backups.decisions.saved_disks import DEFAULT_STORAGE, host_mounts, restored_disks
 from pve_steward.pve.guests.decisions.placement import DISK_CONTENT
-from pve_steward.pve.guests.reads.guest import Disk
+from pve_steward.pve.guests.guest_config import Disk, GuestConfig
 from pve_steward.pve.inventory.reads import Guest, Inventory, Storage
 from pve_steward.pve.storage.reads.storages import storages_holding
 from pve_steward.units import UNITS
 from pve_steward.wire.properties import BARE, print_properties
-from pve_steward.wire.reader import Json
 
 
 class PlacedDisk(NamedTuple):
@@ -20,7 +19,7 @@ class PlacedDisk(NamedTuple):
     storage: Storage
 
 
-def place_disks(new: Guest, saved: Json, name: str | None, inventory: Inventory) -> list[PlacedDisk]:
+def place_disks(new: Guest, saved: GuestConfig, name: str | None, inventory: Inventory) -> list[PlacedDisk]:
     """Each where it was, or all on the storage that is named. A mount point that was left out comes back empty."""
     content = DISK_CONTENT[new.kind]
     disks = restored_disks(saved)
@@ -35,7 +34,7 @@ def place_disks(new: Guest, saved: Json, name: str | None, inventory: Inventory)
     return [PlacedDisk(disk, usable[disk.storage or DEFAULT_STORAGE]) for disk in disks]
 
 
-def container_params(placed: Sequence[PlacedDisk], saved: Json, *, keeps_host_mounts: bool) -> dict[str, str]:
+def container_params(placed: Sequence[PlacedDisk], saved: GuestConfig, *, keeps_host_mounts: bool) -> dict[str, str]:
     """Given only `storage`, Proxmox puts every volume there. Given the volumes, it drops those that are not named."""
     if not any(disk.key == "rootfs" and disk.size is not None for disk, _ in placed):
         next = "Restore it in a shell on the node, with `pct restore --rootfs`."

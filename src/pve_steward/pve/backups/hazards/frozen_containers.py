@@ -4,11 +4,11 @@ import asyncio
 
 from pve_steward.pve.backups.endpoints import BACK_UP
 from pve_steward.pve.guests.decisions.placement import TAKES_SNAPSHOTS
-from pve_steward.pve.guests.reads.guest import disks_of, read_guest_config
+from pve_steward.pve.guests.guest_config import GuestConfig
+from pve_steward.pve.guests.reads.guest import read_guest_config
 from pve_steward.pve.inventory.reads import Inventory
 from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
-from pve_steward.wire.reader import Json
 
 
 async def frozen_containers(proposal: Proposal) -> list[Hazard]:
@@ -27,7 +27,7 @@ async def frozen_containers(proposal: Proposal) -> list[Hazard]:
     return [Hazard(number, "disruptive", says) for number, _ in frozen]
 
 
-def _may_freeze(config: Json, whole: Inventory) -> bool:
+def _may_freeze(config: GuestConfig, whole: Inventory) -> bool:
     # A storage that the token cannot see, or of a type that we do not know, may not take snapshots either.
     able = {storage.storage for storage in whole.storages if storage.plugintype in TAKES_SNAPSHOTS}
-    return any(disk.storage and disk.is_backed_up and disk.storage not in able for disk in disks_of(config))
+    return any(disk.storage and disk.is_backed_up and disk.storage not in able for disk in config.disks)

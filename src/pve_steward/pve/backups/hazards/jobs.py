@@ -13,7 +13,7 @@ from pve_steward.pve.backups.decisions.retention import describe, keep_rules
 from pve_steward.pve.backups.decisions.schedules import frequency_of
 from pve_steward.pve.backups.endpoints import BACK_UP, CREATE_JOB, EDIT_JOB
 from pve_steward.pve.backups.reads.job_retention import pruned_next, retention_of
-from pve_steward.pve.backups.reads.jobs import BackupJob, edited_job
+from pve_steward.pve.backups.reads.jobs import BackupJob, VzdumpDefaults, edited_job
 from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
 from pve_steward.pve.storage.reads.storages import configured
@@ -43,8 +43,8 @@ async def weakened_jobs(proposal: Proposal) -> list[Hazard]:
                 says = f"Each run of the new job prunes older backups under the retention of {job.storage}: {rules}."
                 hazards.append(Hazard(number, "destructive", says, action="delete"))
         elif endpoint_of(step) is EDIT_JOB:
-            before = edited.get(step.path) or await proposal.seen.read(step.path, {})
-            if not isinstance(before, dict):
+            before = edited.get(step.path) or await proposal.seen.read(step.path, Json)
+            if before is None:
                 raise stale(f"there is no job at {step.path}")
             edited[step.path] = edited_job(before, step.params)
             hazards += await _JobEdit(proposal, number, before, edited[step.path]).hazards()
@@ -155,13 +155,13 @@ class _JobEdit:
         ]
         return [hazard for hazard in hazards if hazard.harms]
 
-    async def _default_mode(self, node: str) -> object:
+    async def _default_mode(self, node: str) -> str | None:
         """That of the node's vzdump.conf."""
         if node in self._whole.down_nodes:
             return None
         path = api_path("nodes", node, "vzdump", "defaults")
-        defaults = await self._proposal.seen.read(path, {"storage": self._new.storage})
-        return defaults.get("mode") if isinstance(defaults, dict) else None
+        defaults = await self._proposal.seen.read(path, VzdumpDefaults, {"storage": self._new.storage})
+        return defaults.mode if defaults else None
 
     def _members(self, job: BackupJob) -> set[int]:
         """Listed IDs count even where the token sees no such guest."""

@@ -3,7 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from pve_steward.errors import StewardError, some
 from pve_steward.gate.facts import Observation
@@ -13,8 +15,9 @@ from pve_steward.pve.client.paths import STORAGE_PATH
 from pve_steward.pve.inventory.ids import FIRST_ID, is_backup, owner_of, volume_name
 from pve_steward.pve.inventory.reads import Guest, Inventory
 from pve_steward.wire.failures import not_proxmox
+from pve_steward.wire.numbers import Whole
 from pve_steward.wire.paths import node_of
-from pve_steward.wire.reader import recover_utf8
+from pve_steward.wire.reader import Json, recover_utf8
 
 
 class Deletion(NamedTuple):
@@ -29,6 +32,24 @@ class Deletion(NamedTuple):
     @property
     def group(self) -> str:
         return f"{self.listing} {self.vmid}"
+
+
+class _Verification(Struct, gc=False):
+    state: str | None = None
+
+
+class _ListedBackup(Struct, gc=False):
+    volid: str
+    size: Whole | None = None
+    subtype: str = "unknown"
+    protected: bool = False
+    verification: _Verification | None = None
+
+    def is_usable_for(self, guest: Guest | None) -> bool:
+        """It did not fail verification, and is not of an earlier guest of the other type."""
+        if self.verification and self.verification.state == "failed":
+            return False
+        return guest is None or self.subtype in (guest.kind, "unknown")
 
 
 def deletion_in(step: Step) -> Deletion | None:
@@ -61,15 +82,15 @@ async def find_survivors(plan: Plan, inventory: Inventory, seen: Observation) ->
     losing_usable: set[tuple[str, int | None]] = set()
     keeping_usable: set[tuple[str, int | None]] = set()
     for where, listing in {place(deletion): deletion.listing for deletion in deletions}.items():
-        for name, row in _by_name(await seen.read(listing, {"content": "backup"})).items():
-            if _is_unfinished(row):
+        for name, row in (await _read_backups(seen, listing, {"content": "backup"})).items():
+            if row.size == UNFINISHED_SIZE:
                 continue
             group, goes = (where, owner_of(name)), (where, name) in doomed
             if goes:
                 losing.add(group)
             else:
                 kept[group].append(name)
-            if _is_usable(row, inventory.by_id.get(owner_of(name) or 0)):
+            if row.is_usable_for(inventory.by_id.get(owner_of(name) or 0)):
                 (losing_usable if goes else keeping_usable).add(group)
     owned = [deletion for deletion in deletions if deletion.vmid is not None]
     left_with: defaultdict[str, dict[str, None]] = defaultdict(dict)
@@ -90,28 +111,19 @@ async def what_changed(deletion: Deletion, survivors: Sequence[str], seen: Obser
     """Why this backup must not be deleted after all."""
     # A renamed file can hold a number that Proxmox does not take as an ID.
     vmid = deletion.vmid if (deletion.vmid or 0) >= FIRST_ID else None
-    listed = _by_name(await seen.read(deletion.listing, {"content": "backup", "vmid": vmid}))
+    listed = await _read_backups(seen, deletion.listing, {"content": "backup", "vmid": vmid})
     if deletion.name not in listed:
         return "the backup is not there, or the token cannot see it"
-    if listed[deletion.name].get("protected") not in (None, 0, "0", ""):
+    if listed[deletion.name].protected:
         return "the backup is protected"
     if lost := [name for name in survivors if name not in listed]:
         return f"{some(lost, 2)}, which was to stay, is gone"
     return None
 
 
-def _is_unfinished(row: dict[str, Any]) -> bool:
-    return str(row.get("size")) == str(UNFINISHED_SIZE)
-
-
-def _is_usable(row: dict[str, Any], guest: Guest | None) -> bool:
-    """It did not fail verification, and is not of an earlier guest of the other type."""
-    verification = row.get("verification")
-    is_corrupt = isinstance(verification, dict) and verification.get("state") == "failed"
-    return not is_corrupt and (guest is None or row.get("subtype", "unknown") in (guest.kind, "unknown"))
-
-
-def _by_name(rows: Any) -> dict[str, dict[str, Any]]:
-    if not isinstance(rows, list) or not all(isinstance(row, dict) and "volid" in row for row in rows):
+async def _read_backups(seen: Observation, listing: str, params: Json) -> dict[str, _ListedBackup]:
+    """By name."""
+    rows = await seen.read(listing, list[_ListedBackup], params)
+    if rows is None:
         raise not_proxmox("a backup listing without volumes")
-    return {volume_name(recover_utf8(str(row["volid"]))): row for row in rows}
+    return {volume_name(recover_utf8(row.volid)): row for row in rows}

@@ -12,8 +12,8 @@ from pve_steward.pve.backups.decisions.saved_disks import DEFAULT_STORAGE, ROOT,
 from pve_steward.pve.backups.reads.backups import UNFINISHED_SIZE, unfinished
 from pve_steward.pve.client.devices import storage_of
 from pve_steward.pve.client.failures import grant_of
+from pve_steward.pve.guests.guest_config import EMPTY_CONFIG, GuestConfig
 from pve_steward.pve.guests.hazards.guest_changes import GuestChange
-from pve_steward.pve.guests.reads.guest import disks_of
 from pve_steward.pve.inventory.ids import FIRST_ID, owner_of, volume_name
 from pve_steward.pve.review.proposal import Hazard, Proposal
 from pve_steward.pve.storage.reads.holdings import GuestConfigs
@@ -106,7 +106,7 @@ class RestoreCheck:
         """The full size of the new volumes, by storage."""
         needed, given = Counter[str](), self._params.get("storage")
         if self._names_volumes:
-            for disk in disks_of(self._params):
+            for disk in GuestConfig(self._params).disks:
                 if found := NEW_VOLUME.fullmatch(disk.volume):
                     needed[found["storage"] or given or DEFAULT_STORAGE] += int(float(found["gib"]) * GIB)
             return needed
@@ -119,7 +119,7 @@ class RestoreCheck:
         """The full size of the disks that an overwrite destroys: all of a container's, a VM's replaced ones."""
         freed, keys = Counter[str | None](), {disk.key for disk in restored_disks(self._saved)}
         for disk in await Ownership(self._cluster.api).disks_of(
-            GuestConfigs(self._guest, self._replaced or {}, {}, {})
+            GuestConfigs(self._guest, self._replaced or EMPTY_CONFIG)
         ):
             if disk.key in keys or self._guest.kind == "lxc":
                 freed[storage_of(disk.volume)] += disk.size or 0

@@ -61,6 +61,13 @@ class BackupJob(Struct, rename="kebab", dict=True):
         return self.membership.includes(guest, inventory)
 
 
+class VzdumpDefaults(Struct):
+    """What a node's vzdump.conf sets for a backup that does not say."""
+
+    storage: str = "local"
+    mode: str | None = None
+
+
 class Failure(NamedTuple):
     vmid: int | None
     """None for a run that failed before it reached any guest."""

@@ -13,6 +13,7 @@ from pve_steward.pve.backups.decisions.saved_disks import ROOT, saved_disks
 from pve_steward.pve.backups.reads.backups import Backup, Backups, read_backups, unfinished
 from pve_steward.pve.client.devices import storage_of
 from pve_steward.pve.guests.decisions.edits import NAME_KEY
+from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.guests.reads.disk_loss import borrowed, find_borrowers, read_own_disks
 from pve_steward.pve.guests.reads.guest import read_saved_config, read_snapshots, read_status
 from pve_steward.pve.guests.steps.creation import new_guest, reserve_vmid
@@ -28,8 +29,6 @@ from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.units import age_days, count, utc
 from pve_steward.wire.paths import api_path
-from pve_steward.wire.properties import is_on
-from pve_steward.wire.reader import Json
 
 START_SECONDS = 120
 
@@ -61,7 +60,7 @@ async def restore_backup(
     )
     is_vm = ".vma" in chosen.volid if chosen.kind is None else chosen.kind == "qemu"
     name_key = "name" if is_vm else "hostname"
-    new = new_guest("qemu" if is_vm else "lxc", vmid, on_node, saved.get(name_key))
+    new = new_guest("qemu" if is_vm else "lxc", vmid, on_node, saved.name)
     params: dict[str, Any] = {"archive": chosen.volid} if is_vm else {"ostemplate": chosen.volid, "restore": 1}
     params["vmid"] = vmid
     if start:
@@ -182,10 +181,12 @@ async def _id_for(cluster: Cluster, wanted: int | None, replaced: Guest | None) 
         raise
 
 
-def _as_a_copy(saved: Json, name_key: str, inventory: Inventory, *, original_exists: bool) -> dict[str, Any]:
+def _as_a_copy(saved: GuestConfig, name_key: str, inventory: Inventory, *, original_exists: bool) -> dict[str, Any]:
     """A copy gets new MACs and a name that no guest has. While its original exists, it does not start at boot."""
-    params: dict[str, Any] = {"unique": 1} | ({"onboot": 0} if original_exists and is_on(saved.get("onboot")) else {})
-    name = saved.get(name_key, "")
+    params: dict[str, Any] = {"unique": 1}
+    if original_exists and saved.starts_at_boot:
+        params["onboot"] = 0
+    name = saved.name or ""
     if name.lower() in inventory.by_name:
         host, dot, domain = name.partition(".")
         endings = ("restored", *(f"restored{number}" for number in range(2, len(inventory.guests) + 2)))
@@ -194,7 +195,7 @@ def _as_a_copy(saved: Json, name_key: str, inventory: Inventory, *, original_exi
     return params
 
 
-def _doubts(backup: Backup, saved: Json) -> list[str]:
+def _doubts(backup: Backup, saved: GuestConfig) -> list[str]:
     left_out = [disk.key for disk in saved_disks(saved) if not disk.is_backed_up]
     doubts = []
     if not backup.is_sound:
@@ -217,7 +218,7 @@ async def _clear_the_way(
         read_own_disks(cluster, guest, Ownership(cluster.api)),
         read_snapshots(cluster.api, guest),
     )
-    if is_on(config.get("protection")):
+    if config.has_protection:
         next = "Restore it as a copy, or lift that first with configure_guest."
         raise StewardError("protected", f"{guest.label} has Proxmox's protection flag.", next, "no")
     if status.lock:

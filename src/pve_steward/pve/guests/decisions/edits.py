@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from pve_steward.errors import StewardError, invalid, shorten, some
 from pve_steward.pve.client.options import is_property_string, merge_option, parse_option
-from pve_steward.pve.guests.reads.guest import Disk, disks_of
+from pve_steward.pve.guests.guest_config import Disk, GuestConfig
 from pve_steward.units import UNITS, size_text, typed_size
 from pve_steward.wire.numbers import whole
 from pve_steward.wire.properties import BARE, parse_properties, split_list
@@ -26,7 +26,7 @@ NOT_OPTIONS = re.compile(r"digest|delete|revert|force|skiplock|background_delay|
 class Edit:
     """Changes to one config, each made on top of those before it. None deletes a key."""
 
-    def __init__(self, kind: str, config: Json) -> None:
+    def __init__(self, kind: str, config: GuestConfig) -> None:
         self.kind = kind
         self.config = config
         self._values: Json = {}
@@ -36,8 +36,8 @@ class Edit:
         return {key: value for key, value in self._values.items() if not self._is_already(key, value)}
 
     @property
-    def result(self) -> Json:
-        return {key: value for key, value in (self.config | self._values).items() if value is not None}
+    def result(self) -> GuestConfig:
+        return self.config.with_values(self._values)
 
     def set(self, **values: Any) -> None:
         """Skips what was not given. Empty text deletes."""
@@ -59,7 +59,7 @@ class Edit:
         if typed is None:
             return
         size, adds = typed_size(typed, "memory")
-        mib = size // MIB + (memory_of(self.config) // MIB if adds else 0)
+        mib = size // MIB + (self.config.memory // MIB if adds else 0)
         if mib < 16:
             raise invalid(f"memory {typed} is less than Proxmox's least, 16M.", "Write 512M or 8G.")
         self._values["memory"] = mib
@@ -113,7 +113,7 @@ class Edit:
 
     def iso(self, volume: str | None) -> None:
         """Into the CD drive, which is added if there is none. None ejects."""
-        drives = [disk.key for disk in disks_of(self.result) if disk.is_cdrom and not disk.is_cloud_init]
+        drives = [disk.key for disk in self.result.disks if disk.is_cdrom and not disk.is_cloud_init]
         if drives or volume:
             key = drives[0] if drives else free_key(self.result, ["ide2", "ide0", "ide3", "ide1"])
             changes: dict[str, object] = {BARE: volume or "none", "media": "cdrom"}
@@ -153,7 +153,7 @@ class Edit:
         if masked := [key for key, value in self._values.items() if holds_mask(value)]:
             raise invalid(f"{some(masked)} holds a masked secret.", "Give the real value, or leave it out.")
         balloon = whole(self.result.get("balloon"))
-        if "memory" in changes and balloon and balloon * MIB > memory_of(self.result):
+        if "memory" in changes and balloon and balloon * MIB > self.result.memory:
             raise invalid(f"Its balloon minimum, {balloon} MiB, is above that memory.", "Lower options.balloon too.")
 
     def _is_already(self, key: str, value: Any) -> bool:
@@ -168,7 +168,7 @@ class Edit:
         return invalid(f"It has no {key}.", "Name another `nic`, or give `bridge` in configure_guest to add it.")
 
     def _need_cloud_init(self, what: str) -> None:
-        if not any(disk.is_cloud_init for disk in disks_of(self.result)):
+        if not any(disk.is_cloud_init for disk in self.result.disks):
             raise invalid(
                 f"{what} reach a VM through cloud-init, and this one has no cloud-init drive.",
                 'Set them inside it. If it runs cloud-init, add a drive: options={"ide0": "STORAGE:cloudinit"}.',
@@ -191,27 +191,11 @@ def public_keys(typed: str) -> str:
     return "\n".join(lines)
 
 
-def memory_of(config: Json) -> int:
-    properties = parse_properties(config.get("memory", 512))
-    mib = properties.get(BARE) or properties.get("current", "")
-    if whole(mib) is None:
-        raise invalid(f"memory '{shorten(mib, 40)}' is not a number of MiB.", "Use the `memory` argument.")
-    return int(mib) * MIB
-
-
-def free_key(config: Json, keys: Sequence[str]) -> str:
+def free_key(config: GuestConfig, keys: Sequence[str]) -> str:
     for key in keys:
         if key not in config:
             return key
     raise invalid(f"All of {keys[0]} to {keys[-1]} are taken.", "Detach something first.")
-
-
-def main_disk(config: Json) -> Disk | None:
-    """The one that it boots from, as far as the config tells."""
-    order = split_list(parse_properties(config.get("boot", "")).get("order"))
-    disks = {disk.key: disk for disk in disks_of(config) if disk.is_data}
-    keys = ["rootfs", *order, str(config.get("bootdisk")), *disks]
-    return next((disks[key] for key in keys if key in disks), None)
 
 
 def disk_size(typed: str, disk: Disk | None = None) -> int:

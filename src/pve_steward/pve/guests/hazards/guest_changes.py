@@ -4,16 +4,15 @@ import asyncio
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from pve_steward.gate.facts import MISSING
 from pve_steward.gate.plan import Step
 from pve_steward.pve.client.devices import storage_of
-from pve_steward.pve.client.options import merge_option
 from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.guests.decisions.settings import is_restore, starts_when_made
 from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS
 from pve_steward.pve.guests.endpoints.lifecycle import CLONE, CREATIONS
 from pve_steward.pve.guests.endpoints.power import START, START_ALL
-from pve_steward.pve.guests.reads.guest import checked_config, nics_of, read_guest_config, read_saved_config
+from pve_steward.pve.guests.guest_config import EMPTY_CONFIG, GuestConfig, checked_config
+from pve_steward.pve.guests.reads.guest import read_guest_config, read_saved_config
 from pve_steward.pve.inventory.ids import owner_of
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.nodes.endpoints.power import POWER_NODE
@@ -35,9 +34,9 @@ class GuestChange(NamedTuple):
     step: int
     event: Event
     guest: Guest
-    before: Json
+    before: GuestConfig
     """The config that the step starts from: for a restore or clone, the one that it copies."""
-    after: Json
+    after: GuestConfig
     runs: bool
     """Whether the guest runs afterwards."""
     original: int | None = None
@@ -89,32 +88,33 @@ class _Follower:
     async def _creation(self, number: int, step: Step, guest: Guest) -> GuestChange:
         given, starts = _settings(step), starts_when_made(step.params)
         if not is_restore(step.params):
-            return GuestChange(number, "create", guest, {}, given, starts)
+            return GuestChange(number, "create", guest, EMPTY_CONFIG, GuestConfig(given), starts)
         backup = str(given.get("archive", given.get("ostemplate")))
         # A path on the host is not read: its request is already as risky as any.
         api, node = self._proposal.cluster.api, node_of(step.path) or ""
-        saved = await read_saved_config(api, node, backup) if storage_of(backup) else {}
+        saved = await read_saved_config(api, node, backup) if storage_of(backup) else EMPTY_CONFIG
         if not is_on(given.get("unique")):
-            after = saved | given
+            after = saved.with_values(given)
         elif guest.kind == "lxc":
-            after = saved | given | _nics_with_new_macs(saved)  # Proxmox then ignores a NIC in the request.
+            # Proxmox then ignores a NIC in the request.
+            after = saved.with_values(given).with_values(saved.with_new_macs().nics)
         else:
-            after = saved | _nics_with_new_macs(saved) | given
+            after = saved.with_new_macs().with_values(given)
         return GuestChange(number, "restore", guest, saved, after, starts, owner_of(backup))
 
     async def _clone(self, number: int, step: Step, source: Guest, clone: Guest) -> GuestChange:
         copied = await self._config(source, step.params.get("snapname"))
-        after = {key: value for key, value in copied.items() if key != "template"} | _nics_with_new_macs(copied)
+        after = copied.without({"template"}).with_new_macs()
         return GuestChange(number, "clone", clone, copied, after, runs=False, original=source.vmid)
 
     async def _edit(self, number: int, step: Step, guest: Guest) -> GuestChange:
         before, removed = await self._config(guest), split_list(step.params.get("delete"))
-        after = {key: value for key, value in before.items() if key not in removed} | _settings(step)
+        after = before.without(removed).with_values(_settings(step))
         return GuestChange(number, "edit", guest, before, after, self._runs(guest))
 
     async def _rollback(self, number: int, step: Step, guest: Guest, snapshot: str) -> GuestChange:
         before, after = await self._config(guest), await self._config(guest, snapshot)
-        starts = is_set(step.params.get("start")) or "vmstate" in after
+        starts = is_set(step.params.get("start")) or after.vmstate is not None
         return GuestChange(number, "rollback", guest, before, after, starts)
 
     async def _starts(self, number: int, step: Step, vmids: Iterable[int], *, only_onboot: bool) -> list[GuestChange]:
@@ -131,7 +131,7 @@ class _Follower:
         return [
             GuestChange(number, "start", guest, config, config, runs=True)
             for guest, config in zip(guests, configs, strict=True)
-            if is_on(config.get("onboot")) or not only_onboot
+            if config.starts_at_boot or not only_onboot
         ]
 
     def _guest(self, vmid: int) -> Guest:
@@ -140,18 +140,17 @@ class _Follower:
     def _runs(self, guest: Guest) -> bool:
         return self._latest[guest.vmid].runs if guest.vmid in self._latest else guest.status != "stopped"
 
-    async def _config(self, guest: Guest, snapshot: str | None = None) -> Json:
+    async def _config(self, guest: Guest, snapshot: str | None = None) -> GuestConfig:
         """A snapshot that is not there yet will be taken by an earlier step, of the config as it is."""
         path, seen = guest.path("config"), self._proposal.seen
-        if snapshot and (config := await seen.read(path, {"snapshot": snapshot})) is not MISSING:
-            return checked_config(config, path)
-        return self._latest[guest.vmid].after if guest.vmid in self._latest else await read_guest_config(path, seen)
+        if snapshot:
+            answer = await seen.read(path, Json, {"snapshot": snapshot})
+            if answer is not None:
+                return checked_config(answer, path)
+        if guest.vmid in self._latest:
+            return self._latest[guest.vmid].after
+        return await read_guest_config(path, seen)
 
 
 def _settings(step: Step) -> Json:
     return {key: value for key, value in step.params.items() if value is not None and key not in NOT_SETTINGS}
-
-
-def _nics_with_new_macs(config: Json) -> Json:
-    """Proxmox makes up the new ones, so no other guest has them."""
-    return {key: merge_option(key, nic, {"hwaddr": None, "macaddr": None}) for key, nic in nics_of(config)}

@@ -1,6 +1,7 @@
 """Notes are safe to replace because the old ones can be put back. Secrets are never kept, so those with one cannot."""
 
 import asyncio
+from collections.abc import Mapping
 
 from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS
@@ -24,8 +25,12 @@ async def _check(proposal: Proposal, number: int, key: str) -> Hazard | None:
     step = proposal.steps[number]
     vmid = guest_id_of(step)
     is_guests_own = vmid in proposal.configs and endpoint_of(step) in CONFIG_EDITS
-    present = proposal.configs[vmid or 0] if is_guests_own else await proposal.seen.read(step.path, {})
-    old = str(present.get(key) or "").strip() if isinstance(present, dict) else ""
+    present: Mapping[str, object]
+    if vmid and is_guests_own:
+        present = proposal.configs[vmid]
+    else:
+        present = await proposal.seen.read(step.path, dict[str, object]) or {}
+    old = str(present.get(key) or "").strip()
     new = str(step.params.get(key) or "")
     if old in new:
         return None

@@ -9,8 +9,8 @@ from pve_steward.pve.client.devices import DISK_KEY
 from pve_steward.pve.client.options import is_property_string, parse_option
 from pve_steward.pve.guests.decisions.known_options import KNOWN_OPTIONS
 from pve_steward.pve.guests.decisions.settings import is_new_volume
+from pve_steward.pve.guests.guest_config import Disk
 from pve_steward.pve.guests.hazards.guest_changes import GuestChange
-from pve_steward.pve.guests.reads.guest import Disk
 from pve_steward.pve.review.proposal import Hazard
 from pve_steward.wire.properties import BARE, is_on, parse_properties
 

@@ -1,9 +1,10 @@
 """What a raw write destroys of one guest: the guest itself, its disks or its snapshots."""
 
 from pve_steward.pve.backups.reads.backups import read_backups
+from pve_steward.pve.guests.guest_config import Disk
 from pve_steward.pve.guests.losses.power import HARD_STOP, running
 from pve_steward.pve.guests.reads.disk_loss import backup_to_cite
-from pve_steward.pve.guests.reads.guest import Disk, disks_of, read_config, read_snapshots
+from pve_steward.pve.guests.reads.guest import read_config, read_snapshots
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.review.loss import Harm, Loss, Request, of_guests
 from pve_steward.pve.review.reach import guest_ids
@@ -74,15 +75,15 @@ async def disk_removal(request: Request) -> list[Loss]:
         return []
     config, losses = await request.config(guest), []
     own = {disk.volume for disk in await _own_disks(request, guest)}
-    for disk in disks_of(config):
+    for disk in config.disks:
         if disk.key not in removed or disk.is_cdrom:
             continue
         if disk.volume in own and (disk.is_unused or is_set(params.get("force"))):
             losses.append(Loss(Harm.DATA, f"destroys {_named(disk)} of {guest.label}"))
         else:
             losses.append(Loss(Harm.SERVICE, f"detaches {_named(disk)} from {guest.label}, and keeps its data"))
-    if "vmstate" in removed and "vmstate" in config:
-        losses.append(Loss(Harm.DATA, f"destroys {config['vmstate']}, the memory of hibernated {guest.label}"))
+    if "vmstate" in removed and config.vmstate is not None:
+        losses.append(Loss(Harm.DATA, f"destroys {config.vmstate}, the memory of hibernated {guest.label}"))
     return losses
 
 
@@ -91,7 +92,8 @@ async def disk_move(request: Request) -> list[Loss]:
     if guest is None:
         return []
     key = params.get("disk", params.get("volume"))
-    disk = next((_named(disk) for disk in disks_of(await request.config(guest)) if disk.key == key), str(key))
+    config = await request.config(guest)
+    disk = next((_named(disk) for disk in config.disks if disk.key == key), str(key))
     if receivers := guest_ids(params.get("target-vmid")):
         return [Loss(Harm.SERVICE, f"takes {disk} from {guest.label} and gives it to {request.label(min(receivers))}")]
     if is_set(params.get("delete")):
@@ -105,7 +107,7 @@ def _named(disk: Disk) -> str:
 
 async def _own_disks(request: Request, guest: Guest) -> list[OwnedDisk]:
     current, pending = await request.config(guest), await read_config(request.cluster.api, guest)
-    return await Ownership(request.cluster.api).disks_of(GuestConfigs(guest, current, pending, {}))
+    return await Ownership(request.cluster.api).disks_of(GuestConfigs(guest, current, pending))
 
 
 async def _with_contents(request: Request, guest: Guest, what: str) -> Loss:

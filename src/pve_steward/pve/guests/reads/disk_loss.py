@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pve_steward.errors import StewardError, some
 from pve_steward.pve.backups.reads.backups import Backup, Backups
 from pve_steward.pve.client.devices import storage_of
+from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.guests.reads.guest import read_config
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.reads import Guest
@@ -13,15 +14,14 @@ from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.storage.reads.holdings import GuestConfigs
 from pve_steward.pve.storage.reads.ownership import OwnedDisk, Ownership
 from pve_steward.pve.storage.reads.volumes import Volume, read_uses
-from pve_steward.wire.reader import Json
 
 
-async def read_own_disks(cluster: Cluster, guest: Guest, ownership: Ownership) -> tuple[Json, list[OwnedDisk]]:
+async def read_own_disks(cluster: Cluster, guest: Guest, ownership: Ownership) -> tuple[GuestConfig, list[OwnedDisk]]:
     """Its config as it is in force, and the disks that Proxmox would destroy."""
     current, pending = await asyncio.gather(
         read_config(cluster.api, guest, current=True), read_config(cluster.api, guest)
     )
-    return current, await ownership.disks_of(GuestConfigs(guest, current, pending, {}))
+    return current, await ownership.disks_of(GuestConfigs(guest, current, pending))
 
 
 async def find_borrowers(cluster: Cluster, disks: Mapping[int, Sequence[OwnedDisk]]) -> dict[int, set[int]]:

@@ -1,6 +1,7 @@
 """Steps that write a guest's config or grow its disk, with what proves them and what takes them back."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,8 +15,8 @@ from pve_steward.pve.client.devices import DISK_KEY, NIC_KEY, print_size, volume
 from pve_steward.pve.client.options import is_property_string, parse_option
 from pve_steward.pve.client.paths import LATE_DIGEST
 from pve_steward.pve.client.secrets import redact_params
-from pve_steward.pve.guests.decisions.edits import memory_of
 from pve_steward.pve.guests.decisions.settings import is_new_volume
+from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.guests.reads.guest import read_config
 from pve_steward.pve.inventory.planning import locked
 from pve_steward.pve.inventory.reads import Guest
@@ -30,20 +31,20 @@ RESPELLED = ("size", "import-from", "format", "model", "macaddr", "hwaddr")
 FLAGS = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
 
 
-async def unlocked_config(cluster: Cluster, guest: Guest) -> Json:
+async def unlocked_config(cluster: Cluster, guest: Guest) -> GuestConfig:
     if guest.node in (await cluster.scoped()).whole.down_nodes:
         raise node_offline(guest.node)
     config = await read_config(cluster.api, guest)
-    if lock := config.get("lock"):
+    if lock := config.lock:
         error = locked(guest, lock)
         raise StewardError(error.code, f"{guest.label} is {error.message}.", error.next, error.retry)
     return config
 
 
-def config_step(guest: Guest, config: Json, changes: Json) -> Step:
+def config_step(guest: Guest, config: GuestConfig, changes: Json) -> Step:
     """Takes a guest from `config` through `changes`, in which None deletes."""
     step = _writing(guest, config, changes)
-    step.params["digest"] = config.get("digest", LATE_DIGEST)
+    step.params["digest"] = config.digest or LATE_DIGEST
     step.earlier = earlier = {key: config.get(key) for key in changes}
     step.guards = _holding(guest, "the values that were edited", {k: v for k, v in earlier.items() if _is_plain(k, v)})
     if all(_can_go_back(key, earlier[key], value) for key, value in changes.items()):
@@ -58,7 +59,7 @@ def config_step(guest: Guest, config: Json, changes: Json) -> Step:
     return step
 
 
-def setup_step(guest: Guest, config: Json, changes: Json) -> Step:
+def setup_step(guest: Guest, config: GuestConfig, changes: Json) -> Step:
     """The same for a guest that the plan creates. Nobody else has edited it, and nothing waits for a restart."""
     step = config_step(guest, config, changes)
     return replace(step, guards=[], end=EndState(expect=step.end.expect))
@@ -97,7 +98,7 @@ class AppliedOrPending(Struct, ReadBack, tag="applied_or_pending"):
         return Report(result={name: listed for name, listed in result.items() if listed})
 
 
-def _writing(guest: Guest, before: Json, changes: Json) -> Step:
+def _writing(guest: Guest, before: Mapping[str, object], changes: Json) -> Step:
     params = {key: value for key, value in changes.items() if value is not None} | {"digest": LATE_DIGEST}
     if deleted := [key for key, value in changes.items() if value is None]:
         params["delete"] = ",".join(deleted)
@@ -144,7 +145,7 @@ def _is_reprinted(key: str) -> bool:
     return is_property_string(key) and bool(DISK_KEY.fullmatch(key) or NIC_KEY.fullmatch(key))
 
 
-def _is_stored_as_sent(key: str, config: Json) -> bool:
+def _is_stored_as_sent(key: str, config: GuestConfig) -> bool:
     """An edited disk or NIC is complete, and in Proxmox's order. A CD drive gets the size of its ISO."""
     return _is_reprinted(key) and key in config and "media=cdrom" not in str(config[key])
 
@@ -178,7 +179,7 @@ def shown(key: str, value: Any) -> str:
     if value is None:
         return "unset"
     if key == "memory" and re.fullmatch(r"(current=)?[0-9]+", str(value)):
-        return size_text(memory_of({key: value}))
+        return size_text(GuestConfig({key: value}).memory)
     if key == "sshkeys":
         return count(len(unquote(str(value)).strip().splitlines()), "key")
     return shorten(str(redact_params({key: value}, "")[key]).strip(), 120 if key == "description" else 1000)

@@ -9,12 +9,12 @@ from pve_steward.gate.read_back import Finished, ReadBack, Report
 from pve_steward.gate.waiting import Wait
 from pve_steward.pve.client.paths import GUEST_PATH, subject_of_step
 from pve_steward.pve.guests.decisions.edits import NAME_KEY, valid_name
-from pve_steward.pve.guests.reads.guest import configured_addresses, read_interfaces
+from pve_steward.pve.guests.guest_config import GuestConfig
+from pve_steward.pve.guests.reads.guest import read_interfaces
 from pve_steward.pve.guests.steps.power import power_step
 from pve_steward.pve.inventory.ids import free_id, id_is_free
 from pve_steward.pve.inventory.reads import Container, Guest, Inventory, Vm
 from pve_steward.pve.inventory.view import Cluster
-from pve_steward.wire.properties import BARE, is_on, parse_properties
 from pve_steward.wire.reader import Json, Reader
 
 ADDRESS_SECONDS = 30.0
@@ -70,16 +70,15 @@ def guest_creation_step(summary: str, path: str, params: Json, guest: Guest, fre
     )
 
 
-def start_step(guest: Guest, config: Json, *, installs: bool = False) -> Step:
+def start_step(guest: Guest, config: GuestConfig, *, installs: bool = False) -> Step:
     """`config` is the one that it will have."""
     step = power_step(guest, "start", "stopped")
-    agent = parse_properties(config.get("agent", ""))
     why_not = ""
     if installs:
         why_not = "it runs an installer; open its console in Proxmox"
-    elif guest.kind == "qemu" and not is_on(agent.get(BARE) or agent.get("enabled")):
+    elif guest.kind == "qemu" and not config.has_agent:
         why_not = "its guest agent is not enabled, so only the DHCP server knows"
-    step.end.read_back = FirstAddress(configured_addresses(config), why_not)
+    step.end.read_back = FirstAddress(config.static_addresses, why_not)
     return step
 
 

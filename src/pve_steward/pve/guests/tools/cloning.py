@@ -23,9 +23,10 @@ from pve_steward.pve.guests.arguments import (
     User,
 )
 from pve_steward.pve.guests.decisions import edits
-from pve_steward.pve.guests.decisions.edits import NAME_KEY, Edit, main_disk
+from pve_steward.pve.guests.decisions.edits import NAME_KEY, Edit
 from pve_steward.pve.guests.decisions.placement import TAKES_SNAPSHOTS, Capacity, overcommit_warnings, pick_storage
-from pve_steward.pve.guests.reads.guest import configured_addresses, disks_of, nics_of, read_snapshots, read_status
+from pve_steward.pve.guests.guest_config import GuestConfig
+from pve_steward.pve.guests.reads.guest import read_snapshot_config, read_snapshots, read_status
 from pve_steward.pve.guests.steps.config import resize_step, setup_step, unlocked_config
 from pve_steward.pve.guests.steps.creation import (
     chained,
@@ -43,8 +44,7 @@ from pve_steward.pve.migration.steps import migration_step
 from pve_steward.pve.network.reads.bridges import read_bridges
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
-from pve_steward.wire.properties import BARE, is_on
-from pve_steward.wire.reader import Json
+from pve_steward.wire.properties import BARE
 
 AsSource = Annotated[str, about("Default the source's")]
 
@@ -80,7 +80,7 @@ async def clone_guest(
     if target.is_down:
         raise node_offline(target.node)
     config, new_id = await asyncio.gather(_config_to_copy(cluster, source, snapshot), reserve_vmid(cluster, vmid))
-    disks = [disk for disk in disks_of(config) if disk.storage and not disk.is_unused]
+    disks = [disk for disk in config.disks if disk.storage and not disk.is_unused]
     size = sum(disk.size or 0 for disk in disks if not disk.is_cdrom)
     home = pick_storage(inventory, source.node, source.kind, size, storage) if storage else None
     storage = home.storage if home else None
@@ -105,7 +105,7 @@ async def clone_guest(
 
     edit = Edit(source.kind, _without_identity(config))
     edit.set(cores=cores)
-    if not is_on(config.get("template")):
+    if not config.is_template:
         edit.set(onboot=False)  # Else the next boot of its node would start it beside its source.
     edit.memory(memory)
     edit.address("net0", ip, gateway)
@@ -124,13 +124,13 @@ async def clone_guest(
     return Plan(f"clone {source.label} as {name} on {target.node}", chained(steps, new_id), warnings, facts)
 
 
-async def _config_to_copy(cluster: Cluster, source: Guest, snapshot: str | None) -> Json:
+async def _config_to_copy(cluster: Cluster, source: Guest, snapshot: str | None) -> GuestConfig:
     config = await unlocked_config(cluster, source)
     if snapshot:
         names = [each.name for each in await read_snapshots(cluster.api, source)]
         if snapshot not in names:
             raise not_found(f"snapshot of {source.label} named", snapshot, names, f"It has {some(names) or 'none'}.")
-        return await cluster.api.get(source.path("config"), Json, {"snapshot": snapshot})
+        return await read_snapshot_config(cluster.api, source, snapshot)
     if source.kind == "lxc" and (await read_status(cluster.api, source)).state != "stopped":
         message = f"{source.label} is running, and Proxmox copies a running container only from a snapshot."
         raise StewardError(
@@ -139,12 +139,14 @@ async def _config_to_copy(cluster: Cluster, source: Guest, snapshot: str | None)
     return config
 
 
-def _why_not_linked(capacity: Capacity, source: Guest, config: Json, has_storage: bool, moves: bool) -> str | None:
-    if not is_on(config.get("template")):
+def _why_not_linked(
+    capacity: Capacity, source: Guest, config: GuestConfig, has_storage: bool, moves: bool
+) -> str | None:
+    if not config.is_template:
         return f"{source.label} is not a template"
     if has_storage or moves:
         return "a linked clone stays on its template's storage"
-    for disk in disks_of(config):
+    for disk in config.disks:
         home = capacity.storage(source.node, str(disk.storage))
         can_link = not home or home.plugintype in TAKES_SNAPSHOTS or (source.kind == "qemu" and "/" in disk.volume)
         if disk.is_data and not can_link:
@@ -158,16 +160,15 @@ def _is_full(asked: bool | None, why_not_linked: str | None) -> bool:
     return bool(asked or why_not_linked)
 
 
-def _without_identity(config: Json) -> Json:
+def _without_identity(config: GuestConfig) -> GuestConfig:
     """Writing a NIC of the source to its clone must not hand over the MAC."""
-    nics = {key: merge_option(key, nic, {"hwaddr": None, "macaddr": None}) for key, nic in nics_of(config)}
-    unused = {disk.key for disk in disks_of(config) if disk.is_unused}
-    kept = {key: value for key, value in config.items() if key not in {"parent", "template", *unused}}
-    return kept | nics | {"digest": LATE_DIGEST}
+    unused = {disk.key for disk in config.disks if disk.is_unused}
+    kept = config.without({"parent", "template", *unused})
+    return kept.with_new_macs().with_values({"digest": LATE_DIGEST})
 
 
-def _growth(clone: Guest, config: Json, typed: str) -> list[Step]:
-    disk = main_disk(config)
+def _growth(clone: Guest, config: GuestConfig, typed: str) -> list[Step]:
+    disk = config.main_disk
     if disk is None:
         raise invalid("The source has no disk to grow.", "Leave disk_size out.")
     size = edits.disk_size(typed, disk)
@@ -175,24 +176,24 @@ def _growth(clone: Guest, config: Json, typed: str) -> list[Step]:
 
 
 async def _move_step(
-    cluster: Cluster, inventory: Inventory, clone: Guest, config: Json, storage: str | None, target: str
+    cluster: Cluster, inventory: Inventory, clone: Guest, config: GuestConfig, storage: str | None, target: str
 ) -> Step:
     copies = {
         disk.key: merge_option(disk.key, config[disk.key], {BARE: f"{storage or disk.storage}:copy"})
-        for disk in disks_of(config)
+        for disk in config.disks
         if disk.storage and not disk.is_cdrom
     }
     node = inventory.node(target)
     whole = (await cluster.scoped()).whole
     surroundings = Surroundings(whole, await read_bridges(cluster, [node]))
-    moves, refused = assign([Mover(clone, config | copies, "stopped")], [node], surroundings)
+    moves, refused = assign([Mover(clone, config.with_values(copies), "stopped")], [node], surroundings)
     if refused:
         [(_, error)] = refused
         raise StewardError(error.code, f"The copy could not move: {error.message}.", error.next, error.retry)
     return migration_step(moves[0])
 
 
-def _address_warnings(config: Json, cloned: Json) -> list[str]:
+def _address_warnings(config: GuestConfig, cloned: GuestConfig) -> list[str]:
     """Whether another guest is using the address is judged when the clone starts."""
-    shared = [address for address in configured_addresses(cloned) if address in configured_addresses(config)]
+    shared = [address for address in cloned.static_addresses if address in config.static_addresses]
     return [f"The clone has the same static address as its source: {', '.join(shared)}."] if shared else []

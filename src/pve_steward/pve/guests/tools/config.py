@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pve_steward.errors import StewardError, invalid, shorten, some
 from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.pve.guests.arguments import Cores, Gateway, Ip, Memory, NewName, Password, SshKeys, User, Vlan
-from pve_steward.pve.guests.decisions.edits import Edit, memory_of
+from pve_steward.pve.guests.decisions.edits import Edit
 from pve_steward.pve.guests.decisions.placement import Capacity, pick_bridge
 from pve_steward.pve.guests.reads.guest import read_snapshots, read_status
 from pve_steward.pve.guests.reads.images import find_image
@@ -21,7 +21,6 @@ from pve_steward.pve.network.reads.bridges import read_bridges
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.units import size_text
-from pve_steward.wire.properties import is_on
 
 
 @tool("guests", "Configure a guest", risks=("safe", "destructive"))
@@ -75,7 +74,7 @@ async def configure_guest(
     edit.check()
 
     changes = edit.changes
-    is_template = is_on(config.get("template"))
+    is_template = config.is_template
     steps = [config_step(found, config, changes)] if changes else []
     deeds = [f"change {some(changes, 5)} of {found.label}"] if changes else []
     warnings = _warnings(edit, node)
@@ -126,6 +125,6 @@ def _warnings(edit: Edit, node: Node) -> list[str]:
     ]
     if "cores" in changes and str(result.get("sockets", 1)) != "1":
         warnings.append(f"Cores count for each socket, and it has {result['sockets']}.")
-    if "memory" in changes and node.maxmem and memory_of(result) > node.maxmem:
+    if "memory" in changes and node.maxmem and result.memory > node.maxmem:
         warnings.append(f"{node.node} has only {size_text(node.maxmem)} of memory in all.")
     return warnings

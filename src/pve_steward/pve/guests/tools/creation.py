@@ -21,8 +21,9 @@ from pve_steward.pve.guests.arguments import (
     User,
     Vlan,
 )
-from pve_steward.pve.guests.decisions.edits import Edit, allocation, disk_size, memory_of, public_keys
+from pve_steward.pve.guests.decisions.edits import Edit, allocation, disk_size, public_keys
 from pve_steward.pve.guests.decisions.placement import Needs, overcommit_warnings, place_new_guest
+from pve_steward.pve.guests.guest_config import EMPTY_CONFIG, GuestConfig
 from pve_steward.pve.guests.reads.images import Image, find_image
 from pve_steward.pve.guests.steps.config import resize_step, setup_step, shown
 from pve_steward.pve.guests.steps.creation import (
@@ -94,11 +95,11 @@ async def create_guest(
     )
     kind = "lxc" if source.content == "vztmpl" else "qemu"
     size = _size_for(source, disk_size or DISK_SIZES[kind])
-    edit = Edit(kind, DEFAULTS[kind])
+    edit = Edit(kind, GuestConfig(DEFAULTS[kind]))
     edit.set(cores=cores)
     edit.tags(tags)
     edit.memory(memory)
-    needs = Needs(kind, memory_of(edit.result), size, node, storage, bridge)
+    needs = Needs(kind, edit.result.memory, size, node, storage, bridge)
     place = place_new_guest(inventory, [each for each in nodes if each.node in source.nodes], bridges, needs)
     picks.update(image=source.volume, node=place.node.node, storage=place.storage.storage, bridge=place.bridge)
 
@@ -118,7 +119,7 @@ async def create_guest(
     guest = new_guest(kind, new_id, place.node.node, name)
     config = edit.result
     what = f"{'VM' if kind == 'qemu' else 'container'} {name} on {guest.node}"
-    figures = f"{count(config.get('cores', 1), 'core')}, {size_text(memory_of(config))} memory, {size_text(size)} disk"
+    figures = f"{count(config.cores, 'core')}, {size_text(config.memory)} memory, {size_text(size)} disk"
     params = {"vmid": new_id, "pool": pool, **config}
     path = api_path("nodes", guest.node, kind)
     # Proxmox would store a VM's password as it is given here. Only a later change of the config hashes it.
@@ -130,7 +131,7 @@ async def create_guest(
     steps = [guest_creation_step(summary, path, params, guest, "" if vmid else "vmid")]
     if vm_password:
         steps[0].leaves += " A retry cannot set its password; configure_guest can."
-        steps.append(setup_step(guest, {}, {"cipassword": vm_password}))
+        steps.append(setup_step(guest, EMPTY_CONFIG, {"cipassword": vm_password}))
     if source.content == "import":
         steps.append(resize_step(guest, "scsi0", None, size))
     if start:
@@ -178,19 +179,19 @@ def _drives(image: Image, storage: str, size: int) -> Json:
     }
 
 
-def _warnings(image: Image, config: Json, is_static: bool, gateway: str | None) -> list[str]:
+def _warnings(image: Image, config: GuestConfig, is_static: bool, gateway: str | None) -> list[str]:
     warnings = []
     if image.content == "import" and not config.keys() & {"cipassword", "sshkeys", "cicustom"}:
         warnings.append("Nobody can log in to it until configure_guest gives it a password or ssh_keys.")
     if image.content == "vztmpl" and not config.keys() & {"password", "ssh-public-keys"}:
         warnings.append("It has no password or key: get in with `pct enter` on its node.")
-    if config.get("cipassword") and str(config.get("ostype")).startswith("w"):
+    if config.get("cipassword") and config.ostype.startswith("w"):
         warnings.append(
             "Proxmox keeps a Windows guest's password in clear, in its config and backups. Change it inside."
         )
     if is_static and not gateway:
         warnings.append("Without `gateway` it reaches only its own network.")
-    if image.content == "iso" and re.match("win", image.file, re.IGNORECASE) and config.get("ostype") == "l26":
+    if image.content == "iso" and re.match("win", image.file, re.IGNORECASE) and config.ostype == "l26":
         warnings.append(
             "It is set up for Linux. Windows needs options.ostype, virtio drivers, and for 11 UEFI and TPM."
         )

@@ -24,7 +24,6 @@ from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.units import utc
 from pve_steward.wire.paths import api_path
-from pve_steward.wire.properties import is_on
 from pve_steward.wire.reader import Json
 
 
@@ -90,15 +89,15 @@ async def _inspect(cluster: Cluster, guest: Guest, may_stop: bool, ownership: Ow
     (config, disks), status, snapshots = await asyncio.gather(
         read_own_disks(cluster, guest, ownership), read_status(cluster.api, guest), read_snapshots(cluster.api, guest)
     )
-    if is_on(config.get("protection")):
+    if config.has_protection:
         raise StewardError("protected", "protected in Proxmox", "Lifting that is a change of its own.", "no")
     if status.state == "hibernated":
         raise StewardError("wrong_state", "hibernated", "Start it first, then give stop=true.")
-    if lock := config.get("lock"):
+    if lock := config.lock:
         raise locked(guest, lock)
     if status.state != "stopped" and not may_stop:
         raise StewardError("wrong_state", status.state, "Shut it down first, or give stop=true.")
-    clones = await _linked_clones(cluster, guest, disks) if is_on(config.get("template")) else set()
+    clones = await _linked_clones(cluster, guest, disks) if config.is_template else set()
     return Doomed(guest, status, disks, [snapshot.name for snapshot in snapshots], clones)
 
 

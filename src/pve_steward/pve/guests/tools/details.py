@@ -13,15 +13,8 @@ from pve_steward.config.settings import GuestType
 from pve_steward.errors import StewardError, shorten
 from pve_steward.pve.backups.reads.backups import Backup, read_backups
 from pve_steward.pve.client.tasks import Task
-from pve_steward.pve.guests.reads.guest import (
-    Disk,
-    GuestStatus,
-    configured_addresses,
-    disks_of,
-    read_config,
-    read_interfaces,
-    read_status,
-)
+from pve_steward.pve.guests.guest_config import Disk
+from pve_steward.pve.guests.reads.guest import GuestStatus, read_config, read_interfaces, read_status
 from pve_steward.pve.ha.reads import read_ha_rules, read_ha_status
 from pve_steward.pve.inventory.arguments import GuestRef
 from pve_steward.pve.inventory.reads import Guest
@@ -125,9 +118,10 @@ async def _config(cluster: Cluster, guest: Guest) -> Json:
         cluster.warnings.add(
             f'Waiting for a restart: {", ".join(row[0] for row in pending.rows)}. See include=["pending"].'
         )
-    if "sshkeys" in current:
-        current["sshkeys"] = unquote(str(current["sshkeys"])).strip()
-    config: Json = redact({key: value for key, value in sorted(current.items()) if key not in SAID_ELSEWHERE})
+    shown = current.without(SAID_ELSEWHERE)
+    if "sshkeys" in shown:
+        shown = shown.with_values({"sshkeys": unquote(str(shown["sshkeys"])).strip()})
+    config: Json = redact(dict(sorted(shown.items())))
     return config
 
 
@@ -143,7 +137,7 @@ async def _pending(cluster: Cluster, guest: Guest) -> Table:
 
 
 async def _disks(cluster: Cluster, guest: Guest) -> Table:
-    disks = disks_of(await read_config(cluster.api, guest, current=True))
+    disks = (await read_config(cluster.api, guest, current=True)).disks
     return table((disk for disk in disks if not disk.is_cdrom), DISKS)
 
 
@@ -154,7 +148,7 @@ async def _addresses(cluster: Cluster, guest: Guest) -> dict[str, list[str]]:
         cluster.warnings.add(f"{guest.label} reports no address: it is stopped, or has not been given one yet.")
     except StewardError as error:
         cluster.warnings.unseen("the addresses", error, guest.label)
-    static = configured_addresses(await read_config(cluster.api, guest, current=True))
+    static = (await read_config(cluster.api, guest, current=True)).static_addresses
     return {"configured": static} if static else {}
 
 

@@ -9,10 +9,11 @@ from pve_steward.errors import StewardError, invalid
 from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.gate.read_back import Finished, ReadBack, Report, not_as_planned
 from pve_steward.pve.client.devices import storage_of, volume_of
-from pve_steward.pve.guests.decisions.edits import Edit, allocation, disk_size, free_key, main_disk
+from pve_steward.pve.guests.decisions.edits import Edit, allocation, disk_size, free_key
 from pve_steward.pve.guests.decisions.placement import Capacity, free_space, no_room, overcommit_warnings, pick_storage
 from pve_steward.pve.guests.decisions.throttles import limit_changes
-from pve_steward.pve.guests.reads.guest import Disk, read_status
+from pve_steward.pve.guests.guest_config import Disk, GuestConfig
+from pve_steward.pve.guests.reads.guest import read_status
 from pve_steward.pve.guests.steps.config import config_step, unlocked_config
 from pve_steward.pve.guests.steps.disks import check_is_volume, find_disk, plan_growth
 from pve_steward.pve.inventory.arguments import GuestRef
@@ -21,7 +22,7 @@ from pve_steward.pve.inventory.view import Cluster
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.units import size_text
-from pve_steward.wire.properties import BARE, is_on
+from pve_steward.wire.properties import BARE
 from pve_steward.wire.reader import Json
 
 SLOTS = {"scsi": 31, "virtio": 16, "sata": 6, "mp": 256, "unused": 256}
@@ -87,7 +88,7 @@ async def configure_disk(
     return plan
 
 
-def _slot(config: Json, bus: str) -> str:
+def _slot(config: GuestConfig, bus: str) -> str:
     return free_key(config, [f"{bus}{number}" for number in range(SLOTS[bus])])
 
 
@@ -103,7 +104,7 @@ def _add(
     if not size or (guest.kind == "lxc" and not re.fullmatch(r"/.+", mount_path or "")):
         raise invalid("A new disk needs `size`, and in a container `mount_path`.", "Write 32G, and /data.")
     wanted = disk_size(size)
-    first = main_disk(edit.config)
+    first = edit.config.main_disk
     beside = Capacity(inventory).storage(guest.node, str(first.storage)) if first else None
     if not storage and beside and not no_room(beside.label, wanted, free_space(beside)):
         storage = beside.storage
@@ -120,27 +121,29 @@ def _add(
     return Plan(summary, steps, overcommit_warnings(home, wanted), {"disk": key, "storage": home.storage})
 
 
-def _detach(guest: Guest, config: Json, disk: Disk) -> Plan:
+def _detach(guest: Guest, config: GuestConfig, disk: Disk) -> Plan:
     if disk.key == "rootfs":
         raise StewardError("unsupported", "A container cannot lose its rootfs.", "delete_guests removes it.", "no")
-    if is_on(config.get("protection")):
+    if config.has_protection:
         raise StewardError("protected", f"{guest.label} has protection on.", "Lifting it is a change of its own.", "no")
-    warnings = [f"{guest.label} boots from {disk.key}."] if disk == main_disk(config) else []
+    warnings = [f"{guest.label} boots from {disk.key}."] if disk == config.main_disk else []
     steps = [config_step(guest, config, {disk.key: None})]
     return Plan(f"detach {disk.key} from {guest.label}, keeping its data", steps, warnings, {"volume": disk.volume})
 
 
-async def _move_step(cluster: Cluster, guest: Guest, config: Json, disk: Disk, storage: str, deletes: bool) -> Step:
+async def _move_step(
+    cluster: Cluster, guest: Guest, config: GuestConfig, disk: Disk, storage: str, deletes: bool
+) -> Step:
     is_vm = guest.kind == "qemu"
     if not is_vm and (await read_status(cluster.api, guest)).state != "stopped":
         raise StewardError("wrong_state", "Proxmox moves no disk of a running container.", "Shut it down first.")
-    if deletes and "parent" in config:
+    if deletes and config.has_snapshots:
         raise invalid(f"The snapshots of {guest.label} need the source.", "Leave delete_source out, or delete them.")
     unused = _slot(config, "unused")
     kept = Fact(f"the source is kept as {unused}", guest.path("config"), {unused: disk.volume, "lock": None})
     fate = f"delete {disk.volume}" if deletes else f"keep {disk.volume} as {unused}"
     source = {name: text for name, text in disk.properties.items() if text == disk.volume}
-    params = {"disk" if is_vm else "volume": disk.key, "storage": storage, "digest": config["digest"]}
+    params = {"disk" if is_vm else "volume": disk.key, "storage": storage, "digest": config.digest}
     return Step(
         f"move {disk.key} of {guest.label} to {storage}, and {fate}",
         "POST",
@@ -156,7 +159,8 @@ class MovedDisk(Struct, ReadBack, tag="moved_disk"):
     async def read(self, finished: Finished[Cluster]) -> Report:
         params = finished.step.params
         key = params.get("disk") or params["volume"]
-        config = await finished.view.api.get(f"{finished.step.path.rpartition('/')[0]}/config", Json)
+        guest_path = finished.step.path.rpartition("/")[0]
+        config = GuestConfig(await finished.view.api.get(f"{guest_path}/config", Json))
         volume = volume_of(config.get(key, ""))
         if storage_of(volume) != params["storage"]:
             raise not_as_planned(f"Proxmox accepted it, but {key} is {volume or 'gone'}.")

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pve_steward.config.settings import GuestType
 from pve_steward.errors import invalid, shorten
-from pve_steward.pve.guests.reads.guest import configured_addresses, macs_of, read_config, read_interfaces
+from pve_steward.pve.guests.reads.guest import read_config, read_interfaces
 from pve_steward.pve.inventory.arguments import GuestList
 from pve_steward.pve.inventory.reads import Guest, state_of
 from pve_steward.pve.inventory.view import Cluster
@@ -85,7 +85,7 @@ async def _with_address(
         configs = await cluster.survey(
             "the config", guests, lambda guest: read_config(cluster.api, guest, current=True)
         )
-        owners = [guest for guest, config in configs if mac in macs_of(config)]
+        owners = [guest for guest, config in configs if mac in config.macs]
         await _read_addresses(cluster, owners, known)
         return owners
     if not (ip := _as_ip(address)):
@@ -95,7 +95,7 @@ async def _with_address(
     await _read_addresses(cluster, guests, known)
     silent = [guest for guest in guests if not known.get(guest.vmid) and not guest.is_template]
     for guest, config in await cluster.survey("the config", silent, lambda guest: read_config(cluster.api, guest)):
-        known[guest.vmid] = configured_addresses(config)
+        known[guest.vmid] = config.static_addresses
     return [guest for guest in guests if ip in known.get(guest.vmid, ())]
 
 

@@ -7,16 +7,15 @@ from msgspec.structs import replace
 
 from pve_steward.errors import StewardError, shorten, some
 from pve_steward.pve.client.tasks import Task
-from pve_steward.pve.guests.reads.guest import Disk, GuestStatus, nics_of
+from pve_steward.pve.guests.guest_config import EMPTY_CONFIG, Disk, GuestConfig
+from pve_steward.pve.guests.reads.guest import GuestStatus
 from pve_steward.pve.health.decisions import cluster_checks, guest_checks, node_checks
 from pve_steward.pve.health.decisions.findings import Finding, Findings
 from pve_steward.pve.health.evidence import Evidence
 from pve_steward.pve.inventory.ids import is_image
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.units import size_text, utc
-from pve_steward.wire.numbers import whole
 from pve_steward.wire.properties import parse_properties
-from pve_steward.wire.reader import Json
 
 LOG_SIGNS = {
     "no_quorum": r"no quorum",
@@ -43,7 +42,7 @@ class Case:
     guest: Guest
     evidence: Evidence = field(init=False)
     status: GuestStatus | None = None
-    config: Json = field(default_factory=dict)
+    config: GuestConfig = field(default_factory=lambda: EMPTY_CONFIG)
     """What it would start with."""
     bridges: set[str] | None = None
     disks: list[Disk] = field(default_factory=list)
@@ -125,7 +124,7 @@ def _volumes(case: Case) -> Findings:
 def _bridges(case: Case) -> Findings:
     if case.bridges is None:
         return
-    for key, nic in nics_of(case.config):
+    for key, nic in case.config.nics.items():
         bridge = parse_properties(nic).get("bridge")
         if bridge and bridge not in case.bridges:
             detail = f"{key} needs {bridge}; {case.guest.node} has {some(sorted(case.bridges)) or 'none'}"
@@ -138,7 +137,7 @@ def _size(case: Case) -> Findings:
     if guest.kind != "qemu" or not case.is_off or not case.status or case.status.is_template:
         return
     for node, status in case.evidence.statuses:
-        cores = (whole(case.config.get("cores")) or 1) * (whole(case.config.get("sockets")) or 1)
+        cores = case.config.total_cores
         if status.cpuinfo.cpus and cores > status.cpuinfo.cpus:
             yield Finding("critical", "too_many_cpus", guest, f"{cores} cores; {node.node} has {status.cpuinfo.cpus}")
         free = status.memory.total - (status.memory.used or 0) if status.memory.total else None

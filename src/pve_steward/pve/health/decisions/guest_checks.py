@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from pve_steward.errors import some
 from pve_steward.pve.client.tasks import Task
-from pve_steward.pve.guests.reads.guest import disks_of, macs_of
+from pve_steward.pve.guests.guest_config import config_in_force
 from pve_steward.pve.health.decisions.findings import Finding, Findings
 from pve_steward.pve.health.decisions.node_checks import fullness
-from pve_steward.pve.health.evidence import Evidence, config_of
+from pve_steward.pve.health.evidence import Evidence
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.units import DAY
 
@@ -68,14 +68,14 @@ def old_snapshots(evidence: Evidence) -> Findings:
 
 def unused_disks(evidence: Evidence) -> Findings:
     for guest, settings in evidence.settings:
-        if volumes := [disk.volume for disk in disks_of(config_of(settings)) if disk.is_unused]:
+        if volumes := [disk.volume for disk in config_in_force(settings).disks if disk.is_unused]:
             yield Finding("info", "unused_disk", guest, some(volumes, 2))
 
 
 def duplicate_macs(evidence: Evidence) -> Findings:
     owners: defaultdict[str, dict[int, Guest]] = defaultdict(dict)
     for guest, settings in evidence.settings:
-        for mac in macs_of(config_of(settings)):
+        for mac in config_in_force(settings).macs:
             owners[mac][guest.vmid] = guest
     for mac, guests in owners.items():
         if len(guests) > 1:

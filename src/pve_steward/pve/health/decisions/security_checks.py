@@ -1,7 +1,8 @@
 """Checks of accounts, containers and the firewall."""
 
+from pve_steward.pve.guests.guest_config import config_in_force
 from pve_steward.pve.health.decisions.findings import Finding, Findings
-from pve_steward.pve.health.evidence import Evidence, User, config_of
+from pve_steward.pve.health.evidence import Evidence, User
 from pve_steward.wire.properties import is_on, split_list
 
 ADMIN_PRIVILEGES = {"Permissions.Modify", "Sys.Modify", "Sys.Console", "User.Modify"}
@@ -44,7 +45,7 @@ def tokens_without_expiry(evidence: Evidence) -> Findings:
 
 def privileged_containers(evidence: Evidence) -> Findings:
     for guest, settings in evidence.settings:
-        if guest.kind == "lxc" and not is_on(config_of(settings).get("unprivileged")):
+        if guest.kind == "lxc" and config_in_force(settings).is_privileged:
             yield Finding("warning", "privileged_container", guest)
 
 

@@ -6,9 +6,10 @@ from pve_steward.errors import shorten, some
 from pve_steward.pve.backups.decisions.retention import from_proxmox, keep_rules
 from pve_steward.pve.backups.reads.backups import total_size
 from pve_steward.pve.backups.reads.jobs import BackupJob
+from pve_steward.pve.guests.guest_config import config_in_force, pending_values
 from pve_steward.pve.health.decisions.findings import Finding, Findings, Severity
 from pve_steward.pve.health.decisions.node_checks import fullness
-from pve_steward.pve.health.evidence import Evidence, StorageDefinition, config_of
+from pve_steward.pve.health.evidence import Evidence, StorageDefinition
 from pve_steward.pve.health.reads.probe import SILENCE
 from pve_steward.pve.inventory.ids import volume_name
 from pve_steward.pve.storage.reads.holdings import GuestConfigs, Holdings
@@ -80,8 +81,7 @@ def orphans(evidence: Evidence) -> Findings:
     if not ownerless:
         return
     for guest, settings in evidence.settings:
-        pending = {row.key: row.pending for row in settings if row.pending is not None}
-        uses.holdings.add(GuestConfigs(guest, config_of(settings), pending, {}))
+        uses.holdings.add(GuestConfigs(guest, config_in_force(settings), pending_values(settings)))
     for volume in ownerless:
         if uses.state_of(volume) == "orphaned":
             detail = f"{volume_name(volume.volid)}, {size_text(volume.size or 0)}, no guest {volume.vmid}"

@@ -13,11 +13,12 @@ from pve_steward.pve.backups.reads.analysis import analyze
 from pve_steward.pve.backups.reads.backups import is_backup_server
 from pve_steward.pve.client.failures import grant_lines
 from pve_steward.pve.client.tasks import Task
+from pve_steward.pve.guests.guest_config import GuestConfig, Setting, config_in_force
 from pve_steward.pve.guests.reads.guest import read_snapshots
 from pve_steward.pve.ha.reads import read_ha_status
 from pve_steward.pve.health import evidence as shapes
 from pve_steward.pve.health.decisions.findings import Finding
-from pve_steward.pve.health.evidence import Evidence, config_of
+from pve_steward.pve.health.evidence import Evidence
 from pve_steward.pve.health.reads.probe import Probe
 from pve_steward.pve.health.settings import HealthSettings
 from pve_steward.pve.inventory.reads import Guest, Node, Resource
@@ -26,7 +27,6 @@ from pve_steward.pve.nodes.decisions import quorum_without, survives_any_node
 from pve_steward.pve.storage.reads.storages import read_growth
 from pve_steward.pve.storage.reads.volumes import DISKS, read_volumes
 from pve_steward.pve.tasks.reads import read_tasks
-from pve_steward.wire.properties import BARE, is_on, parse_properties
 from pve_steward.wire.reader import Json
 
 T = TypeVar("T")
@@ -98,9 +98,9 @@ class Reading:
     async def guest_details(self, guests: Sequence[Guest]) -> None:
         silent: list[Guest] = self.found.setdefault("silent_agents", [])
 
-        async def settings(guest: Guest) -> list[shapes.Setting]:
+        async def settings(guest: Guest) -> list[Setting]:
             rows = await self._settings(guest)
-            is_asked = _expects_agent(guest, config_of(rows)) and self.settings.wants("agent_silent")
+            is_asked = _expects_agent(guest, config_in_force(rows)) and self.settings.wants("agent_silent")
             if is_asked and await self.probe.warnings.attempt("the agent", self._is_silent(guest), guest.label):
                 silent.append(guest)
             return rows
@@ -278,8 +278,8 @@ class Reading:
         else:
             await self.each("settings", "config", guests, self._settings, "privileged_container")
 
-    async def _settings(self, guest: Guest) -> list[shapes.Setting]:
-        return await self.api.rows(guest.path("pending"), shapes.Setting)
+    async def _settings(self, guest: Guest) -> list[Setting]:
+        return await self.api.rows(guest.path("pending"), Setting)
 
     async def _is_silent(self, guest: Guest) -> bool:
         try:
@@ -326,7 +326,6 @@ class Reading:
         )
 
 
-def _expects_agent(guest: Guest, config: Json) -> bool:
-    agent = parse_properties(config.get("agent", ""))
+def _expects_agent(guest: Guest, config: GuestConfig) -> bool:
     has_booted = guest.status == "running" and (guest.uptime or 0) > AGENT_START_SECONDS
-    return has_booted and is_on(agent.get(BARE, agent.get("enabled")))
+    return has_booted and config.has_agent

@@ -8,7 +8,8 @@ from pve_steward.errors import StewardError
 from pve_steward.pve.access.reads import Rights
 from pve_steward.pve.client.failures import grant_lines
 from pve_steward.pve.client.tasks import Task, parse_upid, read_log, telling_lines
-from pve_steward.pve.guests.reads.guest import Disk, disks_of, read_config, read_status
+from pve_steward.pve.guests.guest_config import Disk
+from pve_steward.pve.guests.reads.guest import read_config, read_status
 from pve_steward.pve.health.decisions.cluster_checks import START_TASKS, is_worth_reporting
 from pve_steward.pve.health.decisions.diagnosis import Case
 from pve_steward.pve.health.reads.cluster import Reading
@@ -68,7 +69,8 @@ class _Examination:
         case = self.case
         case.config = await read_config(self.api, self.guest)
         # A cloud-init drive is made anew at each start.
-        case.disks = [d for d in disks_of(case.config) if d.storage and not d.is_unused and "cloudinit" not in d.volume]
+        attached = [disk for disk in case.config.disks if disk.storage and not disk.is_unused]
+        case.disks = [disk for disk in attached if "cloudinit" not in disk.volume]
         by_listing: defaultdict[tuple[str, bool, int | None], list[Disk]] = defaultdict(list)
         for disk in case.disks:
             by_listing[disk.storage or "", is_image(disk.volume), owner_of(disk.volume)].append(disk)

@@ -2,10 +2,10 @@
 
 import math
 
+from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.inventory.reads import Guest, Vm
 from pve_steward.pve.metrics.reads import CPU, LOADS, History, Summary, summarise
 from pve_steward.units import DAY, GIB, count, gib, tidy
-from pve_steward.wire.reader import Json
 
 IDLE_CPU_PCT = 1
 IDLE_NET_MIB_S = 0.05
@@ -15,7 +15,7 @@ SMALL_CORES = 2
 SMALL_GIB = 4
 
 
-def sees_inside(guest: Guest, config: Json) -> bool:
+def sees_inside(guest: Guest, config: GuestConfig) -> bool:
     """Without a balloon device, a VM's memory figure is what the host gave it, not what it uses."""
     return not isinstance(guest, Vm) or str(config.get("balloon")) != "0"
 

@@ -7,13 +7,8 @@ from typing import NamedTuple
 
 from pve_steward.errors import StewardError
 from pve_steward.pve.client.options import parse_option
-from pve_steward.pve.guests.reads.guest import (
-    GuestStatus,
-    checked_config,
-    configured_addresses,
-    nics_of,
-    read_interfaces,
-)
+from pve_steward.pve.guests.guest_config import GuestConfig, checked_config
+from pve_steward.pve.guests.reads.guest import GuestStatus, read_interfaces
 from pve_steward.pve.guests.reads.task_history import READ_SECONDS
 from pve_steward.pve.inventory.reads import Guest, Inventory, Node
 from pve_steward.wire.properties import is_on
@@ -31,9 +26,9 @@ class Claim(NamedTuple):
     is_ip: bool = False
 
 
-def claims_of(config: Json) -> set[Claim]:
+def claims_of(config: GuestConfig) -> set[Claim]:
     claims = set()
-    for key, value in nics_of(config):
+    for key, value in config.nics.items():
         nic = parse_option(key, value)
         if "bridge" not in nic or is_on(nic.get("link_down")):
             continue
@@ -41,8 +36,8 @@ def claims_of(config: Json) -> set[Claim]:
         claims.add(Claim(network))
         if mac := nic.get("macaddr") or nic.get("hwaddr"):
             claims.add(Claim(network, mac.upper()))
-        own = {name: config[name] for name in (key, key.replace("net", "ipconfig")) if name in config}
-        claims.update(Claim(network, address, is_ip=True) for address in configured_addresses(own))
+        own = config.only({key, key.replace("net", "ipconfig")})
+        claims.update(Claim(network, address, is_ip=True) for address in own.static_addresses)
     return claims
 
 
@@ -50,9 +45,9 @@ def _network_of(nic: dict[str, str]) -> str:
     return f"{nic['bridge']}, VLAN {nic['tag']}" if nic.get("tag", "1") != "1" else nic["bridge"]
 
 
-def _unaddressed_nics(config: Json) -> dict[str, str]:
+def _unaddressed_nics(config: GuestConfig) -> dict[str, str]:
     """The network of each of a container's NICs that gets its address by DHCP or from inside, by MAC."""
-    nics = (parse_option(key, value) for key, value in nics_of(config))
+    nics = (parse_option(key, value) for key, value in config.nics.items())
     return {
         nic["hwaddr"].upper(): _network_of(nic)
         for nic in nics
@@ -69,7 +64,7 @@ class Neighbours:
         self._running: dict[int, bool] = {}
         self._leases_read: set[str] = set()
         self._node_addresses: dict[str, str] | None = None
-        self.configs: dict[int, Json] = {}
+        self.configs: dict[int, GuestConfig] = {}
         self.holders: defaultdict[Claim, set[int]] = defaultdict(set)
         self.unread: set[int] = set()
         self.unread_nodes: set[str] = set()

@@ -1,5 +1,7 @@
 """Powering a node and its services."""
 
+from msgspec import Struct
+
 from pve_steward.gate.facts import Observation
 from pve_steward.gate.plan import EndState, Step
 from pve_steward.pve.guests.losses import power
@@ -8,9 +10,15 @@ from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.nodes.steps import NODE_SECONDS, online_fact, rebooted_fact
 from pve_steward.pve.review.endpoint import Caveat, Effect, Endpoint, LossCheck, Privilege, Shows
 from pve_steward.pve.review.loss import MAY_STOP_GUESTS
-from pve_steward.pve.review.reach import Asked, Reach, guest_ids, only_what_it_names
+from pve_steward.pve.review.reach import Asked, Reach, only_what_it_names
 from pve_steward.wire.failures import not_proxmox
+from pve_steward.wire.numbers import Whole
 from pve_steward.wire.paths import api_path, node_of
+
+
+class _ListedGuest(Struct):
+    vmid: Whole
+    status: str | None = None
 
 
 async def _all_that_run(reach: Reach, asked: Asked) -> None:
@@ -22,12 +30,10 @@ async def _running_on(node_path: str, seen: Observation) -> set[int]:
     """From the node itself: the inventory would miss a guest that started seconds ago."""
     running = set()
     for kind in ("qemu", "lxc"):
-        rows = await seen.read(node_path + api_path(kind), {})
-        if not isinstance(rows, list) or not all(isinstance(row, dict) and "vmid" in row for row in rows):
+        rows = await seen.read(node_path + api_path(kind), list[_ListedGuest])
+        if rows is None:
             raise not_proxmox(f"{node_path}/{kind} is not a list of guests")
-        for row in rows:
-            if row.get("status") != "stopped":
-                running |= guest_ids(row.get("vmid"))
+        running |= {row.vmid for row in rows if row.status != "stopped"}
     return running
 
 

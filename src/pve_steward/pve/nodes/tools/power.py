@@ -19,7 +19,6 @@ from pve_steward.pve.nodes.steps import NODE_SECONDS, online_fact, rebooted_fact
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.wire.paths import node_of
-from pve_steward.wire.properties import is_on
 
 
 @tool("cluster", "Reboot or shut down a node", risks=("destructive",))
@@ -84,7 +83,9 @@ async def _guest_warnings(cluster: Cluster, node: Node, action: str) -> list[str
     groups = {
         "Still running, and shut down with it": plain,
         "Under HA, whose shutdown policy stops or moves them": [guest for guest in running if guest.is_ha],
-        f"Not set to start at boot, so off after the {action}": [g for g, c in configs if not is_on(c.get("onboot"))],
+        f"Not set to start at boot, so off after the {action}": [
+            guest for guest, config in configs if not config.starts_at_boot
+        ],
     }
     return [f"{what}: {', '.join(each.label for each in found)}." for what, found in groups.items() if found]
 

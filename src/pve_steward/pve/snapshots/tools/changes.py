@@ -6,7 +6,8 @@ from typing import Annotated
 
 from pve_steward.errors import StewardError, did_you_mean, invalid, not_found, shorten, some
 from pve_steward.gate.plan import EndState, Fact, Plan, Step
-from pve_steward.pve.guests.reads.guest import Snapshot, disks_of, read_config, read_snapshots, read_status
+from pve_steward.pve.guests.guest_config import GuestConfig
+from pve_steward.pve.guests.reads.guest import Snapshot, read_config, read_snapshots, read_status
 from pve_steward.pve.guests.steps.power import HA_SECONDS, state_fact
 from pve_steward.pve.inventory.arguments import GuestFilter, GuestRef
 from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, names_or_count, unprotected
@@ -42,7 +43,7 @@ async def rollback_snapshot(
     snapshot = _named(found, snapshots, name.strip())
     if status.lock:
         raise locked(found, status.lock)
-    saved = await api.get(found.path("snapshot", snapshot.name, "config"), Json)
+    saved = GuestConfig(await api.get(found.path("snapshot", snapshot.name, "config"), Json))
     _check_zfs(found, snapshot, snapshots, saved, whole)
     is_running = status.status == "running"
     forced = ""
@@ -85,7 +86,9 @@ def _named(guest: Guest, snapshots: list[Snapshot], name: str) -> Snapshot:
     return alike[0]
 
 
-def _check_zfs(guest: Guest, snapshot: Snapshot, snapshots: list[Snapshot], saved: Json, inventory: Inventory) -> None:
+def _check_zfs(
+    guest: Guest, snapshot: Snapshot, snapshots: list[Snapshot], saved: GuestConfig, inventory: Inventory
+) -> None:
     zfs = {storage.storage for storage in inventory.storages if storage.plugintype in ("zfspool", "zfs")}
     # Of two from the same second, the child is the newer.
     newer = [
@@ -93,7 +96,7 @@ def _check_zfs(guest: Guest, snapshot: Snapshot, snapshots: list[Snapshot], save
         for each in snapshots
         if (each.snaptime or 0) > (snapshot.snaptime or 0) or each.parent == snapshot.name
     ]
-    if newer and any(disk.storage in zfs and not disk.is_cdrom for disk in disks_of(saved)):
+    if newer and any(disk.storage in zfs and not disk.is_cdrom for disk in saved.disks):
         raise StewardError(
             "unsupported",
             f"{guest.label} has disks on ZFS, which rolls back only to the newest snapshot. Newer: {some(newer)}.",
@@ -101,7 +104,7 @@ def _check_zfs(guest: Guest, snapshot: Snapshot, snapshots: list[Snapshot], save
         )
 
 
-def _losses(snapshot: Snapshot, config: Json, saved: Json) -> list[str]:
+def _losses(snapshot: Snapshot, config: GuestConfig, saved: GuestConfig) -> list[str]:
     """Settings are named without their values, which may be secret."""
     age = age_days(snapshot.snaptime)
     losses = [f"Lost: all data written since {utc(snapshot.snaptime)}{f' ({age} days)' if age else ''}."]

@@ -3,17 +3,18 @@
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from pve_steward.pve.client.devices import storage_of
-from pve_steward.pve.guests.reads.guest import disks_of, read_config, read_snapshots
+from pve_steward.pve.guests.guest_config import EMPTY_CONFIG, GuestConfig, Setting, config_in_force, pending_values
+from pve_steward.pve.guests.reads.guest import read_config, read_snapshot_config, read_snapshots
 from pve_steward.pve.inventory.ids import is_image, volume_name
 from pve_steward.pve.inventory.reads import Guest, Inventory
 from pve_steward.wire.failures import not_proxmox
-from pve_steward.wire.reader import Json, Reader
+from pve_steward.wire.reader import Reader
 
 NAMES_HOST_PATHS = re.compile(r"args|lxc|dev\d+")
 HOST_PATH = re.compile(r"(?:/|rbd:)[^\s,'\"]+")
@@ -37,10 +38,10 @@ class Use(NamedTuple):
 
 class GuestConfigs(NamedTuple):
     guest: Guest
-    current: Json
+    current: GuestConfig
     """What is in force, including what is to be removed at the next start."""
-    pending: Json
-    snapshots: dict[str, Json]
+    pending: GuestConfig = EMPTY_CONFIG
+    snapshots: Mapping[str, GuestConfig] = {}
 
 
 class Definition(Struct):
@@ -124,19 +125,13 @@ async def read_definitions(api: Reader) -> list[Definition]:
     return await api.rows("/storage", Definition)
 
 
-class _Setting(Struct):
-    key: str
-    value: Any = None
-    pending: Any = None
-
-
 async def read_settings(api: Reader, guest: Guest) -> GuestConfigs:
     """In one request, so without its snapshots and a container's raw `lxc.` lines."""
-    rows = await api.rows(guest.path("pending"), _Setting)
-    current = {row.key: row.value for row in rows if row.value is not None}
+    rows = await api.rows(guest.path("pending"), Setting)
+    current = config_in_force(rows)
     if "digest" not in current:
         raise not_proxmox(f"{guest.path('pending')} is not a guest's config")
-    return GuestConfigs(guest, current, {row.key: row.pending for row in rows if row.pending is not None}, {})
+    return GuestConfigs(guest, current, pending_values(rows))
 
 
 async def read_all_configs(api: Reader, guest: Guest) -> GuestConfigs:
@@ -144,7 +139,8 @@ async def read_all_configs(api: Reader, guest: Guest) -> GuestConfigs:
     _, current, pending, _ = await read_settings(api, guest)
     if guest.kind == "lxc":
         current = await read_config(api, guest, current=True)
-    return GuestConfigs(guest, current, pending, await read_snapshot_configs(api, guest) if "parent" in current else {})
+    snapshots = await read_snapshot_configs(api, guest) if current.has_snapshots else {}
+    return GuestConfigs(guest, current, pending, snapshots)
 
 
 async def read_all_configs_once(api: Reader, guest: Guest, inventory: Inventory) -> GuestConfigs:
@@ -154,15 +150,15 @@ async def read_all_configs_once(api: Reader, guest: Guest, inventory: Inventory)
     return configs
 
 
-async def read_snapshot_configs(api: Reader, guest: Guest) -> dict[str, Json]:
+async def read_snapshot_configs(api: Reader, guest: Guest) -> dict[str, GuestConfig]:
     names = [snapshot.name for snapshot in await read_snapshots(api, guest)]
-    configs = await asyncio.gather(*(api.get(guest.path("config"), Json, {"snapshot": name}) for name in names))
+    configs = await asyncio.gather(*(read_snapshot_config(api, guest, name) for name in names))
     return dict(zip(names, configs, strict=True))
 
 
-def _references(config: Json) -> Iterator[tuple[str, str]]:
+def _references(config: GuestConfig) -> Iterator[tuple[str, str]]:
     """Each volume ID and host path, with its key."""
-    held = {disk.key: disk.volume for disk in disks_of(config)}
+    held = {disk.key: disk.volume for disk in config.disks}
     held |= {key: str(config[key]) for key in ("vmstate", "hookscript") if key in config}
     for part in str(config.get("cicustom", "")).split(","):
         kind, _, volume = part.partition("=")

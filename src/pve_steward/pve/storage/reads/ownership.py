@@ -9,7 +9,7 @@ from msgspec import Struct
 from pve_steward.errors import StewardError
 from pve_steward.pve.client.devices import storage_of
 from pve_steward.pve.guests.decisions.placement import DISK_CONTENT
-from pve_steward.pve.guests.reads.guest import Disk, disks_of
+from pve_steward.pve.guests.guest_config import Disk
 from pve_steward.pve.inventory.ids import is_backup, is_image, owner_of
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.storage.reads.holdings import GuestConfigs, short_name
@@ -52,7 +52,7 @@ class Ownership:
     async def disks_of(self, configs: GuestConfigs) -> list[OwnedDisk]:
         """Attached, unused and pending ones, without the cloud-init drive, which holds no data."""
         owned: dict[str, OwnedDisk] = {}
-        for disk in (*disks_of(configs.current), *disks_of(configs.pending)):
+        for disk in (*configs.current.disks, *configs.pending.disks):
             if disk.volume not in owned and await self._is_own(disk, configs.guest):
                 owned[disk.volume] = OwnedDisk(disk.key, disk.volume, await self._size(disk, configs.guest))
         return list(owned.values())

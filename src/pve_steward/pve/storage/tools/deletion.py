@@ -11,6 +11,7 @@ from pve_steward.pve.backups.arguments import IncludeLast
 from pve_steward.pve.backups.reads.backups import Backup, read_backups, size_claimed
 from pve_steward.pve.backups.steps import backup_deletion
 from pve_steward.pve.client.devices import storage_of
+from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.guests.reads.guest import read_config, read_replications
 from pve_steward.pve.inventory.arguments import LocalNode
 from pve_steward.pve.inventory.ids import is_backup, volume_name
@@ -24,7 +25,6 @@ from pve_steward.pve.storage.steps import listed_fact
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.units import age_days, count, size_text
-from pve_steward.wire.reader import Json
 
 V = TypeVar("V", Backup, Volume)
 
@@ -152,7 +152,7 @@ async def _step(cluster: Cluster, volume: Volume, uses: Uses) -> Step:
                 cluster.warnings.add(f"Another cluster that uses {volume.storage.storage} could own an orphan there.")
         return step
     config = await _check_owner(cluster, volume, owner, uses.inventory, listed_as_unused=bool(holders))
-    digest = str(config.get("digest"))
+    digest = config.digest
     if len({use.key for use in holders}) > 1:
         entries = some(sorted({use.key for use in holders}))
         raise _in_use(volume, f"{owner.label} lists it twice, as {entries}", "Remove one line from its config file.")
@@ -169,12 +169,12 @@ async def _step(cluster: Cluster, volume: Volume, uses: Uses) -> Step:
 
 async def _check_owner(
     cluster: Cluster, volume: Volume, owner: Guest, inventory: Inventory, *, listed_as_unused: bool
-) -> Json:
+) -> GuestConfig:
     """Refuses a disk that its guest holds in any less obvious way. Returns the guest's config."""
     api = cluster.api
     running, snapshots = await asyncio.gather(read_config(api, owner, current=True), read_snapshot_configs(api, owner))
-    if "lock" in running:
-        raise locked(owner, running["lock"])
+    if running.lock is not None:
+        raise locked(owner, running.lock)
     same_node = volume.storage.shared or volume.storage.node == owner.node
     replicas = set() if same_node else {(job.guest, job.target) for job in await read_replications(api)}
     if (owner.vmid, volume.storage.node) in replicas:
@@ -185,7 +185,7 @@ async def _check_owner(
     # Two storages can be one folder through a symlink, which their definitions do not show. So all storages of a type
     # count as one, unless the guest itself lists the disk as unused.
     holdings = Holdings(inventory, await read_definitions(api) if listed_as_unused else ())
-    holdings.add(GuestConfigs(owner, running, {}, snapshots))
+    holdings.add(GuestConfigs(owner, running, snapshots=snapshots))
     if held := [use for use in holdings.holders(volume.volid, owner.node) if not use.is_detached]:
         next = "Delete that snapshot or detach the disk first. If that is elsewhere, check both in a shell."
         raise _in_use(volume, f"{held[0].describe(owner.label)} names such a disk", next)
