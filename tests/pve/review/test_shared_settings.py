@@ -78,7 +78,7 @@ HARMLESS = {
     f"POST {FIREWALL}/aliases name=fresh {ADDRESS}": lambda sim: "fresh" in sim.firewalls["cluster"].aliases,
     f"POST {FIREWALL}/ipset name=fresh": lambda sim: "fresh" in sim.firewalls["cluster"].ipsets,
     f"POST {FIREWALL}/ipset/labset {ADDRESS}": lambda sim: sim.firewalls["cluster"].ipsets["labset"],
-    f"POST /nodes/pve3/firewall/rules {DROP}": lambda sim: sim.firewalls["pve3"].rules,
+    "PUT /pools poolid=lab storage=spare": lambda sim: "spare" in str(sim.pools["lab"]),
     f"POST /cluster/sdn/vnets/labnet/firewall/rules {DROP}": lambda sim: sim.firewalls["labnet"].rules,
     "POST /nodes/pve1/network iface=vmbr7 type=bridge": lambda sim: "vmbr7" in sim.nodes["pve1"].staged_interfaces,
     "POST /cluster/sdn/zones zone=fresh type=simple": lambda sim: "fresh" in sim.sdn.zones,
@@ -117,6 +117,10 @@ REACH_WEB = [
         f"POST {FIREWALL}/aliases name={name} {ADDRESS}"
         for name in ("local_network", "everywhere", "dangling", "inset", "inownset", "onnode", "onvnet")
     ),
+    f"POST /nodes/pve3/firewall/rules {DROP}",
+    "POST /nodes/pve3/network iface=vmbr7 type=bridge cidr=192.0.2.11/24",
+    "PUT /nodes/pve3/network",
+    "PUT /pools poolid=lab storage=spare,TrueNas_NVMe",
     "PUT /nodes/pve1/network",
     "PUT /nodes/pve1/dns search=lab.example",
     "POST /nodes/pve1/hosts data=#",
@@ -159,6 +163,7 @@ REACH_WEB = [
 CANNOT_BE_TOLD = [
     f"POST {FIREWALL}/aliases name=fresh {ADDRESS} comment=a\n[RULES]",
     "POST /nodes/pve1/network iface=vmbr7 type=bridge bridge_ports=tap100i0",
+    "POST /cluster/sdn/vnets vnet=tap100i0 zone=lan",
     "PUT /cluster/sdn/zones/lan mtu=1300",
     "POST /cluster/sdn/vnets/labnet/subnets subnet=192.0.2.0/25 type=subnet",
     "PUT /access/acl path=/nodes/pve3 roles=Administrator users=lab@pve",
@@ -259,6 +264,25 @@ async def test_a_storage_may_not_show_the_folder_that_a_protected_container_bind
     sim.guests[200].config["mp0"] = "/srv/dns/zones,mp=/zones"
     assistant = await connect(sim, target={"protect": {"guests": ["dns"]}})
     assert (await refusal(assistant, sim, "POST /storage storage=fresh type=dir path=/srv/dns"))["code"] == "protected"
+
+
+@pytest.mark.parametrize(
+    ("setting", "text"),
+    [
+        ({"args": "-drive file=/mnt/data/web.raw"}, "POST /storage storage=fresh type=dir path=/mnt/data"),
+        ({"scsi5": "/dev/vgdata/vm-9-disk-0"}, "POST /storage storage=fresh type=lvm vgname=vgdata"),
+        ({"vmstatestorage": "spare"}, "DELETE /storage/spare"),
+    ],
+)
+async def test_a_storage_reaches_a_guest_that_uses_it_in_a_roundabout_way(connect, sim, setting, text):
+    sim.guests[100].config |= setting
+    assert (await refusal(await connect(sim, target=PROTECT_WEB), sim, text))["code"] == "protected"
+
+
+async def test_the_storage_on_which_a_protected_guests_backup_fleeces_stays(connect, sim):
+    sim.backup_jobs["nightly"].options["fleecing"] = "enabled=1,storage=spare"
+    assistant = await connect(sim, target=PROTECT_WEB)
+    assert (await refusal(assistant, sim, "DELETE /storage/spare"))["code"] == "protected"
 
 
 async def test_an_ha_group_reaches_its_resources(connect):

@@ -2,12 +2,24 @@
 
 from pve_steward.pve.review.endpoint import Effect, Endpoint, Shows, usually
 from pve_steward.pve.review.reach import Asked, Reach, guest_ids, only_what_it_names
-from pve_steward.wire.properties import is_set
+from pve_steward.pve.review.shared_settings import SharedWrite, shared
+from pve_steward.pve.storage.definition_reach import guests_using_storage
+from pve_steward.wire.properties import is_set, split_list
+
+
+async def _guests_on_its_storages(write: SharedWrite) -> set[int]:
+    guests: set[int] = set()
+    for name in split_list(write.values["storage"]):
+        guests |= await guests_using_storage(write, name)
+    return guests
 
 
 async def _its_members(reach: Reach, asked: Asked) -> None:
     params = asked.params
     reach.others |= guest_ids(params.get("vms"))
+    if "storage" in params:
+        # Whoever has rights on the pool gets them on its storages, and so on the disks and backups there.
+        await shared(_guests_on_its_storages)(reach, asked)
     pool = asked.in_path.get("poolid") or str(params.get("poolid"))
     reach.changes["pool"] = None if is_set(params.get("delete")) else pool
 

@@ -15,7 +15,7 @@ from pve_steward.wire.properties import split_list
 Interface = Mapping[str, object]
 
 PORT_KEYS = ("bridge_ports", "slaves", "bond-primary", "vlan-raw-device", "ovs_ports", "ovs_bonds", "ovs_bridge")
-# Any other setting, such as an address, changes how the node itself reaches its peers and its storage.
+# Any other setting, such as an address, changes how the node itself reaches its peers, and so the quorum.
 LINK_SETTING = re.compile(
     r"node|iface|type|delete|autostart|comments6?|mtu|bridge_(ports|vids|vlan_aware)|slaves|bond[-_].*|vlan-.*"
 )
@@ -37,7 +37,7 @@ async def guests_on_interface(write: SharedWrite) -> set[int]:
     node = write.text("node")
     guests = await _guests_joined_to(write, node, write.values)
     if GUEST_DEVICE.fullmatch(write.text("iface")) or not all(map(LINK_SETTING.fullmatch, write.values)):
-        guests |= write.guests_on(node)
+        guests |= write.everyone()
     return guests
 
 
@@ -57,7 +57,7 @@ async def _guests_joined_to(write: SharedWrite, node: str, edited: Interface) ->
         # A bridge that the node does not list is a VNet, which may rest on any interface that is there.
         return _device(bridge) in joined or (bridge not in listed and bool(joined & listed))
 
-    return await _guests_with_bridge(write, is_reached) | (write.guests_on(node) if carries_the_node else set())
+    return await _guests_with_bridge(write, is_reached) | (write.everyone() if carries_the_node else set())
 
 
 def _device(name: object) -> str:
@@ -89,7 +89,7 @@ async def guests_of_zone(write: SharedWrite) -> set[int]:
 async def guests_of_new_vnet(write: SharedWrite) -> set[int]:
     """It becomes a bridge of that name on every node, and may take a VLAN from its zone's bridge."""
     zone = await _zone(write, write.text("zone"))
-    if zone is None or zone.type not in ("simple", "vlan", "qinq"):
+    if zone is None or zone.type not in ("simple", "vlan", "qinq") or GUEST_DEVICE.fullmatch(write.text("vnet")):
         raise CannotTell
     guests: set[int] = set()
     for node in write.scoped.whole.nodes:

@@ -48,9 +48,6 @@ class SharedWrite:
     def everyone(self) -> set[int]:
         return set(self.scoped.whole.by_id)
 
-    def guests_on(self, node: str) -> set[int]:
-        return {guest.vmid for guest in self.scoped.whole.guests if guest.node == node}
-
     async def protected_where(self, is_reached: Callable[[Guest], Awaitable[bool]]) -> set[int]:
         answers = await asyncio.gather(*map(is_reached, self.protected))
         return {guest.vmid for guest, answer in zip(self.protected, answers, strict=True) if answer}
@@ -106,8 +103,5 @@ async def nobody(write: SharedWrite) -> set[int]:
 
 
 async def everyone(write: SharedWrite) -> set[int]:
+    """Also for one node's firewall or network: guests may move there, and the others need its vote."""
     return write.everyone()
-
-
-async def guests_of_the_node(write: SharedWrite) -> set[int]:
-    return write.guests_on(write.text("node"))

@@ -16,7 +16,7 @@ from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.review.shared_settings import CannotTell, SharedWrite
 from pve_steward.pve.storage.reads.holdings import Definition, Holdings, read_all_configs
 from pve_steward.wire.paths import api_path
-from pve_steward.wire.properties import split_list
+from pve_steward.wire.properties import parse_properties, split_list
 
 KNOWN_TYPES = ("dir", "btrfs", "nfs", "cifs", "cephfs", "lvm", "lvmthin", "zfspool", "rbd", "pbs")
 # Any other setting may lead to other data: `base` formats a LUN, and `content-dirs` and `options` redirect.
@@ -43,6 +43,12 @@ class _Place(Definition):
         if self.type in ("cifs", "cephfs"):
             folders.append(self.type + _normal(f"{self.share.lower()}/{self.subdir}"))
         return folders
+
+    @property
+    def device_folders(self) -> list[str]:
+        """Where the host shows its volumes as block devices."""
+        folders = {"lvm": f"/dev/{self.vgname}", "lvmthin": f"/dev/{self.vgname}", "zfspool": f"/dev/zvol/{self.pool}"}
+        return [folders[self.type]] if self.type in folders else []
 
     def may_share_data_with(self, other: "_Place") -> bool:
         if {self.type, other.type} == {"nfs", "cifs"}:
@@ -87,7 +93,7 @@ async def _guests_using(write: SharedWrite, place: _Place) -> set[int]:
     defined = map(_place, (await _definitions(write)).values())
     existing = {each.storage for each in defined if each.storage == place.storage or place.may_share_data_with(each)}
     names = existing | {place.storage}
-    jobs = [job for job in await write.read("/cluster/backup", list[BackupJob]) if job.storage in names]
+    jobs = [job for job in await write.read("/cluster/backup", list[BackupJob]) if names & _storages_of(job)]
 
     async def uses_it(guest: Guest) -> bool:
         if any(job.selects(guest, write.scoped.whole) is not False for job in jobs):
@@ -95,16 +101,22 @@ async def _guests_using(write: SharedWrite, place: _Place) -> set[int]:
         configs = await read_all_configs(write.api, guest)
         holdings = Holdings(write.scoped.whole)
         holdings.add(configs)
-        disks = [*configs.current.disks, *configs.pending.disks]
-        host_paths = [_normal(disk.volume) for disk in disks if disk.volume.startswith("/")]
-        binds_it = any(_overlap(path, folder) for path in host_paths for folder in place.folders)
-        return binds_it or any(storage_of(volume) in names for volume in holdings.volumes())
+        folders = [*place.folders, *place.device_folders]
+        if any(_overlap(_normal(path), folder) for path in holdings.host_paths() for folder in folders):
+            return True
+        for_saved_memory = {config.get("vmstatestorage") for config in (configs.current, configs.pending)}
+        return bool(names & ({storage_of(volume) for volume in holdings.volumes()} | for_saved_memory))
 
     guests = await write.protected_where(uses_it)
     for name in sorted(existing):
         if not guests:  # One protected guest is enough to refuse, and a listing wakes sleeping disks.
             guests = set(filter(write.scoped.protects_id, await _owners_of_volumes(write, name)))
     return guests
+
+
+def _storages_of(job: BackupJob) -> set[str]:
+    fleecing = job.fleecing if isinstance(job.fleecing, dict) else parse_properties(job.fleecing or "")
+    return {job.storage, str(fleecing.get("storage", job.storage))}
 
 
 async def _owners_of_volumes(write: SharedWrite, name: str) -> set[int]:

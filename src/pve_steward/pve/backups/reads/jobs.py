@@ -40,6 +40,7 @@ class BackupJob(Struct, rename="kebab", dict=True):
     exclude: str | int | None = None
     remove: bool = True
     prune_backups: dict[str, Any] | str | None = None
+    fleecing: dict[str, Any] | str | None = None
     maxfiles: Whole | None = None
     """Version 8's older way to say keep-last."""
     next_run: Timestamp | None = None

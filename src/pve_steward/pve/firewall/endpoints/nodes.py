@@ -2,7 +2,7 @@
 
 from pve_steward.pve.firewall import caveats
 from pve_steward.pve.review.endpoint import Endpoint, Shows
-from pve_steward.pve.review.shared_settings import guests_of_the_node, shared
+from pve_steward.pve.review.shared_settings import everyone, shared
 
 READ = Endpoint(
     [
@@ -15,26 +15,26 @@ READ = Endpoint(
 LOG = Endpoint(["GET /nodes/{node}/firewall/log"], has_raw_bytes=True, tool="read_logs")
 SET_OPTIONS = Endpoint(
     ["PUT /nodes/{node}/firewall/options"],
-    reach=shared(guests_of_the_node),
+    reach=shared(everyone),
     caveats=caveats.OPTIONS,
     listing_is_reliable=False,
 )
 ADD_RULE = Endpoint(
     ["POST /nodes/{node}/firewall/rules"],
-    reach=shared(guests_of_the_node),
+    reach=shared(everyone),
     caveats=caveats.NEW_RULE,
     listing_is_reliable=False,
 )
 EDIT_RULE = Endpoint(
     ["PUT /nodes/{node}/firewall/rules/{pos}"],
-    reach=shared(guests_of_the_node),
+    reach=shared(everyone),
     caveats=caveats.EDITED_RULE,
     by_position=True,
     listing_is_reliable=False,
 )
 DELETE_RULE = Endpoint(
     ["DELETE /nodes/{node}/firewall/rules/{pos}"],
-    reach=shared(guests_of_the_node),
+    reach=shared(everyone),
     caveats=caveats.DELETED_RULE,
     by_position=True,
     listing_is_reliable=False,

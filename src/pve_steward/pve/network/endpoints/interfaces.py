@@ -4,7 +4,7 @@ from pve_steward.pve.network import losses
 from pve_steward.pve.network.reach import guests_on_interface
 from pve_steward.pve.review.endpoint import Caveat, Effect, Endpoint, LossCheck, Shows
 from pve_steward.pve.review.loss import MAY_CUT_OFF_GUESTS
-from pve_steward.pve.review.shared_settings import guests_of_the_node, nobody, shared
+from pve_steward.pve.review.shared_settings import everyone, nobody, shared
 
 STAGED = Caveat("This is only staged; PUT /nodes/{node}/network applies it.")
 
@@ -21,7 +21,7 @@ CHANGE = Endpoint(
 )
 APPLY = Endpoint(
     ["PUT /nodes/{node}/network"],
-    reach=shared(guests_of_the_node),
+    reach=shared(everyone),
     caveats=[Caveat("This applies every staged edit, with no rollback: a mistake can cut the node off.")],
     losses=[LossCheck(losses.network_reload, MAY_CUT_OFF_GUESTS)],
     starts_task=True,

@@ -2,7 +2,7 @@
 
 from pve_steward.pve.review.endpoint import Caveat, Effect, Endpoint, Shows, usually
 from pve_steward.pve.review.reach import only_what_it_names
-from pve_steward.pve.review.shared_settings import guests_of_the_node, shared
+from pve_steward.pve.review.shared_settings import everyone, shared
 
 NODES = Endpoint(["GET /nodes"], shows=Shows.ROWS, tool="describe_cluster")
 STATUS = Endpoint(["GET /nodes/{node}/status"], shows=Shows.ONLY_WHAT_IS_ASKED, tool="get_node")
@@ -43,11 +43,11 @@ CONFIGURE = Endpoint(
 )
 SET_DNS = Endpoint(
     ["PUT /nodes/{node}/dns"],
-    reach=shared(guests_of_the_node),
+    reach=shared(everyone),
     caveats=[Caveat("A server that is left out is removed.")],
     can_be_undone=False,
 )
-SET_HOSTS = Endpoint(["POST /nodes/{node}/hosts"], reach=shared(guests_of_the_node))
+SET_HOSTS = Endpoint(["POST /nodes/{node}/hosts"], reach=shared(everyone))
 
 PACKAGES = Endpoint(
     [

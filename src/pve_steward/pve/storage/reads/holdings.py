@@ -98,6 +98,9 @@ class Holdings:
     def volumes(self) -> set[str]:
         return {use.volume for uses in self._by_name.values() for use in uses if storage_of(use.volume)}
 
+    def host_paths(self) -> set[str]:
+        return {use.volume for uses in self._by_name.values() for use in uses if not storage_of(use.volume)}
+
     def is_seen_from_other_nodes(self, storage: str) -> bool:
         return storage in self._shared or any(self._may_be_one(storage, shared) for shared in self._shared)
 
