@@ -14,6 +14,8 @@ from tests.harness import COMMAND
 
 STAGES = ("before the write", "as the write arrives", "while following it", "while verifying", "not at all")
 PROCESS_SECONDS = 15
+SETTLING_SECONDS = 90
+"""A move or a reboot whose answer was lost is watched for a minute before it counts as unknown."""
 META = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
     "io.modelcontextprotocol/clientCapabilities": {},
@@ -48,7 +50,7 @@ async def run_crashes(episode, length):
         await episode.calm_down()
 
         writes = episode.witness.writes
-        job = await survivor("get_job", {"job_id": plan["plan_id"], "wait_seconds": 20})
+        job = await survivor("get_job", {"job_id": plan["plan_id"], "wait_seconds": SETTLING_SECONDS})
         if episode.witness.writes != writes:
             episode.witness.broken("sent once", f"settling {operation.tool} sent a request")
         if job.get("status") == "running":

@@ -15,6 +15,7 @@ class Warnings:
         self._texts: dict[str, None] = {}
         self.left_alone: list[str] = []
         """Those that only say what a plan skips. See `Plan.left_alone`."""
+        self.read_errors: list[StewardError] = []
         self._unseen: dict[tuple[str, str], tuple[StewardError, list[str]]] = {}
 
     def add(self, text: str) -> None:
@@ -26,6 +27,7 @@ class Warnings:
 
     def unseen(self, what: str, error: StewardError, subject: str = "") -> None:
         """Notes something that could not be read. Alike failures become one warning."""
+        self.read_errors.append(error)
         self._unseen.setdefault((what, error.code), (error, []))[1].append(subject)
 
     async def attempt(self, what: str, read: Awaitable[T], subject: str = "") -> T | None:

@@ -294,6 +294,23 @@ async def test_what_cannot_be_read_is_said(assistant, sim, request_line, failing
     assert words in (await shown(assistant, request_line)).lower()
 
 
+@pytest.mark.parametrize("outage", [{"drop": "connect"}, {"status": 595}, {"status": 596}, {"html": True}], ids=str)
+@pytest.mark.parametrize(
+    ("request_line", "failing"),
+    [
+        (f"DELETE {NODE}/storage/{NAS}/prunebackups", "*/prunebackups"),
+        (f"POST {NODE}/stopall", f"{NODE}/lxc"),
+        (f"DELETE {NODE}/disks/zfs/tank", "*/content"),
+    ],
+)
+async def test_an_outage_leaves_no_plan_with_unnamed_losses(assistant, sim, request_line, failing, outage):
+    sim.faults.append(Fault(method="GET", path=failing, times=None, **outage))
+    method, path = request_line.split()
+    error = await assistant.error("write_api", method=method, path=path, dry_run=True)
+    assert "would destroy or stop could not be read" in error["message"]
+    assert error["retry"] == "later"
+
+
 @pytest.mark.parametrize("access", ["operate", "full"])
 async def test_a_hidden_guest_is_never_named(connect, sim, access):
     assistant = await connect(sim, target={"allow": {"guests": ["100"]}}, access=access)
