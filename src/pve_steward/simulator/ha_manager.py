@@ -8,31 +8,61 @@ from .guests import migration, power
 from .params import split_list
 from .state.access import ROOT
 from .state.guests import Guest
-from .state.ha import HaResource, HaRule
+from .state.ha import Ha, HaResource, HaRule
 from .tasks import Steps, Task
 
 ROUND = 2  # in `task_seconds`
+SUSPECT_SECONDS = 60
 FENCING_SECONDS = 120
+SHUTDOWN_SECONDS = 60
 
 
 def wake(cluster: Cluster) -> None:
     """Schedules a round if there is work for one."""
-    if not cluster.ha.round_due and _work(cluster):
-        cluster.ha.round_due = True
+    if cluster.ha.round_due_since is None and _work(cluster):
+        cluster.ha.round_due_since = cluster.clock.now()
         cluster.clock.after(ROUND * cluster.task_seconds, lambda: _round(cluster))
 
 
-def service_state(cluster: Cluster, resource: HaResource) -> str:
+def crm_state(cluster: Cluster, resource: HaResource) -> str | None:
+    """The manager's own state for it, if it has one."""
     guest = cluster.guests.get(resource.vmid)
-    if resource.error or resource.activity:
-        return resource.activity or "error"
-    if not guest or resource.state == "ignored":
-        return resource.state
-    if not cluster.nodes[guest.node].online and resource.state == "started":
+    if resource.queued or resource.state == "ignored":
+        return None
+    if resource.activity:
+        return "started" if resource.activity == "starting" else resource.activity
+    if resource.error:
+        return "error"
+    if cluster.ha.frozen:
+        return "freeze"
+    if guest and resource.state == "started" and _offline_for(cluster, guest.node) > SUSPECT_SECONDS:
         return "fence"
-    if resource.state == "started":
-        return "started" if guest.running else "starting"
-    return "request_stop" if guest.running else resource.state
+    return resource.resting_state
+
+
+def shown_state(cluster: Cluster, resource: HaResource) -> str:
+    """The `state` of the status list, which runs ahead of the manager's own."""
+    state, guest = crm_state(cluster, resource), cluster.guests[resource.vmid]
+    if cluster.ha.disarm_mode == "ignore":
+        return "ignore"
+    if state is None:
+        return "ignored" if resource.state == "ignored" else "queued"
+    if state == "stopped":
+        return "starting" if resource.state == "started" else resource.state
+    if state == "started" and (resource.activity or not guest.running):
+        return "starting"
+    return "stopping" if state == "started" and resource.wanted == "stopped" else state
+
+
+def node_state(cluster: Cluster, node: str) -> str:
+    if node in cluster.ha.maintenance:
+        return "maintenance"
+    return "online" if cluster.nodes[node].online else "unknown"
+
+
+def _offline_for(cluster: Cluster, name: str) -> float:
+    node = cluster.nodes[name]
+    return 0 if node.online or not node.offline_since else cluster.clock.now() - node.offline_since
 
 
 def affinities(cluster: Cluster, sid: str, affinity: str) -> list[Guest]:
@@ -54,12 +84,21 @@ def blockers(cluster: Cluster, resource: HaResource, node: str) -> list[dict[str
 def request_move(cluster: Cluster, resource: HaResource, node: str) -> None:
     together = (cluster.ha.managing(guest.sid) for guest in affinities(cluster, resource.sid, "positive"))
     for each in filter(None, (resource, *together)):
-        each.move_to = node
+        each.move_to, each.stop_timeout = node, None
+
+
+def request_stop(resource: HaResource, timeout: int) -> None:
+    """The manager keeps one command for a guest: the last."""
+    resource.move_to, resource.stop_timeout = None, timeout
+
+
+def in_error(resource: HaResource) -> str:
+    return f"service '{resource.sid}' in error state, must be disabled and fixed first"
 
 
 def check_not_failed(resource: HaResource) -> None:
     if resource.error:
-        raise ApiError(f"service '{resource.sid}' in error state, must be disabled and fixed first")
+        raise ApiError(in_error(resource))
 
 
 def _rules(cluster: Cluster, sid: str) -> list[HaRule]:
@@ -82,8 +121,10 @@ def _home(cluster: Cluster, resource: HaResource, guest: Guest) -> str:
     """Where the manager wants the guest; where it is, if there is no better node."""
     priorities, strict, failback = _placement(cluster, resource)
     apart = {other.node for other in affinities(cluster, resource.sid, "negative") if other.vmid < guest.vmid}
-    usable = [name for name, node in cluster.nodes.items() if node.online and name not in apart]
+    usable = [name for name in cluster.nodes if node_state(cluster, name) == "online" and name not in apart]
     usable = [name for name in usable if name in priorities or not strict]
+    if resource.returns_to in usable:
+        return str(resource.returns_to)
     if not usable or (guest.node in usable and not failback):
         return guest.node
     return max(usable, key=lambda name: (priorities.get(name, -1), name == guest.node))
@@ -92,34 +133,79 @@ def _home(cluster: Cluster, resource: HaResource, guest: Guest) -> str:
 def _round(cluster: Cluster) -> None:
     for action in _work(cluster):
         action()
-    cluster.ha.round_due = False
+    cluster.ha.round_due_since = None
     wake(cluster)
 
 
 def _work(cluster: Cluster) -> list[Callable[[], None]]:
-    if not cluster.ha.resources or not cluster.has_quorum:
+    ha = cluster.ha
+    if not cluster.has_quorum:
         return []
-    return [action for resource in cluster.ha.resources.values() if (action := _next_action(cluster, resource))]
+    is_disarming = ha.disarm_mode is not None and not ha.disarmed
+    if ha.arming_commands or is_disarming or ha.frozen != (ha.disarm_mode == "freeze"):
+        return [lambda: _change_arming(ha)]
+    return [action for resource in ha.resources.values() if (action := _next_action(cluster, resource))]
+
+
+def _change_arming(ha: Ha) -> None:
+    """A command shows in one round, and has its whole effect in the next. A second disarming is ignored."""
+    ha.disarmed, ha.frozen = ha.disarm_mode is not None, ha.disarm_mode == "freeze"
+    for mode in ha.arming_commands:
+        if mode is None:
+            ha.disarm_mode, ha.disarmed = None, False
+        elif ha.disarm_mode is None:
+            ha.disarm_mode, ha.frozen = mode, mode == "freeze"
+    ha.arming_commands.clear()
+    for resource in ha.resources.values() if ha.frozen else ():
+        _drop_command(resource)
 
 
 def _next_action(cluster: Cluster, resource: HaResource) -> Callable[[], None] | None:
     guest = cluster.guests.get(resource.vmid)
-    if not guest or resource.activity or resource.error or resource.state == "ignored":
+    has_command = resource.move_to is not None or resource.stop_timeout is not None
+    if not guest or resource.activity or resource.state == "ignored":
         return None
-    node, wanted = cluster.nodes[guest.node], resource.state == "started"
-    if not node.online:
-        fenced = cluster.clock.now() > (node.offline_since or cluster.clock.now()) + FENCING_SECONDS
+    if resource.error or cluster.ha.disarm_mode:
+        return (lambda: _drop_command(resource)) if has_command else None
+    if resource.queued:
+        return lambda: _adopt(resource)
+    wanted = resource.state == "started"
+    if not cluster.nodes[guest.node].online:
+        fenced = _offline_for(cluster, guest.node) > FENCING_SECONDS
         home = _home(cluster, resource, guest)
         return (lambda: _recover(guest, home)) if fenced and wanted and home != guest.node else None
+    if has_command:
+        return lambda: _obey(cluster, resource, guest)
     if guest.config.get("lock") not in (None, "suspended") or guest.config_held:
         return None
-    if resource.move_to:
-        return lambda: _move(cluster, resource, guest, str(resource.move_to))
-    if wanted != guest.running:
-        return lambda: (_start if wanted else _stop)(cluster, resource, guest)
+    if wanted and not guest.running:
+        return lambda: _start(cluster, resource, guest)
+    if guest.running and not wanted:
+        return lambda: _stop(cluster, resource, guest, SHUTDOWN_SECONDS)
+    if resource.resting_state != resource.wanted:
+        return lambda: _adopt(resource)
     if wanted and (home := _home(cluster, resource, guest)) not in (guest.node, resource.unreachable):
         return lambda: _move(cluster, resource, guest, home)
     return None
+
+
+def _adopt(resource: HaResource) -> None:
+    resource.queued, resource.resting_state = False, resource.wanted
+
+
+def _drop_command(resource: HaResource) -> None:
+    resource.move_to = resource.stop_timeout = None
+
+
+def _obey(cluster: Cluster, resource: HaResource, guest: Guest) -> None:
+    """A command that makes no sense to the manager is dropped, with a line in its own log and nowhere else."""
+    node, timeout = resource.move_to, resource.stop_timeout
+    _drop_command(resource)
+    if timeout is not None and resource.resting_state == "started":
+        resource.state = "stopped"
+        _stop(cluster, resource, guest, timeout)
+    elif node and node != guest.node and node_state(cluster, node) == "online":
+        _move(cluster, resource, guest, node)
 
 
 def _recover(guest: Guest, node: str) -> None:
@@ -129,14 +215,21 @@ def _recover(guest: Guest, node: str) -> None:
 def _run(
     cluster: Cluster, resource: HaResource, guest: Guest, type: str, activity: str, steps: Callable[[Task], Steps]
 ) -> None:
+    def conclude() -> None:
+        # A change of the manager's state wipes the command that came meanwhile. A start is no such change.
+        if activity != "starting":
+            _drop_command(resource)
+        resource.activity = resource.moving_from = None
+        wake(cluster)
+
     def work(task: Task) -> Steps:
         resource.activity = activity
         try:
             yield from steps(task)
         finally:
-            resource.activity = None
-            wake(cluster)
+            cluster.clock.after(ROUND * cluster.task_seconds, conclude)
 
+    _adopt(resource)
     cluster.tasks.start(guest.node, type, str(guest.vmid), ROOT, work)
 
 
@@ -152,13 +245,16 @@ def _start(cluster: Cluster, resource: HaResource, guest: Guest) -> None:
     _run(cluster, resource, guest, power.task_type(guest, "start"), "starting", steps)
 
 
-def _stop(cluster: Cluster, resource: HaResource, guest: Guest) -> None:
+def _stop(cluster: Cluster, resource: HaResource, guest: Guest, timeout: int) -> None:
     def steps(task: Task) -> Steps:
-        if timeout:
-            return power.shut_down(cluster, task, guest, timeout, force=True)
-        return power.stop(cluster, task, guest)
+        try:
+            if timeout:
+                yield from power.shut_down(cluster, task, guest, timeout, force=True)
+            else:
+                yield from power.stop(cluster, task, guest)
+        finally:
+            resource.error = guest.running
 
-    timeout, resource.stop_timeout = resource.stop_timeout, 60
     _run(cluster, resource, guest, power.task_type(guest, "shutdown" if timeout else "stop"), "request_stop", steps)
 
 
@@ -170,6 +266,9 @@ def _move(cluster: Cluster, resource: HaResource, guest: Guest, node: str) -> No
         resource.unreachable = None
 
     how = migration.Migration(node, with_local_disks=True, restart=True)
-    resource.move_to = None
-    if node != guest.node and cluster.nodes[node].online:
-        _run(cluster, resource, guest, migration.task_type(guest), "migrate", steps)
+    resource.moving_from = guest.node
+    if guest.node in cluster.ha.maintenance and guest.running:
+        resource.returns_to = guest.node
+    elif resource.returns_to not in cluster.ha.maintenance:
+        resource.returns_to = None
+    _run(cluster, resource, guest, migration.task_type(guest), "migrate", steps)

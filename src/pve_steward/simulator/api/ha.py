@@ -1,6 +1,5 @@
-"""HA resources, and what the manager is doing."""
+"""HA resources."""
 
-import time
 from typing import Any
 
 from .. import ha_manager
@@ -83,7 +82,7 @@ def read_resource(call: Call) -> dict[str, Any]:
 
 @route("POST", "/cluster/ha/resources", "Put a guest under HA.", WRITE, {**_SID, **_OPTIONS, **_STATE, "type": _TYPE})
 def add_resource(call: Call) -> None:
-    resource = HaResource(_sid(call))
+    resource = HaResource(_sid(call), queued=True)
     if resource.vmid not in call.sim.guests:
         raise ApiError(f"resource '{resource.sid}' does not exist in cluster")
     if resource.sid in call.sim.ha.resources:
@@ -135,30 +134,3 @@ def move_resource(call: Call) -> dict[str, Any] | None:
         return answer | {"blocking-resources": blockers}
     ha_manager.request_move(call.sim, resource, node)
     return answer if call.sim.version >= 9 else None
-
-
-@route("GET", "/cluster/ha/status/current", "Read the state of HA's managers and guests.", READ, returns="array")
-def status(call: Call) -> list[dict[str, Any]]:
-    sim, here = call.sim, call.local_node
-    quorum = "OK" if sim.has_quorum else f"No quorum on node '{here}'!"
-    rows = [{"id": "quorum", "type": "quorum", "node": here, "quorate": int(sim.has_quorum), "status": quorum}]
-    managed = [(each, sim.guests[each.vmid]) for each in sim.ha.resources.values() if each.vmid in sim.guests]
-    if not managed:
-        return rows
-
-    def manager(id: str, node: str, state: str) -> dict[str, Any]:
-        seen = int(sim.nodes[node].offline_since or sim.clock.now())
-        state = state if sim.nodes[node].online else "old timestamp - dead?"
-        text = f"{node} ({state}, {time.asctime(time.gmtime(seen))})"
-        return {"id": id, "type": id.partition(":")[0], "node": node, "timestamp": seen, "status": text}
-
-    busy = {guest.node for _, guest in managed}
-    rows.append(manager("master", here, "active"))
-    rows += [manager(f"lrm:{node}", node, "active" if node in busy else "idle") for node in sim.nodes]
-    for resource, guest in managed:
-        state = ha_manager.service_state(sim, resource)
-        row = {"id": f"service:{resource.sid}", "type": "service", "sid": resource.sid, "node": guest.node}
-        states = {"state": state, "crm_state": state.replace("starting", "started"), "request_state": resource.state}
-        defaults = {"max_restart": 1, "max_relocate": 1} | ({"failback": 1} if sim.version >= 9 else {})
-        rows.append(row | states | defaults | resource.options | {"status": f"{resource.sid} ({guest.node}, {state})"})
-    return rows

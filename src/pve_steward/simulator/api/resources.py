@@ -29,6 +29,12 @@ def _node_row(call: Call, node: Node) -> Row:
     return row
 
 
+def _node_rows(call: Call) -> Iterator[Row]:
+    for name, node in call.sim.nodes.items():
+        under_ha = {"hastate": ha_manager.node_state(call.sim, name)} if call.sim.ha.has_manager else {}
+        yield _node_row(call, node) | under_ha
+
+
 def _guest_rows(call: Call) -> Iterator[Row]:
     sim = call.sim
     pools = {vmid: name for name in _visible_pools(call) for vmid in sim.pools[name].vms}
@@ -41,7 +47,7 @@ def _guest_rows(call: Call) -> Iterator[Row]:
             if vmid in pools:
                 row["pool"] = pools[vmid]
             if resource := sim.ha.resources.get(guest.sid):
-                row["hastate"] = ha_manager.service_state(sim, resource)
+                row["hastate"] = ha_manager.crm_state(sim, resource) or resource.state
             yield row
 
 
@@ -97,7 +103,7 @@ def resources(call: Call) -> list[Row]:
     return [
         *(_pool_rows(call, guests) if wanted is None else ()),
         *guests,
-        *(_node_row(call, node) for node in call.sim.nodes.values() if wanted in (None, "node")),
+        *(_node_rows(call) if wanted in (None, "node") else ()),
         *(_storage_rows(call) if wanted in (None, "storage") else ()),
         *(_zone_rows(call) if wanted in (None, "sdn") else ()),
     ]

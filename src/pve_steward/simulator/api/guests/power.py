@@ -49,8 +49,13 @@ def _ask_ha(call: Call, state: str, stop_timeout: int = 60) -> Task | None:
     def work(task: Task) -> None:
         task.log.append(f"Requesting HA {verb} for {resource.sid[:2].upper()} {resource.vmid}")
         call.sim.check_quorum("domain-ha")
-        ha_manager.check_not_failed(resource)
-        resource.state, resource.stop_timeout = state, stop_timeout
+        if state == "stopped":
+            ha_manager.request_stop(resource, stop_timeout)
+        elif resource.error:
+            task.log.append(ha_manager.in_error(resource))
+            raise ApiError(f"command 'ha-manager set {resource.sid} --state started' failed: exit code 255")
+        else:
+            resource.state = state
         ha_manager.wake(call.sim)
 
     return call.task(f"ha{verb}", resource.vmid, work)

@@ -65,7 +65,7 @@ def current(call: Call) -> dict[str, Any]:
     guest = call.guest
     row: dict[str, Any] = _status(call, guest) | {"ha": {"managed": 0}}
     if resource := call.sim.ha.managing(guest.sid):
-        row["ha"] = {"managed": 1, "state": ha_manager.service_state(call.sim, resource)}
+        row["ha"] = {"managed": 1, "state": ha_manager.crm_state(call.sim, resource)}
         row["ha"] |= {"group": resource.options["group"]} if "group" in resource.options else {}
     if guest.kind == "qemu":
         row["qmpstatus"] = _run_state(guest)
