@@ -10,7 +10,7 @@ from .clock import DAY, Clock
 from .errors import ApiError
 from .state.access import Access, builtin_roles
 from .state.backup_jobs import BackupJob
-from .state.extras import Ceph, Firewall, Peak, RemoteFile, Sdn
+from .state.extras import Ceph, Firewall, Peak, RemoteFile, ResourceMapping, Sdn
 from .state.guests import Guest
 from .state.ha import Ha
 from .state.nodes import GIB, Node
@@ -43,6 +43,7 @@ class Cluster:
         self.options: dict[str, Any] = {}  # datacenter.cfg
         self.firewalls: dict[str, Firewall] = {}  # by "cluster", a node's name or a guest's ID as text
         self.sdn = Sdn()
+        self.mappings: dict[str, ResourceMapping] = {}
         self.schema_file: Path | str | None = None  # served as the API schema instead of our own
         self.backup_failures: dict[int, str] = {}  # by guest, the error that each of its backups ends with
         self.peaks: list[Peak] = []

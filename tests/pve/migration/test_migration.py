@@ -35,8 +35,8 @@ async def test_a_guest_moves_with_its_disk_and_back(assistant, sim, vmid, how):
 
 @pytest.mark.parametrize("vmid", [100, 200])
 async def test_local_disks_go_to_the_storage_named(assistant, sim, vmid):
-    await assistant.change("migrate_guests", guests=[vmid], node="pve2", storage="tank")
-    assert sim.guests[vmid].disks[0].storage == "tank"
+    await assistant.change("migrate_guests", guests=[vmid], node="pve2", storage="ceph-vm")
+    assert sim.guests[vmid].disks[0].storage == "ceph-vm"
 
 
 async def test_a_node_is_emptied_two_at_a_time_and_what_stays_is_named(connect):

@@ -10,5 +10,5 @@ from pve_steward.simulator import presets
 async def test_a_migration_sends_only_what_that_version_knows(connect, version, guest):
     """The fixture holds each request against that version's own schema."""
     sim = presets.build("demo", version=version)
-    await (await connect(sim)).change("migrate_guests", guests=[guest], node="pve2", storage="tank")
+    await (await connect(sim)).change("migrate_guests", guests=[guest], node="pve2", storage="ceph-vm")
     assert sim.guests[guest].node == "pve2"

@@ -5,12 +5,12 @@ from datetime import datetime
 
 from ..cluster import Cluster
 from ..errors import ApiError
-from ..state.guests import Disk, Guest, disks_of, properties
+from ..state.guests import Disk, Guest, properties
 from ..tasks import Steps, Task
-from . import power, volumes
-from .keys import family
+from . import devices, power, volumes
 from .locks import locked, wait_for_file
 from .network import nics
+from .transfers import check_transfer
 
 
 @dataclass
@@ -30,13 +30,12 @@ def task_type(guest: Guest) -> str:
     return "qmigrate" if guest.kind == "qemu" else "vzmigrate"
 
 
-def local_devices(guest: Guest) -> list[str]:
-    def is_local(key: str, value: str) -> bool:
-        if family(key) in ("hostpci", "usb"):
-            return "mapping" not in properties(value) and "spice" not in value
-        return family(key) in ("parallel", "ivshmem") or (family(key) == "serial" and value != "socket")
-
-    return [key for key, value in guest.config.items() if is_local(key, str(value))]
+def check_has_replica(cluster: Cluster, guest: Guest, target: str, force: bool) -> None:
+    targets = {job.target for job in cluster.replication.values() if job.vmid == guest.vmid}
+    if guest.kind == "qemu" and guest.running and targets and target not in targets and not force:
+        raise ApiError(
+            f"Cannot live-migrate replicated VM to node '{target}' - not a replication target. Use 'force' to override."
+        )
 
 
 def local_disks(cluster: Cluster, guest: Guest) -> list[Disk]:
@@ -92,8 +91,12 @@ def _check_possible(cluster: Cluster, guest: Guest, how: Migration) -> None:
         raise ApiError("Can't connect to destination address using public key")
     if guest.kind == "lxc" and guest.running and not how.restart:
         raise ApiError("lxc live migration is currently not implemented")
-    if (devices := local_devices(guest)) and (guest.running or not how.force):
-        raise ApiError(f"can't migrate VM which uses local devices: {', '.join(devices)}")
+    if guest.kind == "qemu":
+        jobs = (job for job in cluster.replication.values() if (job.vmid, job.target) == (guest.vmid, how.target))
+        if any("remove_job" in job.options for job in jobs):
+            raise ApiError("refusing to migrate replicated VM whose replication job is marked for removal")
+        check_has_replica(cluster, guest, how.target, how.force)
+        devices.check_can_move(cluster, guest, how.target, how.force)
     local = local_disks(cluster, guest)
     for disk in volumes.all_disks(guest):
         if disk.volid.startswith("/") and disk.options.get("shared") != "1":
@@ -111,6 +114,34 @@ def _check_possible(cluster: Cluster, guest: Guest, how: Migration) -> None:
     for disk in local:
         if problem := _local_disk_problem(cluster, guest, disk, how):
             raise ApiError(f"can't migrate local disk '{disk.volid}': {problem}")
+    for disk in local:
+        if not _is_mirrored(guest, disk) and not _is_replicated(cluster, guest, disk, how):
+            _check_copy(cluster, guest, disk, how.storage_for(disk))
+
+
+def _is_mirrored(guest: Guest, disk: Disk) -> bool:
+    """QEMU copies the disks that it is using, to any storage."""
+    in_use = disk in guest.disks and not (disk.is_unused or disk.is_cdrom or disk.key == "tpmstate0")
+    return guest.kind == "qemu" and guest.running and in_use
+
+
+def _is_replicated(cluster: Cluster, guest: Guest, disk: Disk, how: Migration) -> bool:
+    has_job = any((job.vmid, job.target) == (guest.vmid, how.target) for job in cluster.replication.values())
+    is_exempt = disk.is_cdrom or disk.options.get("replicate") == "0"
+    return has_job and not is_exempt and volumes.storage_of(cluster, disk).type == "zfspool"
+
+
+def _has_snapshots(guest: Guest, disk: Disk) -> bool:
+    return bool(volumes.snapshots_with(guest, disk)) and not disk.is_cloudinit and disk.key != "vmstate"
+
+
+def _check_copy(cluster: Cluster, guest: Guest, disk: Disk, target: str) -> None:
+    format = volumes.format_of(disk)
+    with_snapshots = format in ("qcow2", "vmdk") or _has_snapshots(guest, disk)
+    try:
+        check_transfer(volumes.storage_of(cluster, disk), cluster.storage(target), format, with_snapshots)
+    except ApiError as error:
+        raise ApiError(f"storage migration for '{disk.volid}' to storage '{target}' failed - {error.message}") from None
 
 
 def _local_disk_problem(cluster: Cluster, guest: Guest, disk: Disk, how: Migration) -> str | None:
@@ -119,14 +150,19 @@ def _local_disk_problem(cluster: Cluster, guest: Guest, disk: Disk, how: Migrati
     live = guest.running and guest.kind == "qemu"
     if live and not (how.with_local_disks or disk.is_unused or disk.is_cloudinit):
         return "can't live migrate attached local disks without with-local-disks option"
-    if any(disk.volid == old.volid for snapshot in guest.snapshots.values() for old in disks_of(snapshot.config)):
-        replicated = any((job.vmid, job.target) == (guest.vmid, how.target) for job in cluster.replication.values())
-        if live and not replicated:
+    storage, volume = volumes.storage_of(cluster, disk), volumes.existing(cluster, guest.node, disk.volid)
+    if volume.vmid != guest.vmid:
+        return f"owned by other VM (owner = VM {volume.vmid})"
+    if _has_snapshots(guest, disk):
+        if live and not _is_replicated(cluster, guest, disk, how):
             return "online storage migration not possible if non-replicated snapshot exists"
-        if volumes.storage_of(cluster, disk).type != "zfspool" and not disk.volid.endswith(".qcow2"):
+        holds_them_itself = volumes.format_of(disk) == "qcow2" and not storage.chains_snapshots
+        if storage.type not in ("zfspool", "btrfs") and not holds_them_itself:
             return "non-migratable snapshot exists"
-    if base := volumes.existing(cluster, guest.node, disk.volid).base:
-        return f"'{disk.volid}' is a clone of '{base}'"
+    if guest.kind == "qemu" and any(each.base == volume.name for each in storage.on(guest.node).values()):
+        return "referenced by linked clone(s)"
+    if volume.base:
+        return f"'{disk.volid}' is a clone of '{volume.base}'"
     return None
 
 
@@ -134,7 +170,7 @@ def _move(cluster: Cluster, guest: Guest, how: Migration) -> None:
     arrived = replace(guest, node=how.target)
     for disk in local_disks(cluster, guest):
         volume = volumes.existing(cluster, guest.node, disk.volid)
-        if how.storage_for(disk) == disk.storage:
+        if how.storage_for(disk) == disk.storage or _is_replicated(cluster, guest, disk, how):
             volumes.storage_of(cluster, disk).add(how.target, volume)
         else:
             sized = replace(disk, options=disk.options | {"size": str(volume.size)})

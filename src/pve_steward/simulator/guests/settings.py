@@ -162,7 +162,11 @@ def _check_disk(call: Call, guest: Guest, disk: Disk) -> None:
             raise bad_param(disk.key, f"{source} has wrong type 'iso' - needs to be 'images' or 'import'")
     if _NEW_DISK.fullmatch(disk.volid):
         call.rights.require(f"/storage/{disk.storage}", "Datastore.AllocateSpace")
-        volumes.check_holds_disks(call.sim, guest, str(disk.storage))
+        storage = volumes.check_holds_disks(call.sim, guest, str(disk.storage))
+        is_replicated = any(job.vmid == guest.vmid for job in call.sim.replication.values())
+        is_exempt = disk.is_cdrom or disk.options.get("replicate") == "0"
+        if is_replicated and not is_exempt and not storage.shared and storage.type != "zfspool":
+            raise ApiError("cannot add non-replicatable volume to a replicated VM")
     elif disk.volid not in ("none", "cdrom"):
         volumes.check_access(call.sim, call.rights, call.is_root, guest.node, disk.volid)
 
@@ -173,10 +177,15 @@ def _make_disk(call: Call, guest: Guest, disk: Disk) -> str:
     new = _NEW_DISK.fullmatch(disk.volid)
     if not new:
         return disk.text(size=print_size(volumes.existing(call.sim, guest.node, disk.volid).size))
-    format = disk.options.pop("format", "raw")
+    storage, format = call.sim.storage(disk.storage), disk.options.pop("format", None)
     if disk.is_cloudinit:
-        return disk.text(volumes.allocate(call.sim, guest, disk.storage, 4 * MIB, "qcow2", "cloudinit"))
+        return disk.text(volumes.allocate(call.sim, guest, disk.storage, 4 * MIB, format or "qcow2", "cloudinit"))
     size = _FIXED_SIZES.get(disk.key) or int(float(new[1]) * 1024) * MIB
     if source := disk.options.pop("import-from", None):
-        size = volumes.existing(call.sim, guest.node, source).size
+        image = volumes.existing(call.sim, guest.node, source)
+        size, format = image.size, format or image.format
+    elif format and format not in storage.formats:
+        raise ApiError(f"unsupported format '{format}'")
+    is_raw = guest.kind == "lxc" or (disk.key == "tpmstate0" and call.sim.version < 9)
+    format = "raw" if is_raw else storage.format_for(format)
     return disk.text(volumes.allocate(call.sim, guest, disk.storage, size, format), size=print_size(size))

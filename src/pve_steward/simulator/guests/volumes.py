@@ -54,9 +54,25 @@ def allocate(cluster: Cluster, guest: Guest, name: str, size: int, format: str =
 
 def copy_disk(cluster: Cluster, owner: Guest, disk: Disk, storage: str | None, format: str | None = None) -> str:
     """Gives `owner` a new volume like this disk's, and returns the drive string for it."""
-    format = format or ("qcow2" if disk.volid.endswith(".qcow2") else "raw")
+    target = cluster.storage(storage or str(disk.storage))
+    format = target.format_for(format or format_of(disk)) if owner.kind == "qemu" else "raw"
     suffix = "cloudinit" if disk.is_cloudinit else ""
-    return disk.text(allocate(cluster, owner, storage or str(disk.storage), disk.size, format, suffix))
+    return disk.text(allocate(cluster, owner, target.name, disk.size, format, suffix))
+
+
+def format_of(disk: Disk) -> str:
+    name = disk.volid.partition(":")[2].rpartition("/")[2]
+    if name.startswith(("subvol-", "basevol-")):
+        return "subvol"
+    return name.rpartition(".")[2] if name.endswith((".qcow2", ".vmdk")) else "raw"
+
+
+def snapshots_with(guest: Guest, disk: Disk) -> list[str]:
+    return [
+        name
+        for name, snapshot in guest.snapshots.items()
+        if any(old.volid == disk.volid for old in disks_of(snapshot.config))
+    ]
 
 
 def _rename(cluster: Cluster, node: str, volid: str, name: str) -> str:
@@ -99,12 +115,14 @@ def set_size(cluster: Cluster, guest: Guest, disk: Disk, size: int) -> None:
     guest.config[disk.key] = disk.text(size=print_size(size))
 
 
-def has_feature(cluster: Cluster, disk: Disk, feature: str) -> bool:
+def has_feature(cluster: Cluster, disk: Disk, feature: str, of_snapshot: bool = False) -> bool:
     if not disk.storage:
         return False
     kind = storage_of(cluster, disk).type
     if feature == "snapshot":
         return kind in _COPY_ON_WRITE or disk.volid.endswith(".qcow2")
+    if feature == "copy" and of_snapshot:
+        return kind in ("lvmthin", "rbd", "btrfs") or format_of(disk) == "qcow2"
     if feature == "clone":
         return kind in _COPY_ON_WRITE | FILE_TYPES and bool(re.search(r"[:/]base(vol)?-[^/]+$", disk.volid))
     return True

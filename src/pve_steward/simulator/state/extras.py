@@ -1,4 +1,4 @@
-"""Firewalls, the SDN, Ceph, load peaks, and the files that nodes can download."""
+"""Firewalls, the SDN, Ceph, resource mappings, load peaks, and the files that nodes can download."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,6 +27,14 @@ class Ceph:
     checks: dict[str, tuple[str, str]] = field(default_factory=dict)  # "OSD_DOWN": ("HEALTH_WARN", "1 osds down")
     osds: int = 6
     osds_down: int = 0
+
+
+@dataclass
+class ResourceMapping:
+    """One name for a PCI or USB device, or a folder, that several nodes have."""
+
+    nodes: list[str]
+    migrates_live: bool = False
 
 
 @dataclass

@@ -8,10 +8,17 @@ from typing import Any
 from ..errors import ApiError
 
 TIB = 2**40
-FILE_TYPES = {"dir", "nfs", "cifs", "cephfs"}
+FILE_TYPES = {"dir", "nfs", "cifs", "cephfs", "btrfs"}
 THIN_TYPES = {"lvmthin", "zfspool", "rbd"}
 THIN_FILL = 0.4  # how much of a thin disk is written, unless its volume says
 ALWAYS_SHARED = {"nfs", "cifs", "rbd", "cephfs", "iscsi", "iscsidirect", "zfs", "pbs"}
+_FORMATS = {
+    "dir": ("raw", "qcow2", "vmdk", "subvol"),
+    "nfs": ("raw", "qcow2", "vmdk"),
+    "cifs": ("raw", "qcow2", "vmdk"),
+    "btrfs": ("raw", "subvol"),
+    "zfspool": ("raw", "subvol"),
+}
 
 
 @dataclass
@@ -54,6 +61,20 @@ class Storage:
             files = ["iso", "vztmpl", "backup", "snippets", "import"] if self.type in FILE_TYPES else []
             self.content = ["backup"] if self.type == "pbs" else ["images", "rootdir", *files]
 
+    @property
+    def chains_snapshots(self) -> bool:
+        return bool(self.options.get("snapshot-as-volume-chain"))
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        """Of guests' disks. The first is the default, unless the storage names another."""
+        if self.type == "lvm" and self.chains_snapshots:
+            return "qcow2", "raw"
+        return _FORMATS.get(self.type, ("raw",))
+
+    def format_for(self, wanted: str | None) -> str:
+        return wanted if wanted and wanted in self.formats else self.options.get("format", self.formats[0])
+
     def on(self, node: str) -> dict[str, Volume]:
         """The volumes that this node sees."""
         return self.volumes.setdefault("" if self.shared else node, {})
@@ -80,6 +101,7 @@ class Storage:
             "nfs": {"path": path, "server": host, "export": f"/export/{self.name}"},
             "cifs": {"path": path, "server": host, "share": self.name},
             "cephfs": {"path": path},
+            "btrfs": {"path": f"/mnt/{self.name}"},
             "lvm": {"vgname": self.name},
             "lvmthin": {"vgname": "pve", "thinpool": "data" if self.name == "local-lvm" else self.name},
             "zfspool": {"pool": self.name},
@@ -137,12 +159,16 @@ class Storage:
     ) -> str:
         """Makes a guest's disk, under the first free number unless `suffix` names it. Returns the volume ID."""
         prefix = "vm"
-        if self.type not in FILE_TYPES:
-            prefix, format = ("subvol", "subvol") if (self.type, content) == ("zfspool", "rootdir") else ("vm", "raw")
+        if (self.type, content) == ("zfspool", "rootdir"):
+            prefix, format = "subvol", "subvol"
+        elif self.type not in FILE_TYPES:
+            format = self.format_for(format)
 
         def named(prefix: str, ending: str) -> str:
             stem = f"{prefix}-{vmid}-{ending}"
-            return f"{vmid}/{stem}.{format}" if self.type in FILE_TYPES else stem
+            if self.type in FILE_TYPES:
+                return f"{vmid}/{stem}.{format}"
+            return stem + (".qcow2" if format == "qcow2" else "")
 
         endings = (f"disk-{index}" for index in itertools.count())
         taken = self.on(node)

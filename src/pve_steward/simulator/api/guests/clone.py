@@ -91,9 +91,25 @@ def _check_clonable(call: Call, source: Guest, copy: Guest, disks: list[Disk], f
             raise ApiError(f"can't clone {label} to node '{copy.node}' ({label} uses local storage)")
         if disk.is_image:
             call.rights.require(f"/storage/{call.get('storage', disk.storage)}", "Datastore.AllocateSpace")
+        _check_copyable(call, source, disk, full)
         is_linked = disk.is_image and not full and not disk.is_cloudinit
         if is_linked and not volumes.has_feature(sim, disk, "clone"):
             raise ApiError(f"Linked clone feature is not supported for '{disk.volid}' ({disk.key})")
+
+
+def _check_copyable(call: Call, source: Guest, disk: Disk, full: bool) -> None:
+    of_snapshot = bool(call.get("snapname"))
+    if disk.volid.startswith("/") and source.kind == "lxc":
+        type = "device" if disk.volid.startswith("/dev/") else "bind"
+        raise ApiError(f"unable to clone mountpoint '{disk.key}' (type {type})")
+    if disk.volid.startswith("/"):
+        raise ApiError(f"unable to parse volume ID '{disk.volid}'")
+    if source.kind == "lxc" or not full or not disk.is_image:
+        return
+    if disk.key == "tpmstate0" and source.running and not of_snapshot:
+        raise ApiError("cannot clone TPM state while VM is running")
+    if not volumes.has_feature(call.sim, disk, "copy", of_snapshot):
+        raise ApiError(f"Full clone feature is not supported for a snapshot of '{disk.volid}' ({disk.key})")
 
 
 def _cloned_settings(call: Call, source: Guest, original: Config) -> Config:

@@ -7,7 +7,7 @@ from ...guests import volumes
 from ...guests.keys import KEYS
 from ...guests.locks import check_file_free, holding_file, locked
 from ...params import Param, boolean, string
-from ...state.guests import DISK_KEY, Disk, Guest, disks_of
+from ...state.guests import DISK_KEY, Disk, Guest
 from ...tasks import Steps, Task
 from . import SKIPLOCK, guest_route
 from .clone import FORMAT
@@ -59,6 +59,8 @@ def resize(call: Call) -> Task:
         new = parse_size(call["size"].lstrip("+")) + (old if call["size"].startswith("+") else 0)
         if new < old:
             raise ApiError("shrinking disks is not supported" if guest.kind == "qemu" else "unable to shrink disk size")
+        if new > old and volumes.format_of(disk) == "vmdk":
+            raise ApiError("can't resize this image format")
         if new == old and guest.kind == "lxc":
             raise ApiError("disk is already at specified size")
         return disk, new
@@ -99,13 +101,14 @@ def move(call: Call) -> Task:
     volume = volumes.existing(sim, guest.node, disk.volid)
     if guest.kind == "qemu" and disk.storage == target and call.get("format", volume.format) == volume.format:
         raise ApiError("you can't move to the same storage with same format")
-    in_snapshot = any(disk.volid == old.volid for each in guest.snapshots.values() for old in disks_of(each.config))
-    if in_snapshot and call.get("delete"):
+    if call.get("delete") and volumes.snapshots_with(guest, disk):
         what = "disk" if guest.kind == "qemu" else "volume"
         raise ApiError(f"you can't move a {what} with snapshots and delete the source")
     volumes.check_holds_disks(sim, guest, target)
 
     def work(task: Task) -> Steps:
+        if disk.key == "tpmstate0" and guest.running:
+            raise ApiError("storage migration failed: cannot move TPM state while VM is running")
         task.log.append(f"create full clone of drive {disk.key} ({disk.volid})")
         with locked(guest, "disk") if guest.kind == "lxc" else holding_file(guest):
             yield 2

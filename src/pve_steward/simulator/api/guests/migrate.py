@@ -7,7 +7,7 @@ from ...call import Call
 from ...endpoints import route
 from ...errors import ApiError, bad_param
 from ...formats import NODE
-from ...guests import migration, volumes
+from ...guests import devices, migration, volumes
 from ...params import boolean, integer, required, split_list, string
 from ...privileges import needs
 from ...state.guests import Disk, Guest
@@ -76,6 +76,7 @@ def migrate(call: Call) -> Task:
         if guest.kind == "qemu":
             raise ApiError("can't migrate running VM without --online")
         raise ApiError("can't migrate running container without --online or --restart")
+    migration.check_has_replica(call.sim, guest, call["target"], bool(call.get("force")))
     pairs = (pair.rpartition(":") for pair in split_list(call.get("targetstorage") or call.get("target-storage")))
     storages = {source: target for source, _, target in pairs if target != "1"}
     for name in storages.values():
@@ -87,19 +88,21 @@ def migrate(call: Call) -> Task:
     return start_migration(call, guest, how)
 
 
-def _local_disk_row(disk: Disk) -> dict[str, Any]:
-    row = {
+def _local_disk_row(guest: Guest, disk: Disk) -> dict[str, Any]:
+    row: dict[str, Any] = {
         "volid": disk.volid,
         "cdrom": int(disk.is_cdrom),
         "shared": 0,
         "replicate": int(disk.options.get("replicate") != "0"),
         "is_unused": int(disk.is_unused),
-        "is_attached": int(not disk.is_unused),
+        "is_attached": int(disk in guest.disks and not disk.is_unused),
         "is_cloudinit": int(disk.is_cloudinit),
         "is_tpmstate": int(disk.key == "tpmstate0"),
         "is_vmstate": int(disk.key == "vmstate"),
     }
-    return row if disk.is_unused else row | {"drivename": disk.key, "size": disk.size}
+    if snapshots := volumes.snapshots_with(guest, disk):
+        row["referenced_in_snapshot"] = dict.fromkeys(snapshots, 1)
+    return row if disk.is_unused or disk.key == "vmstate" else row | {"drivename": disk.key, "size": disk.size}
 
 
 def _obstacles(call: Call, guest: Guest) -> dict[str, dict[str, Any]]:
@@ -112,6 +115,8 @@ def _obstacles(call: Call, guest: Guest) -> dict[str, dict[str, Any]]:
             lacking := sorted({each.name for each in storages if not each.available_on(node)})
         ):
             obstacles["unavailable_storages"] = lacking
+        if missing := devices.missing_on(call.sim, guest, node):
+            obstacles["unavailable-resources"] = missing
         if resource and (blockers := ha_manager.blockers(call.sim, resource, node)):
             obstacles["blocking-ha-resources"] = blockers
     return found
@@ -144,13 +149,14 @@ def preconditions(call: Call) -> dict[str, Any]:
     if together := ha_manager.affinities(call.sim, guest.sid, "positive"):
         answer["dependent-ha-resources"] = [other.sid for other in together]
     if guest.kind == "lxc":
-        return answer | {"allowed-nodes": allowed, "not-allowed-nodes": obstacles}
+        return answer | {"allowed-nodes": allowed, "not-allowed-nodes": {n: o for n, o in obstacles.items() if o}}
+    mapped = devices.mapped(call.sim, guest)
     return answer | {
         "allowed_nodes": allowed,
         "not_allowed_nodes": obstacles,
-        "local_disks": [_local_disk_row(disk) for disk in migration.local_disks(call.sim, guest)],
-        "local_resources": migration.local_devices(guest),
-        "mapped-resources": [],
-        "mapped-resource-info": {},
+        "local_disks": [_local_disk_row(guest, disk) for disk in migration.local_disks(call.sim, guest)],
+        "local_resources": devices.local_resources(call.sim, guest),
+        "mapped-resources": sorted(mapped),
+        "mapped-resource-info": mapped,
         **({"has-dbus-vmstate": 1} if call.sim.version >= 9 else {}),
     }

@@ -4,7 +4,7 @@ from typing import Any
 
 from ...call import Call
 from ...errors import ApiError
-from ...guests import power, volumes
+from ...guests import devices, power, volumes
 from ...guests.keys import family
 from ...guests.locks import locked, wait_for_file
 from ...params import boolean, choice, required, string
@@ -34,8 +34,8 @@ def snapshot_config(guest: Guest, name: str) -> Config:
     return snapshot.config | _facts(snapshot)
 
 
-def _supports(call: Call, config: Config, feature: str) -> bool:
-    return all(volumes.has_feature(call.sim, disk, feature) for disk in volumes.data_disks(config))
+def _supports(call: Call, config: Config, feature: str, of_snapshot: bool = False) -> bool:
+    return all(volumes.has_feature(call.sim, disk, feature, of_snapshot) for disk in volumes.data_disks(config))
 
 
 @guest_route("GET", "/snapshot", "List a {guest}'s snapshots.", "VM.Audit", returns="array")
@@ -68,6 +68,8 @@ def create(call: Call) -> Task:
         if guest.template:
             raise ApiError("you can't take a snapshot if it's a template")
         guest.check_unlocked()
+        if call.get("vmstate") and (blockers := devices.state_blockers(guest)):
+            raise ApiError(f"Cannot live-migrate, snapshot (with RAM), or hibernate a VM with: {', '.join(blockers)}")
         if name in guest.snapshots:
             raise ApiError(f"snapshot name '{name}' already used")
         if not _supports(call, guest.config, "snapshot"):
@@ -131,10 +133,12 @@ def roll_back(call: Call) -> Task:
     def work(task: Task) -> Steps:
         yield from wait_for_file(task, guest)
         snapshot = snapshot_named(guest, name)
-        for disk in volumes.data_disks(snapshot.config):
-            on_zfs = disk.storage and volumes.storage_of(call.sim, disk).type in ("zfspool", "zfs")
-            if on_zfs and not _is_newest(guest, name):
-                raise ApiError(f"can't rollback, '{name}' is not most recent snapshot on '{disk.volid}'")
+        for disk in (each for each in volumes.data_disks(snapshot.config) if each.storage):
+            storage = volumes.storage_of(call.sim, disk)
+            is_zfs = storage.type in ("zfspool", "zfs")
+            if (is_zfs or storage.chains_snapshots) and not _is_newest(guest, name):
+                volume = disk.volid if is_zfs else disk.volid.partition(":")[2]
+                raise ApiError(f"can't rollback, '{name}' is not most recent snapshot on '{volume}'")
         guest.check_unlocked()
         with locked(guest, "rollback"):
             yield 1
@@ -196,7 +200,7 @@ def describe(call: Call) -> None:
 def feature(call: Call) -> dict[str, Any]:
     guest = call.guest
     config = snapshot_named(guest, call["snapname"]).config if call.get("snapname") else guest.config
-    answer: dict[str, Any] = {"hasFeature": int(_supports(call, config, call["feature"]))}
+    answer: dict[str, Any] = {"hasFeature": int(_supports(call, config, call["feature"], bool(call.get("snapname"))))}
     if guest.kind == "qemu":
         storages = [volumes.storage_of(call.sim, disk) for disk in guest.disks if disk.storage]
         answer["nodes"] = [
