@@ -230,7 +230,16 @@ class Runner:
             self._records.save_step(self.job, number)
             if status != "running" and not repeated:
                 outcome = "refused" if status == "waiting" else status
-                self._record("outcome", step=number + 1, status=outcome, upid=progress.upid, detail=progress.detail)
+                # Every process learns from these IDs whose samples may lag. See `RecentChanges`.
+                guests = list(self.job.reviewed.judged[number].guests) if progress.sent_at else []
+                self._record(
+                    "outcome",
+                    step=number + 1,
+                    status=outcome,
+                    guests=guests,
+                    upid=progress.upid,
+                    detail=progress.detail,
+                )
 
     def _finish(self, reason: str) -> None:
         self._target.connection.forget_reads()  # HA acts after its task has ended.

@@ -6,6 +6,7 @@ from typing import Any
 
 import httpx2
 
+from pve_steward.config.loading import state_path
 from pve_steward.config.settings import Access, Grant, Settings
 from pve_steward.errors import StewardError, shorten
 from pve_steward.gate.kinds import EndedTask
@@ -17,6 +18,7 @@ from pve_steward.pve.client.secrets import redact_answer
 from pve_steward.pve.client.tasks import TaskWatcher, parse_upid, succeeded, task_error, telling_lines
 from pve_steward.pve.guests.steps.commands import CommandOutput
 from pve_steward.pve.inventory.decisions.scope import Scope
+from pve_steward.pve.inventory.own_changes import OwnChanges
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.review import foresight
 from pve_steward.pve.review.endpoint import endpoint_of
@@ -37,11 +39,12 @@ class ClusterTarget:
         self._reader = Reader(self.connection)
         self._tasks = TaskWatcher(self._reader)
         self._claimed_ids: set[int] = set()
+        self._own_changes = OwnChanges(state_path(settings), name, settings.cache_seconds)
 
     def view(self, grant: Grant, access: Access) -> Cluster:
         own = self.connection.target
         scope = Scope([own.allow, grant.allow], [own.protect, grant.protect])
-        return Cluster(self._name, self._settings, self._reader, scope, access)
+        return Cluster(self._name, self._settings, self._reader, scope, access, self._own_changes)
 
     async def draft(self, view: Cluster, call: ToolCall, tool: Callable[[], Awaitable[Plan]]) -> Plan:
         drafting, real = view.drafting, view.api
@@ -98,4 +101,5 @@ class ClusterTarget:
 
     async def close(self) -> None:
         self._tasks.close()
+        self._own_changes.close()
         await self.connection.close()

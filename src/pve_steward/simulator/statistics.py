@@ -18,7 +18,12 @@ def sample_if_due(cluster: Cluster) -> bool:
     if not cluster.stats_lag or cluster.clock.now() < cluster.sampled_at + cluster.stats_lag:
         return False
     cluster.sampled_at = cluster.clock.now()
-    cluster.samples = {vmid: guest_sample(cluster, guest) for vmid, guest in cluster.guests.items()}
+    # Samples are filed by ID and only expire, so a deleted guest's is there for the next guest with its ID.
+    left = {vmid: {"orphaned": cluster.sampled_at} | sample for vmid, sample in cluster.samples.items()}
+    cluster.samples = {
+        vmid: old for vmid, old in left.items() if cluster.sampled_at < old["orphaned"] + SAMPLE_LIFETIME
+    }
+    cluster.samples |= {vmid: guest_sample(cluster, guest) for vmid, guest in cluster.guests.items()}
     return True
 
 
@@ -58,7 +63,7 @@ def reported_sample(cluster: Cluster, guest: Guest) -> dict[str, Any]:
     if guest.sampled and has_samples(cluster, cluster.nodes[guest.node]):
         sample = cluster.samples.get(guest.vmid) if cluster.stats_lag else guest_sample(cluster, guest)
         if sample:
-            return sample
+            return {key: value for key, value in sample.items() if key != "orphaned"}
     return {"status": "unknown"}
 
 

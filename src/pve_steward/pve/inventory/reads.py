@@ -1,6 +1,7 @@
 """Which guests, nodes, storages and pools exist, from one request."""
 
 import re
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -40,6 +41,7 @@ class Guest(Machine, kw_only=True):
     pool: str | None = None
     tags: str | None = None
     lock: str | None = None
+    memhost: Amount | None = None
 
     @property
     def kind(self) -> str:
@@ -53,6 +55,11 @@ class Guest(Machine, kw_only=True):
     @property
     def is_template(self) -> bool:
         return self.template in (1, "1")
+
+    @property
+    def default_name(self) -> str:
+        """What Proxmox lists for a guest whose config has no name."""
+        return f"VM {self.vmid}" if isinstance(self, Vm) else f"CT{self.vmid}"
 
     @property
     def is_ha(self) -> bool:
@@ -133,6 +140,12 @@ class Inventory:
     """Where given, a selector's terms that name nothing here are noted in it, since another cluster may have them."""
     configs_read: dict[int, Any] = field(default_factory=dict, compare=False, repr=False)
     """By guest. A tool and the gate both ask who holds a volume, and share what they read for it."""
+    lagging: Set[int] = frozenset()
+    """Guests that we have just changed, and whose rows may not show it yet."""
+
+    def with_guests(self, updated: Mapping[int, Guest], lagging: Set[int] = frozenset()) -> "Inventory":
+        guests = [updated.get(guest.vmid, guest) for guest in self.guests]
+        return Inventory(guests, self.nodes, self.storages, self.pools, lagging=lagging)
 
     @cached_property
     def by_id(self) -> dict[int, Guest]:

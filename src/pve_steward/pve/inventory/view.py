@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import re
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
 from typing import Generic, TypeVar
 
 from pve_steward.config.settings import Access, Settings
@@ -17,6 +17,7 @@ from pve_steward.pve.inventory.decisions.scope import Scope, ScopedInventory
 from pve_steward.pve.inventory.decisions.selectors import select, split_terms, uses_names
 from pve_steward.pve.inventory.drafting import Drafting
 from pve_steward.pve.inventory.ids import id_is_free
+from pve_steward.pve.inventory.own_changes import OwnChanges
 from pve_steward.pve.inventory.reads import Guest, Inventory, Resource, read_inventory
 from pve_steward.wire.reader import Json, Reader
 
@@ -48,10 +49,13 @@ class _Once(Generic[T]):
 
 
 class Cluster(View):
-    def __init__(self, name: str, settings: Settings, api: Reader, scope: Scope, access: Access) -> None:
+    def __init__(
+        self, name: str, settings: Settings, api: Reader, scope: Scope, access: Access, own_changes: OwnChanges
+    ) -> None:
         super().__init__(name, settings, api, access)
         self.scope = scope
         self.drafting = Drafting()
+        self._own_changes = own_changes
         self._scoped: ScopedInventory | None = None
         self._whole = _Once[Inventory]()
         self._rights = _Once[Rights]()
@@ -61,12 +65,19 @@ class Cluster(View):
 
     async def scoped(self) -> ScopedInventory:
         if self._scoped is None:
-            whole = await self._whole.get(read_inventory, self.api)
+            whole = await self._whole.get(self._read_whole, self.api)
             if self._scoped is None:
                 self._scoped = ScopedInventory(self.scope, whole)
                 self._scoped.visible.missing_terms = self.missing_terms
                 self._warn_of_blind_spots(self._scoped)
         return self._scoped
+
+    async def scoped_anew(self, vmids: Container[int]) -> ScopedInventory:
+        """Read again, for a step on these guests. The others may not show our latest changes."""
+        return ScopedInventory(self.scope, await self._read_whole(self.api, vmids))
+
+    async def _read_whole(self, api: Reader, among: Container[int] | None = None) -> Inventory:
+        return await self._own_changes.laid_over(await read_inventory(api), api, among)
 
     async def rights(self) -> Rights:
         return await self._rights.get(read_rights, self.api)
@@ -84,7 +95,7 @@ class Cluster(View):
         async def name(guest: Guest) -> None:
             with contextlib.suppress(StewardError):
                 config = GuestConfig(await self.api.get(guest.path("config"), Json, timeout=NAMING_SECONDS))
-                guest.name = config.name or None
+                guest.name = config.name or guest.default_name
 
         if nameless:
             await asyncio.gather(*map(name, nameless[:MAX_NEWCOMERS]))
@@ -156,6 +167,8 @@ class Cluster(View):
         whole = scoped.whole
         if down := sorted(scoped.visible.down_nodes):
             self.warnings.add(f"Offline: {some(down)}. The state of guests and local storage there is unknown.")
+        if lagging := sorted(whole.lagging & scoped.visible.by_id.keys()):
+            self.warnings.add(f"The name and state of {some(lagging)} may not show the last change yet. Ask again.")
         if not whole.guests and not whole.storages and all(node.maxmem is None for node in whole.nodes):
             self.warnings.add(
                 f"{self.api.principal} has no rights, so Proxmox hides every guest and storage. "

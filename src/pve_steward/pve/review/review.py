@@ -23,7 +23,7 @@ from pve_steward.pve.ha.decisions import Companions
 from pve_steward.pve.ha.reads import read_ha_rules
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.ids import free_id, id_is_free
-from pve_steward.pve.inventory.reads import Inventory, read_inventory
+from pve_steward.pve.inventory.reads import Inventory
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.migration.endpoints import MIGRATIONS
 from pve_steward.pve.review.endpoint import Effect, endpoint_of
@@ -166,7 +166,7 @@ class ClusterReview:
         """Raises unless all that the step rests on still holds. Returns the digest of the guest in its path."""
         step, scoped = reviewed.plan.steps[number], await self.cluster.scoped()
         if self.cluster.scope.is_limited:
-            scoped = ScopedInventory(self.cluster.scope, await read_inventory(self.cluster.api))
+            scoped = await self.cluster.scoped_anew(reviewed.judged[number].guests)
         [effect], [reach] = await self._judge([step], scoped, seen)
         shown, now = reviewed.judged[number].guests, self._judged(step, effect, reach, scoped.whole).guests
         if others := [label for vmid, label in now.items() if vmid not in shown]:
@@ -220,16 +220,16 @@ class ClusterReview:
         return await read_guest_config(guest.path("config"), seen)
 
     def _with_live_names(self, whole: Inventory, configs: dict[int, GuestConfig]) -> Inventory | None:
-        """The inventory with the names from the configs, if any differs: a reused ID shows the old name for a while."""
+        """The inventory with the configs' names and template flags, if any differs: a reused ID shows the old ones."""
         renamed = {}
         for vmid, config in configs.items():
-            guest, name = whole.by_id[vmid], config.name
-            if name is not None and name != guest.name:
-                if vmid in self.cluster.drafting.chosen_by_name and guest.name:
-                    raise stale(f"guest {vmid} is now named {name}, not {guest.name}")
-                renamed[vmid] = replace(guest, name=name)
-        guests = [renamed.get(guest.vmid, guest) for guest in whole.guests]
-        return Inventory(guests, whole.nodes, whole.storages, whole.pools) if renamed else None
+            guest = whole.by_id[vmid]
+            name = config.name or guest.default_name
+            if guest.name and name != guest.name and vmid in self.cluster.drafting.chosen_by_name:
+                raise stale(f"guest {vmid} is now named {name}, not {guest.name}")
+            if name != guest.name or config.is_template != guest.is_template:
+                renamed[vmid] = replace(guest, name=name, template=int(config.is_template))
+        return whole.with_guests(renamed) if renamed else None
 
     async def _check_gone(self, reached: set[int | None], whole: Inventory) -> None:
         """An owner that the inventory lacks may only be hidden from the token, and then no selector can judge it."""
