@@ -6,7 +6,7 @@ from pve_steward.config.settings import Allow, Grant, Protect, Settings
 from pve_steward.config.typed import bad_config
 from pve_steward.errors import StewardError, did_you_mean, some
 from pve_steward.pve.health.settings import HealthSettings
-from pve_steward.pve.inventory.decisions.selectors import Selector
+from pve_steward.pve.inventory.decisions.selectors import Selector, check_not_backwards
 from pve_steward.toolkit.registry import Tool
 from pve_steward.toolkit.selection import pick
 
@@ -47,6 +47,8 @@ def check_scope(where: str, allow: Allow, protect: Protect) -> None:
 def _check_selectors(where: str, selectors: list[str]) -> None:
     try:
         terms = Selector(selectors).terms
+        for term in terms:
+            check_not_backwards(term.removeprefix("-"))
     except StewardError as error:
         raise bad_config(f"In `{where}`: {error.message}", error.next) from None
     if terms and all(term.startswith("-") for term in terms):

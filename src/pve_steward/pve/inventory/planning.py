@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from pve_steward.errors import StewardError, some
-from pve_steward.pve.inventory.decisions.selectors import Selector, names_one_guest
+from pve_steward.pve.inventory.decisions.selectors import Selector, names_one_guest, with_names_of_digits_as_ids
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.units import count
@@ -65,7 +65,7 @@ async def unprotected(
     """Leaves out protected guests that a group selector swept up. The gate refuses one asked for by name."""
     scoped = await cluster.scoped()
     kept = []
-    named = Selector(term for term in Selector(selectors).terms if names_one_guest(term))
+    named = Selector(term for term in with_names_of_digits_as_ids(scoped.visible, selectors) if names_one_guest(term))
     for guest in guests:
         if scoped.protects(guest) and not named.matches(guest):
             skipped.blocked(

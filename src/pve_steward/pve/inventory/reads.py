@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
 
 from pve_steward.config.settings import GuestType
-from pve_steward.errors import StewardError, not_found, some
+from pve_steward.errors import StewardError, not_found, shorten, some
 from pve_steward.wire.numbers import Amount, Whole
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.properties import split_list
 from pve_steward.wire.reader import Reader
+
+LIST_GUESTS = "list_guests shows those that this token and scope may see."
 
 
 class Resource(Struct, tag_field="type", gc=False, kw_only=True):
@@ -142,10 +144,12 @@ class Inventory:
     """By guest. A tool and the gate both ask who holds a volume, and share what they read for it."""
     lagging: Set[int] = frozenset()
     """Guests that we have just changed, and whose rows may not show it yet."""
+    nameless_nodes: Set[str] = frozenset()
+    """Dead nodes whose guests have lost their names, which happens after five minutes."""
 
     def with_guests(self, updated: Mapping[int, Guest], lagging: Set[int] = frozenset()) -> "Inventory":
         guests = [updated.get(guest.vmid, guest) for guest in self.guests]
-        return Inventory(guests, self.nodes, self.storages, self.pools, lagging=lagging)
+        return replace(self, guests=guests, lagging=lagging)
 
     @cached_property
     def by_id(self) -> dict[int, Guest]:
@@ -176,19 +180,34 @@ class Inventory:
         return self.by_id[vmid].label if vmid in self.by_id else str(vmid)
 
     def guest(self, reference: str) -> Guest:
-        """By ID or whole name, never by a near match."""
+        """By ID or whole name, never by a near match. `id:100` and `VM 100` can only be IDs."""
         wanted = reference.strip().lower()
-        if re.fullmatch(r"[0-9]{1,9}", wanted) and int(wanted) in self.by_id:
-            return self.by_id[int(wanted)]
-        match self.by_name.get(wanted, []):
+        named = self.by_name.get(wanted, [])
+        if number := re.fullmatch(r"(id: *|vm +)?([0-9]{1,9})", wanted):
+            if with_id := self.by_id.get(int(number[2])):
+                if not number[1] and any(guest is not with_id for guest in named):
+                    raise id_or_name(wanted, named)
+                return with_id
+            if not named:
+                raise not_found("guest", reference, [], LIST_GUESTS)
+        match named:
             case [guest]:
                 return guest
+            case [] if self.nameless_nodes:
+                raise self._may_be_on_a_dead_node(reference)
             case []:
-                names = (guest.name for guest in self.guests if guest.name)
-                raise not_found("guest", reference, names, "list_guests shows those that this token and scope may see.")
+                raise not_found("guest", reference, (guest.name for guest in self.guests if guest.name), LIST_GUESTS)
             case several:
                 candidates = some(f"{guest.vmid} on {guest.node}" for guest in several)
                 raise StewardError("ambiguous", f"Several guests are named {wanted}: {candidates}.", "Give the ID.")
+
+    def _may_be_on_a_dead_node(self, name: str) -> StewardError:
+        """It offers no near name: that would be another guest."""
+        ids = some(guest.vmid for guest in self.guests if not guest.name and guest.node in self.nameless_nodes)
+        nodes = f"{some(sorted(self.nameless_nodes))} {'is' if len(self.nameless_nodes) == 1 else 'are'} offline"
+        message = f"'{shorten(name)}' cannot be looked up: {nodes}, and the names of guests there are unknown."
+        next = f"Bring it back, or give the ID. Those there: {ids}." if ids else "Bring it back."
+        return StewardError("node_unreachable", message, next, "later")
 
     def node(self, name: str) -> Node:
         for node in sorted(self.nodes, key=lambda node: node.node != name):
@@ -220,6 +239,12 @@ class Inventory:
         return found[0]
 
 
+def id_or_name(text: str, named: list[Guest]) -> StewardError:
+    ids = [guest.vmid for guest in named]
+    message = f"{text} can be read as an ID, but it is also the name of guest {some(ids)}."
+    return StewardError("ambiguous", message, f"Write id:{text} or id:{ids[0]}.")
+
+
 _ROW = Vm | Container | Node | Storage | _Pool | _Sdn | _Network
 
 
@@ -233,6 +258,7 @@ async def read_inventory(api: Reader) -> Inventory:
     )
     if inventory.down_nodes:
         _forget_samples(inventory)
+        inventory.nameless_nodes = inventory.down_nodes & {guest.node for guest in inventory.guests if not guest.name}
     return inventory
 
 

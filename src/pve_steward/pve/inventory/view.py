@@ -104,11 +104,12 @@ class Cluster(View):
         return await self.inventory()
 
     async def guest(self, reference: str) -> Guest:
-        inventory = await self.named_inventory() if uses_names([reference]) else await self.inventory()
+        by_name = uses_names([reference], await self.inventory())
+        inventory = await self.named_inventory() if by_name else await self.inventory()
         await self._check_not_hidden([reference])
         guest = inventory.guest(reference)
         self.drafting.selected.add(guest.vmid)
-        if reference.strip() != str(guest.vmid):
+        if by_name:
             self.drafting.chosen_by_name.add(guest.vmid)
         return guest
 
@@ -121,14 +122,15 @@ class Cluster(View):
         return guests
 
     async def _selected(self, selectors: Sequence[str]) -> list[Guest]:
-        inventory = await self.named_inventory() if uses_names(selectors) else await self.inventory()
+        by_name = uses_names(selectors, await self.inventory())
+        inventory = await self.named_inventory() if by_name else await self.inventory()
         if self.drafting.guests_left is not None:
             # A term may name a guest that the first attempt deleted.
             inventory = dataclasses.replace(inventory, missing_terms={})
         elif self.missing_terms is None:
             await self._check_not_hidden(selectors)
         guests = select(inventory, selectors)
-        if uses_names(selectors):
+        if by_name:
             self.drafting.chosen_by_name.update(guest.vmid for guest in guests)
         return guests
 
@@ -167,6 +169,8 @@ class Cluster(View):
         whole = scoped.whole
         if down := sorted(scoped.visible.down_nodes):
             self.warnings.add(f"Offline: {some(down)}. The state of guests and local storage there is unknown.")
+        if nameless := sorted(scoped.visible.nameless_nodes):
+            self.warnings.add(f"Guests on {some(nameless)} have no known name, so no name or glob selects them.")
         if lagging := sorted(whole.lagging & scoped.visible.by_id.keys()):
             self.warnings.add(f"The name and state of {some(lagging)} may not show the last change yet. Ask again.")
         if not whole.guests and not whole.storages and all(node.maxmem is None for node in whole.nodes):

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pve_steward.config.settings import Action, Allow, Protect
-from pve_steward.pve.inventory.decisions.selectors import Selector, id_range, names_one_guest, split_terms
+from pve_steward.pve.inventory.decisions.selectors import (
+    Selector,
+    id_range,
+    looks_like_ids,
+    names_one_guest,
+    split_terms,
+)
 from pve_steward.pve.inventory.reads import Guest, Inventory, Vm
 
 
@@ -53,7 +59,7 @@ class ScopedInventory:
         self.scope = scope
         self.whole = whole
         self._allowed = [Selector(allow.guests, whole.pools) for allow in scope.allows if allow.guests is not None]
-        self._protected = [Selector(protect.guests, whole.pools) for protect in scope.protects if protect.guests]
+        self._protected = [_protected_by(protect, whole) for protect in scope.protects if protect.guests]
         self.visible = whole
         if scope.hides_anything:
             self.visible = Inventory(
@@ -61,6 +67,7 @@ class ScopedInventory:
                 nodes=[node for node in whole.nodes if scope.allows_node(node.node)],
                 storages=[s for s in whole.storages if scope.allows_node(s.node) and scope.allows_storage(s.storage)],
                 pools=whole.pools,
+                nameless_nodes=set(filter(scope.allows_node, whole.nameless_nodes)),
             )
 
     @property
@@ -117,6 +124,13 @@ class ScopedInventory:
         """Of a guest that is gone only the ID is left, so only a selector by ID still protects what it left."""
         guest = self.whole.by_id.get(vmid)
         return self.protects(guest) if guest else self.protection(Vm(vmid=vmid)) is True
+
+
+def _protected_by(protect: Protect, whole: Inventory) -> Selector:
+    """A number that is also a guest's name protects that guest too."""
+    numbers = filter(looks_like_ids, split_terms(protect.guests))
+    named = [str(guest.vmid) for term in numbers for guest in whole.by_name.get(term, ())]
+    return Selector([*protect.guests, *named], whole.pools)
 
 
 def _listed(name: str, names: list[str] | None) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from pve_steward.errors import StewardError, invalid, not_found, shorten
-from pve_steward.pve.inventory.reads import Guest, Inventory
+from pve_steward.pve.inventory.reads import LIST_GUESTS, Guest, Inventory, id_or_name
 
 Test = Callable[[Guest], bool | None]
 """None where it cannot be told: the guest has no name yet, or the token cannot see the pool."""
@@ -17,8 +17,14 @@ FORMS = "Use an ID, a name, a name glob, a range such as 100-110, tag:x, pool:x 
 
 
 def split_terms(selectors: Iterable[str]) -> list[str]:
-    """No name holds a comma or a space, so `"web, db"` can only mean two guests."""
+    """Each number among them is an ID. Only `select` knows whether it may be a name."""
+    return [re.sub(r"^(-?)id:(?=[0-9]+(-[0-9]+)?$)", r"\1", term) for term in _as_typed(selectors)]
+
+
+def _as_typed(selectors: Iterable[str]) -> list[str]:
+    """No name holds a comma or a space, so `"web, db"` means two guests. But `VM 100` is how one without is listed."""
     joined = re.sub(r"(?<=:)\s+", "", ",".join(selectors))
+    joined = re.sub(r"(?i)(^|[,;])\s*(-?)vm +(?=[0-9]+ *(?:$|[,;]))", r"\1\2id:", joined)
     joined = re.sub(r"(?<=[0-9]) - (?=[0-9])", "-", joined)
     return [term for term in re.split(r"[\s,;]+", joined.lower()) if term]
 
@@ -44,7 +50,7 @@ def select(inventory: Inventory, selectors: Sequence[str], *, former_ids: bool =
 
     With `former_ids`, a bare ID may be that of a guest that is gone.
     """
-    selector = Selector(selectors, inventory.pools)
+    selector = Selector(with_names_of_digits_as_ids(inventory, selectors, former_ids=former_ids), inventory.pools)
     if selector.terms and all(term.startswith("-") for term in selector.terms):
         raise invalid("The selector only excludes, so it selects nothing.", 'Add "*" to start from all guests.')
     for term in dict.fromkeys(selector.terms):
@@ -52,7 +58,7 @@ def select(inventory: Inventory, selectors: Sequence[str], *, former_ids: bool =
             if not (former_ids and _is_id(term.removeprefix("-"))):
                 _check_exists(term, inventory)
         except StewardError as error:
-            if error.code != "not_found" or inventory.missing_terms is None:
+            if error.code not in ("not_found", "node_unreachable") or inventory.missing_terms is None:
                 raise
             inventory.missing_terms[term] = error
     if inventory.missing_terms:
@@ -60,8 +66,42 @@ def select(inventory: Inventory, selectors: Sequence[str], *, former_ids: bool =
     return [guest for guest in inventory.guests if selector.matches(guest)]
 
 
-def uses_names(selectors: Sequence[str]) -> bool:
-    return any(not re.fullmatch(r"[0-9-]+|\*|.*:.*", term) for term in split_terms(selectors))
+def with_names_of_digits_as_ids(
+    inventory: Inventory, selectors: Sequence[str], *, former_ids: bool = False
+) -> list[str]:
+    """The terms, with the guest's ID in place of a name such as `2031`. One that may also mean IDs is an error."""
+    terms = []
+    for signed in _as_typed(selectors):
+        term = signed.removeprefix("-")
+        if looks_like_ids(term) and (named := inventory.by_name.get(term)):
+            ids = id_range(term) or range(int(term), int(term) + 1)
+            means_others = any(guest.vmid in ids and guest not in named for guest in inventory.guests)
+            may_mean_gone = former_ids and list(ids[:2]) != [named[0].vmid]
+            if means_others or may_mean_gone:
+                raise id_or_name(term, named)
+            terms.append(f"{signed.removesuffix(term)}{inventory.guest(term).vmid}")
+        else:
+            terms += split_terms([signed])
+    return terms
+
+
+def uses_names(selectors: Sequence[str], inventory: Inventory) -> bool:
+    terms = (term.removeprefix("-") for term in _as_typed(selectors))
+    return any(term in inventory.by_name or not re.fullmatch(r"[0-9-]+|\*|.*:.*", term) for term in terms)
+
+
+def looks_like_ids(term: str) -> bool:
+    return _is_id(term) or bool(id_range(term))
+
+
+def check_not_backwards(term: str) -> None:
+    """`110-100` is taken for a name, such as `2024-01`. Where no guest has it, it is more likely a slip."""
+    if id_range(term) == range(0):
+        raise _not_a_selector(term)
+
+
+def _not_a_selector(term: str) -> StewardError:
+    return invalid(f"'{shorten(term, 80)}' is not a selector.", FORMS)
 
 
 def names_one_guest(term: str) -> bool:
@@ -99,7 +139,7 @@ def _any_of(terms: list[str], pools: Sequence[str]) -> Test:
 
 
 def _is_name(term: str) -> bool:
-    return re.fullmatch(r"[\w.-]+", term) is not None and not _is_id(term) and id_range(term) is None
+    return re.fullmatch(r"[\w.-]+", term) is not None and not looks_like_ids(term)
 
 
 def _test(term: str, pools: Sequence[str]) -> Test:
@@ -118,10 +158,10 @@ def _test(term: str, pools: Sequence[str]) -> Test:
     span = id_range(term)
     if span:
         return lambda guest: guest.vmid in span
-    if span is None and re.fullmatch(r"[\w.*?-]{1,100}", term):
+    if re.fullmatch(r"[\w.*?-]{1,100}", term):
         glob = re.compile(fnmatch.translate(term), re.IGNORECASE)
         return lambda guest: glob.match(guest.name) is not None if guest.name else None
-    raise invalid(f"'{shorten(term, 80)}' is not a selector.", FORMS)
+    raise _not_a_selector(term)
 
 
 def _check_exists(signed: str, inventory: Inventory) -> None:
@@ -130,10 +170,12 @@ def _check_exists(signed: str, inventory: Inventory) -> None:
     # Searching for near names takes a pass over all of them, and another cluster may have thousands of these terms.
     suggests = len(inventory.missing_terms or ()) < EXPLAINED_MISSES
     if _is_id(term) and int(term) not in inventory.by_id:
-        raise not_found("guest with the ID", term, [], "list_guests shows those that this token and scope may see.")
+        raise not_found("guest with the ID", term, [], LIST_GUESTS)
     if _is_name(term):
-        if term not in inventory.by_name and not suggests:
-            raise not_found("guest", term, [], "list_guests shows those that this token and scope may see.")
+        if term not in inventory.by_name:
+            check_not_backwards(term)
+            if not suggests:
+                raise not_found("guest", term, [], LIST_GUESTS)
         inventory.guest(term)
     elif prefix == "node":
         inventory.node(value)

@@ -107,7 +107,7 @@ async def _ask(cluster: Cluster, path: str, params: dict[str, Any]) -> Answer:
     except ProxmoxError as error:
         found = GUEST_PATH.match(path)
         if found and error.code == "guest_not_on_node":
-            guest = (await cluster.inventory()).guest(found["vmid"])
+            guest = (await cluster.inventory()).guest(f"id:{found['vmid']}")
             error.next = f"Its path is {guest.path()}."
         elif error.code in ("unsupported", "invalid_argument") and (catalogue := await read_catalogue(cluster)):
             conform(catalogue.require("GET", path), path, params)
