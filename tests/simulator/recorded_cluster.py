@@ -2,13 +2,13 @@
 
 import re
 from datetime import UTC, datetime
-from urllib.parse import unquote
 
 from pve_steward.simulator import Simulator
 from pve_steward.simulator.state.access import Acl, Pool
 from pve_steward.simulator.state.guests import Guest, Snapshot
 from pve_steward.simulator.state.ha import HaResource
 from tests.shared import shared_json
+from tests.simulator.replaying import read_config
 
 
 def recorded_cluster():
@@ -59,15 +59,9 @@ def add_access(sim, text, fixture):
 
 
 def add_guest(sim, guest, text):
-    def read(section):
-        lines = section.strip().splitlines()
-        config = dict(line.split(": ", 1) for line in lines if not line.startswith("#"))
-        config = {key: int(value) if key == "cores" else value for key, value in config.items()}
-        return config | ({"description": unquote(lines[0][1:])} if lines[0].startswith("#") else {})
-
     current, *sections = re.split(r"\n\[(\w+)\]\n", text)
-    guest.config = read(current)
-    for name, config in zip(sections[::2], map(read, sections[1::2]), strict=True):
+    guest.config = read_config(current)
+    for name, config in zip(sections[::2], map(read_config, sections[1::2]), strict=True):
         if name == "PENDING":
             guest.pending = config
         else:

@@ -2,15 +2,14 @@
 
 import asyncio
 import gzip
-import json
 import re
 import ssl
 import zlib
-from urllib.parse import quote
 
 from pve_steward.simulator.https import serve
 from tests.shared import shared_lines
 from tests.simulator.recorded_cluster import recorded_cluster
+from tests.simulator.replaying import GENERATED, PERL_DETAIL, document, learn, translated
 
 NOT_SIMULATED = {
     "http/root-index",
@@ -22,33 +21,21 @@ NOT_SIMULATED = {
     "param/integer-form-plus",
     "param/integer-json-null",
 }
-# Where in Perl something failed, and at which character.
-PERL_DETAIL = re.compile(r"(, at character offset.*| at /usr/share/perl5.*)")
-GENERATED = re.compile(r"BC:24:11(:\w\w){3}|[0-9a-f]{8}-[0-9a-f-]{27}|ctime=\d+|^[0-9a-f]{40}$")
 
 
 async def send(served, context, request, ours):
-    def translated(text):
-        for recorded, own in ours.items():
-            text = text.replace(recorded, own).replace(quote(recorded, safe=""), quote(own, safe=""))
-        return text
-
     padding = request.get("body_append", {"text": "", "times": 0})
-    body = translated(request["body"] or "") + padding["text"] * padding["times"]
+    body = translated(request["body"] or "", ours) + padding["text"] * padding["times"]
     headers = "".join(f"{name}: {value}\r\n" for name, value in request["headers"].items())
-    head = translated(f"{request['method']} {request['path']} HTTP/1.1\r\nHost: pve1\r\nConnection: close\r\n{headers}")
+    head = f"{request['method']} {request['path']} HTTP/1.1\r\nHost: pve1\r\nConnection: close\r\n{headers}"
     reader, writer = await asyncio.open_connection("127.0.0.1", served.port, ssl=context)
-    writer.write(f"{head}\r\n{body}".encode())
+    writer.write(f"{translated(head, ours)}\r\n{body}".encode())
     head, _, body = (await reader.read()).partition(b"\r\n\r\n")
     writer.close()
     for coding, library in ((b"gzip", gzip), (b"deflate", zlib)):
         if b"Content-Encoding: " + coding in head:
             body = library.decompress(body)
     return head.split(b"\r\n")[0].decode(), body.decode()
-
-
-def document(body):
-    return json.loads(body) if body.startswith("{") else {}
 
 
 def essence(path, status_line, body):
@@ -64,18 +51,6 @@ def essence(path, status_line, body):
     elif re.search(r"/(resources|qemu|lxc|pending|snapshot)\b[^/]*$", path) and isinstance(data, list):
         facts["rows"] = len(data)
     return facts
-
-
-def learn(ours, recorded, own):
-    """Later requests quote task IDs, digests and tickets from earlier answers."""
-    if isinstance(recorded, str) and recorded.startswith("UPID:") and isinstance(own, str):
-        ours[recorded] = own
-    elif isinstance(recorded, dict) and isinstance(own, dict):
-        ours |= {
-            recorded[key]: own[key]
-            for key in ("digest", "ticket", "CSRFPreventionToken")
-            if key in recorded and key in own
-        }
 
 
 async def test_the_simulator_answers_as_the_real_server_did(tmp_path):

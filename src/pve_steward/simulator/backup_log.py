@@ -80,6 +80,11 @@ class BackupLog:
         self._lines.append(f"ERROR: Backup of VM {vmid} failed - {error}")
         self.info(f"Failed at {self._clock(time)}")
 
+    def abort(self, vmid: int, time: float, error: str) -> None:
+        self._lines.append(f"ERROR: {error}")
+        self.fail(vmid, time, error)
+        self._lines.append(f"ERROR: Backup job failed - {error}")
+
     def close(self) -> None:
         self.info(f"Backup job finished {'with errors' if self.failed else 'successfully'}")
 

@@ -97,11 +97,14 @@ def rules(call: Call) -> list[dict[str, Any]]:
 
 
 def rule(call: Call) -> dict[str, Any]:
-    return rules(call)[_position(call)]
+    # A single rule echoes its position from the path, as text.
+    return rules(call)[_position(call)] | {"pos": str(call["pos"])}
 
 
 def add_rule(call: Call) -> None:
-    _rules_to_edit(call).insert(0, _checked(given(call, _RULE)))
+    """`pos` and `digest` are accepted and ignored."""
+    call.sim.check_quorum("firewall-cluster")
+    _firewall(call).rules.insert(0, _checked(given(call, _RULE)))
 
 
 def change_rule(call: Call) -> None:

@@ -112,7 +112,7 @@ def node_tasks(call: Call) -> Reply:
 def cluster_tasks(call: Call) -> list[dict[str, Any]]:
     auditor = call.rights.has("/", "Sys.Audit")
     return [
-        _row(task)
+        {key: value for key, value in _row(task).items() if key not in ("pid", "pstart")}
         | ({"saved": "0"} if task.running else {"saved": "1", "status": task.status, "endtime": task.endtime})
         for node in call.sim.nodes
         for position, task in enumerate(_newest_first(call, node))

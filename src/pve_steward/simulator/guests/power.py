@@ -102,8 +102,8 @@ def hibernate(cluster: Cluster, guest: Guest, storage: str) -> Steps:
     guest.status, guest.paused = "stopped", False
 
 
-def _missing_bridge(cluster: Cluster, guest: Guest) -> str | None:
-    bridges = (properties(nic).get("bridge") for nic in nics(guest.config).values())
+def _missing_bridge(cluster: Cluster, guest: Guest, model: str = "") -> str | None:
+    bridges = (properties(nic).get("bridge") for nic in nics(guest.config).values() if nic.startswith(model))
     return next((bridge for bridge in bridges if bridge and bridge not in cluster.nodes[guest.node].bridges), None)
 
 
@@ -119,6 +119,9 @@ def _check_vm_can_run(cluster: Cluster, task: Task, guest: Guest) -> None:
     for disk in guest.disks:
         if disk.storage and not (disk.is_unused or disk.is_cloudinit):
             existing(cluster, guest.node, disk.volid)
+    # Version 9 reads the MTU of a VirtIO card's bridge, and so notices before QEMU does.
+    if cluster.version >= 9 and (bridge := _missing_bridge(cluster, guest, model="virtio")):
+        raise ApiError(f"bridge '{bridge}' does not exist")
     if bridge := _missing_bridge(cluster, guest):
         script = "/usr/libexec/qemu-server/pve-bridge" if cluster.version >= 9 else "/var/lib/qemu-server/pve-bridge"
         task.log += [

@@ -1,9 +1,10 @@
 """Creating guests, and restoring them from backups."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ... import retention
+from ... import retention, volume_names
 from ...call import Call
 from ...endpoints import route
 from ...errors import ApiError, NotSimulated, bad_param, denied
@@ -12,7 +13,7 @@ from ...guests import network, power, settings, volumes
 from ...guests.keys import KEYS, family
 from ...guests.locks import locked
 from ...params import Params, boolean, integer, number, required, string
-from ...state.guests import DISK_KEY, Config, Disk, Guest, disks_of
+from ...state.guests import DISK_KEY, Config, Disk, Guest, disks_of, properties
 from ...state.ha import HaResource
 from ...state.storage import Volume
 from ...tasks import Steps, Task
@@ -79,6 +80,13 @@ def create_vm(call: Call) -> Task:
     if archive:
         for key in filter(DISK_KEY.fullmatch, values):
             raise bad_param(key, "option conflicts with option 'archive'")
+    _check_devices(call, values)
+    for disk in disks_of(values):
+        source = disk.options.get("import-from", "")
+        if ".ova/" in source:
+            raise NotSimulated("disks inside an OVA")
+        if source.endswith(".ova"):
+            raise ApiError(f"volume '{source}' - not a QEMU image format 'ova'")
     refusal = f"unable to {'restore' if archive else 'create'} VM {call['vmid']} - "
     guest, replaced = _admit(call, values, bool(archive), refusal)
     if archive:
@@ -126,6 +134,9 @@ def create_container(call: Call) -> Task:
     refusal = f"unable to {'restore' if restoring else 'create'} CT {guest.vmid} - "
     if replaced and replaced.running:
         raise ApiError("can't overwrite running container")
+    for disk in disks_of(values):
+        if disk.storage and not re.fullmatch(r"[\d.]+", name := disk.volid.partition(":")[2]):
+            volume_names.parse(call.sim.storage(disk.storage), name)
     if restoring:
         if "rootfs" not in values:
             if any(family(key) == "mp" for key in values):
@@ -162,6 +173,18 @@ def _admit(call: Call, values: Config, restoring: bool, refusal: str) -> tuple[G
     return guest, old
 
 
+def _check_devices(call: Call, config: Config) -> None:
+    for key, value in config.items():
+        if call.is_root or family(key) not in ("hostpci", "usb"):
+            continue
+        device = properties(value, "host")
+        if not device.keys() & {"host", "mapping"}:
+            raise ApiError("either 'host' or 'mapping' must be set.")
+        if device.get("host", "spice").lower() != "spice":
+            devices = "real devices" if family(key) == "usb" else "non-mapped devices"
+            raise ApiError(f"only root can set '{key}' config for {devices}")
+
+
 def _write(call: Call, guest: Guest, values: Config) -> None:
     for key in sorted(values, key=lambda key: (key != "rootfs", key)):
         if (value := settings.stored(call, guest, key, values[key])) is not None:
@@ -178,6 +201,7 @@ def _task(
     make_way: Callable[[Guest], list[Disk]] = lambda replaced: [],
 ) -> Task:
     """`make_way` destroys what an overwrite replaces, and returns the disks that it leaves."""
+    restores_vm = type == "qmrestore"
 
     def work(task: Task) -> Steps:
         kept = []
@@ -189,13 +213,24 @@ def _task(
             kept = make_way(replaced)
             guest.config = {key: value for key, value in replaced.config.items() if key in ("name", "hostname")}
             call.sim.guests[guest.vmid] = guest
-        # A failed overwrite is not cleaned up: the old disks are gone and the ID stays taken.
-        with locked(guest, "create") if replaced else under_construction(call, guest, "create"):
-            yield 1
-            try:
-                build(task)
-            except ApiError as error:
-                raise ApiError(refusal + next(iter((error.errors or {}).values()), error.message)) from None
+        bare = dict(guest.config)
+        try:
+            # A failed overwrite is not cleaned up: the old disks are gone and the ID stays taken.
+            with locked(guest, "create") if replaced else under_construction(call, guest, "create"):
+                yield 1
+                try:
+                    build(task)
+                except ApiError as error:
+                    cause = next(iter((error.errors or {}).values()), error.message)
+                    raise ApiError(cause if restores_vm else refusal + cause) from None
+        except ApiError:
+            if restores_vm:  # Nor is a new VM, which stays without any settings.
+                guest.config, call.sim.guests[guest.vmid] = bare, guest
+                task.log.append(
+                    "error before or during data restore, some or all disks were not completely restored. "
+                    f"VM {guest.vmid} state is NOT cleaned up."
+                )
+            raise
         for disk in kept:
             volumes.keep_as_unused(call.sim, guest, disk)
         if guest.template:
@@ -244,7 +279,7 @@ def _restore(call: Call, guest: Guest, replaced: Guest | None, volid: str, value
         guest.config |= {key: value for key, value in saved.items() if not DISK_KEY.fullmatch(key)}
         if not call.is_root and guest.config.pop("lxc", None):
             task.log.append("skipping custom lxc options, restore manually as root")
-        for disk in disks:
+        for disk in sorted(disks, key=lambda disk: disk.key != "rootfs"):
             is_host_disk = guest.kind == "qemu" and disk.volid.startswith("/") and not disk.is_cdrom
             if not disk.is_image and not is_host_disk:
                 guest.config[disk.key] = disk.text()
@@ -252,10 +287,18 @@ def _restore(call: Call, guest: Guest, replaced: Guest | None, volid: str, value
                 storage = call.get("storage") or ("local" if guest.kind == "lxc" else disk.storage or "local")
                 call.rights.require(f"/storage/{storage}", "Datastore.AllocateSpace")
                 guest.config[disk.key] = volumes.copy_disk(call.sim, guest, disk, storage)
+        overrides = values
         if call.get("unique"):
             network.renew_macs(call.sim, guest.config)
-            guest.config |= new_identity(call) if guest.kind == "qemu" else {}
-        _write(call, guest, values)
+            if guest.kind == "qemu":
+                guest.config |= new_identity(call)
+            else:  # A container's renewed cards take the place of those in the request.
+                overrides = {key: value for key, value in values.items() if key not in network.nics(saved)}
+        _write(call, guest, overrides)
+        if guest.kind == "qemu":
+            if overrides.get("tags") == "":
+                guest.config["tags"] = " "
+            _check_devices(call, guest.config)
         task.log.append(f"restoring '{volid}' now..")
 
     return _task(call, power.task_type(guest, "restore"), guest, build, refusal, replaced, make_way)

@@ -6,7 +6,8 @@ from typing import Any
 from ... import ha_manager
 from ...call import Call
 from ...endpoints import route
-from ...guests.network import interfaces
+from ...guests.keys import family
+from ...guests.network import interfaces, nics
 from ...params import boolean
 from ...state.guests import MIB, Guest
 from ...statistics import guest_sample
@@ -14,6 +15,8 @@ from . import guest_route
 from .agent import has_agent
 
 _SUBJECTS = ("config", "pending", "status", "migrate", "resize", "rrddata", "snapshot", "firewall")
+_PRESSURES = [f"pressure{what}{share}" for what in ("cpu", "io", "memory") for share in ("some", "full")]
+_PAGING = ("major_page_faults", "minor_page_faults", "mem_swapped_in", "mem_swapped_out")
 
 
 def _status(call: Call, guest: Guest) -> dict[str, Any]:
@@ -27,13 +30,36 @@ def _status(call: Call, guest: Guest) -> dict[str, Any]:
     if guest.kind == "lxc":
         row.pop("memhost", None)
         row |= {"type": "lxc", "swap": 0, "maxswap": int(guest.config.get("swap", 512)) * MIB}
-    elif not guest.running:
-        del row["diskread"], row["diskwrite"]
+        return row
+    del row["diskread"], row["diskwrite"]
+    if any(family(key) == "serial" for key in guest.config):
+        row["serial"] = 1
+    if guest.running and call.sim.version >= 9:
+        row |= dict.fromkeys(_PRESSURES, 0)
     return row
 
 
-def _run_state(guest: Guest) -> str:
-    return "paused" if guest.running and guest.paused else guest.status
+def _from_qemu(call: Call, guest: Guest) -> dict[str, Any]:
+    """What is only known by asking the VM's process."""
+    if not guest.running:
+        return {"qmpstatus": guest.status}
+    sample = guest_sample(call.sim, guest)
+    qemu, machine = ("10.1.2", "10.1") if call.sim.version >= 9 else ("9.2.0", "9.2")
+    traffic = {key: sample[key] for key in ("netin", "netout")}
+    row = {
+        "qmpstatus": "paused" if guest.paused else guest.status,
+        "diskread": sample["diskread"],
+        "diskwrite": sample["diskwrite"],
+        "running-qemu": qemu,
+        "running-machine": f"pc-i440fx-{machine}+pve0",
+        "nics": {f"tap{guest.vmid}i{key.removeprefix('net')}": traffic for key in nics(guest.config)},
+    }
+    if str(guest.config.get("balloon")) == "0":
+        return row
+    free = guest.memory - sample["mem"]
+    info = {"actual": guest.memory, "max_mem": guest.memory, "total_mem": guest.memory, "free_mem": free}
+    info |= dict.fromkeys(_PAGING, 0) | {"last_update": int(call.sim.clock.now())}
+    return row | {"balloon": guest.memory, "freemem": free, "ballooninfo": info}
 
 
 @route("GET", "/nodes/{node}/lxc", "List a node's containers.", "all", returns="array", cacheable=True)
@@ -49,7 +75,7 @@ def _run_state(guest: Guest) -> str:
 def list_guests(call: Call) -> list[dict[str, Any]]:
     place = (call.node.name, call.kind)
     return [
-        _status(call, guest) | ({"qmpstatus": _run_state(guest)} if call.get("full") else {})
+        _status(call, guest) | (_from_qemu(call, guest) if call.get("full") else {})
         for guest in call.sim.guests.values()
         if (guest.node, guest.kind) == place and call.rights.has(f"/vms/{guest.vmid}", "VM.Audit")
     ]
@@ -68,13 +94,9 @@ def current(call: Call) -> dict[str, Any]:
         row["ha"] = {"managed": 1, "state": ha_manager.crm_state(call.sim, resource)}
         row["ha"] |= {"group": resource.options["group"]} if "group" in resource.options else {}
     if guest.kind == "qemu":
-        row["qmpstatus"] = _run_state(guest)
+        row |= _from_qemu(call, guest)
         if has_agent(guest):
             row["agent"] = 1
-        if guest.running and str(guest.config.get("balloon")) != "0":
-            free = guest.memory - row["mem"]
-            info = {"actual": guest.memory, "max_mem": guest.memory, "total_mem": guest.memory, "free_mem": free}
-            row |= {"balloon": guest.memory, "freemem": free, "ballooninfo": info}
     return row
 
 

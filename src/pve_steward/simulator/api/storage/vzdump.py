@@ -10,6 +10,7 @@ from ...call import Call
 from ...endpoints import route
 from ...errors import ApiError, NotSimulated
 from ...formats import STORAGE
+from ...guests.locks import check_file_free
 from ...params import string
 from ...state.guests import MIB, Guest
 from ...state.storage import Storage, Volume
@@ -25,14 +26,19 @@ _DEFAULTS: dict[str, Any] = {
     "all": 0,
     "bwlimit": 0,
     "compress": "0",
+    "fleecing": {"enabled": 0},
     "ionice": 7,
     "lockwait": 180,
     "mailnotification": "always",
     "mode": "snapshot",
     "notification-mode": "auto",
+    "performance": {"max-workers": 16, "pbs-entries-max": 2**20},
+    "pigz": 0,
     "prune-backups": "keep-all=1",
+    "quiet": 0,
     "remove": 1,
     "stdexcludes": 1,
+    "stop": 0,
     "stopwait": 10,
     "storage": "local",
     "zstd": 1,
@@ -63,6 +69,7 @@ class _Run:
                 raise ApiError(f"unable to find VM '{vmid}'")
             self._check_limits(guest)
             self.log.start(guest, started)
+            check_file_free(guest)
             guest.check_unlocked()
         except ApiError as error:
             self.log.fail(vmid, now(), error.message)
@@ -72,7 +79,7 @@ class _Run:
         try:
             yield 1
         except ApiError as interruption:
-            self.log.fail(vmid, now(), interruption.message)
+            self.log.abort(vmid, now(), interruption.message)
             raise
         finally:
             guest.config.pop("lock", None)
@@ -214,7 +221,9 @@ def vzdump(call: Call) -> Task | str:
 def defaults(call: Call) -> dict[str, Any]:
     call.rights.require(f"/storage/{call.get('storage', 'local')}", *SEEING, any_of=True)
     storage = _backup_storage(call)
-    return _DEFAULTS | {"storage": storage.name, "prune-backups": storage.options.get("prune-backups", "keep-all=1")}
+    own = {"storage": storage.name, "prune-backups": storage.options.get("prune-backups", "keep-all=1")}
+    folder = {} if storage.type == "pbs" else {"dumpdir": storage.path_of("backup/").rstrip("/")}
+    return _DEFAULTS | own | folder
 
 
 @route(
@@ -246,5 +255,7 @@ def extract_config(call: Call) -> str:
     if volume.subtype == "qemu":
         guest = Guest(owner or 0, call.node.name, config=config)
         saved = [disk for disk in data_disks(guest) if backed_up(guest, disk)]
-        lines += [f"#qmdump#map:{disk.key}:drive-{disk.key}:{disk.storage or ''}:raw:" for disk in saved]
+        for disk in saved:
+            format = "qcow2" if disk.volid.endswith(".qcow2") else "raw"
+            lines.append(f"#qmdump#map:{disk.key}:drive-{disk.key}:{disk.storage or ''}:{format}:")
     return "".join(f"{line}\n" for line in lines)
