@@ -40,13 +40,14 @@ def endpoint_of(path):
 
 
 class Tampering(httpx2.AsyncBaseTransport):
-    """Keeps each endpoint's answers, and passes those of one endpoint through `spoil`.
+    """Keeps each endpoint's answers, and passes those of one endpoint, or of several, through `spoil`.
 
     `untouched` holds what the cluster answers before any write. All calls share it, since they meet the same cluster.
     """
 
     def __init__(self, sim, untouched, endpoint=None, spoil=None):
-        self._inner, self._untouched, self._endpoint, self._spoil = sim.transport(), untouched, endpoint, spoil
+        self._inner, self._untouched, self._spoil = sim.transport(), untouched, spoil
+        self._endpoints = [endpoint] if isinstance(endpoint, str) else endpoint or ()
         self._has_written = False
         self.answers = {}
 
@@ -61,7 +62,7 @@ class Tampering(httpx2.AsyncBaseTransport):
             known[request.url.raw_path] = await response.aread()
         body, endpoint = known[request.url.raw_path], endpoint_of(request.url.path)
         self.answers.setdefault(endpoint, []).append(body)
-        return httpx2.Response(200, content=self._spoil(body) if endpoint == self._endpoint else body)
+        return httpx2.Response(200, content=self._spoil(body) if endpoint in self._endpoints else body)
 
 
 class Crashes(logging.Handler):

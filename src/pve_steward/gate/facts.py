@@ -10,6 +10,8 @@ import msgspec
 from pve_steward.errors import StewardError
 from pve_steward.gate.plan import Fact
 from pve_steward.wire.failures import not_proxmox
+from pve_steward.wire.loose_types import in_shape
+from pve_steward.wire.numbers import whole
 from pve_steward.wire.properties import is_on, parse_properties, split_list
 from pve_steward.wire.reader import Reader
 
@@ -33,9 +35,9 @@ class Observation:
         found = await self._subject(fact)
         if fact.absent or found is _MISSING:
             return fact.absent == (found is _MISSING)
-        if fact.restarted and not _restarted(_field(found, "uptime"), sent_at):
+        if fact.restarted and not _restarted(whole(_field(found, "uptime")), sent_at):
             return False
-        if fact.recent and not (isinstance(start := _field(found, "starttime"), int) and start >= int(sent_at)):
+        if fact.recent and (whole(_field(found, "starttime")) or 0) < int(sent_at):
             return False
         return all(same(expected, _field(found, name)) for name, expected in fact.has.items())
 
@@ -45,8 +47,7 @@ class Observation:
         if answer is _MISSING:
             return None
         try:
-            # Not strict: Proxmox sends numbers as strings and booleans as numbers.
-            return msgspec.convert(answer, shape, strict=False)
+            return in_shape(answer, shape)
         except msgspec.ValidationError as error:
             raise not_proxmox(f"{path}: {error}") from None
 
@@ -111,5 +112,5 @@ def _field(value: Any, name: str) -> Any:
     return value
 
 
-def _restarted(uptime: Any, sent_at: float) -> bool:
-    return isinstance(uptime, int | float) and sent_at > 0 and uptime <= time.time() - sent_at + 1
+def _restarted(uptime: int | None, sent_at: float) -> bool:
+    return uptime is not None and sent_at > 0 and uptime <= time.time() - sent_at + 1

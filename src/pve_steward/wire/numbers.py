@@ -1,4 +1,4 @@
-"""Numbers in Proxmox's answers. One outside its bounds, NaN and infinity included, makes the answer `bad_answer`."""
+"""Numbers in Proxmox's answers. One outside its bounds is None where that is allowed, and else a `bad_answer`."""
 
 from collections.abc import Iterable
 from typing import Annotated

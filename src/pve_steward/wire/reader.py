@@ -9,6 +9,7 @@ import msgspec
 
 from pve_steward.wire.connection import Connection
 from pve_steward.wire.failures import not_proxmox
+from pve_steward.wire.loose_types import in_shape
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -28,9 +29,18 @@ def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
 
 def decode(body: bytes, shape: Any, path: str) -> Envelope[Any]:
     try:
-        envelope: Envelope[Any] = _decoder(shape).decode(body)
+        return _decode(body, shape)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise not_proxmox(f"{path}: {error}") from None
+
+
+def _decode(body: bytes, shape: Any) -> Envelope[Any]:
+    envelope: Envelope[Any]
+    try:
+        envelope = _decoder(shape).decode(body)
+    except msgspec.ValidationError:
+        # Several times slower, so only for the rare answer with an odd field.
+        envelope = in_shape(msgspec.json.decode(body), Envelope[shape])
     return envelope
 
 

@@ -17,6 +17,7 @@ from pve_steward.pve.backups.reads.jobs import BackupJob, VzdumpDefaults, edited
 from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
 from pve_steward.pve.storage.reads.storages import configured
+from pve_steward.wire.loose_types import in_shape
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.properties import is_on
 from pve_steward.wire.reader import Json
@@ -183,7 +184,7 @@ class _JobEdit:
 
 def _as_job(options: Json) -> BackupJob:
     try:
-        return msgspec.convert(options, BackupJob, strict=False)
+        return in_shape(options, BackupJob)
     except msgspec.ValidationError as error:
         raise invalid(f"These are not the options of a backup job: {error}.", "search_api shows them.") from None
 

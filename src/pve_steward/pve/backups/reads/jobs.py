@@ -95,7 +95,7 @@ class _Members(Struct):
 
 
 async def read_jobs(api: Reader) -> list[BackupJob]:
-    return await api.rows("/cluster/backup", BackupJob)
+    return sorted(await api.rows("/cluster/backup", BackupJob), key=lambda job: (not job.enabled, job.id))
 
 
 def edited_job(before: Mapping[str, Any], params: Mapping[str, Any]) -> dict[str, Any]:
