@@ -169,3 +169,26 @@ async def test_one_storage_is_analysed_with_one_listing(assistant, sim):
     assert [request.path for request in sim.requests if "/nodes" in request.path] == [
         "/nodes/pve1/storage/TrueNas_NVMe/content"
     ]
+
+
+@pytest.mark.parametrize(
+    ("notes", "is_its_own"),
+    [
+        ("db-01-pve2", True),
+        ("auto-101-db-01", True),
+        ("db-01_101", True),
+        ("nightly-DB-01", True),
+        ("homelab.db-01", True),
+        ("db-01-staging", False),
+        ("db-012", False),
+        ("old-db-01", False),
+    ],
+)
+async def test_notes_may_put_what_is_ours_around_a_guests_name(assistant, sim, notes, is_its_own):
+    sim.add_storage("pbs", "pbs")
+    sim.guests[101].config["name"] = "db-01"
+    sim.backup_jobs["nightly"].options["notes-template"] = "nightly-{{guestname}}"
+    for age in (1, 2):
+        sim.add_backup(101, "pbs", age, notes=notes)
+    await assistant.attempt("prune_backups", storage="pbs", keep_last=1)
+    assert len(sim.storages["pbs"].on("pve1")) == (1 if is_its_own else 2)

@@ -12,9 +12,10 @@ from msgspec import Struct
 
 from pve_steward.errors import StewardError, invalid, some
 from pve_steward.pve.access.reads import Rights
-from pve_steward.pve.client.failures import grant_lines
+from pve_steward.pve.backups.reads.foreign import mark_by_notes, mark_by_type
+from pve_steward.pve.client.failures import grant_lines, grant_of
 from pve_steward.pve.inventory.decisions.selectors import Selector, select
-from pve_steward.pve.inventory.reads import Guest, Inventory, Storage, Vm
+from pve_steward.pve.inventory.reads import Inventory, Storage, Vm
 from pve_steward.pve.inventory.view import SURVEY_SECONDS, Cluster
 from pve_steward.pve.storage.reads.storages import storages_holding, through_any_node, unreadable
 from pve_steward.wire.numbers import Timestamp, Whole, known_time
@@ -24,8 +25,8 @@ STANDARD_NAME = re.compile(
     r"[^:]+:backup/(?:(?:vm|ct)/\d+/[^/]+"
     r"|vzdump-(?:lxc|openvz|qemu)-[1-9]\d{2,8}-\d{4}(?:_\d\d){2}-\d\d(?:_\d\d){2}\.(?:tgz|(?:tar|vma)(?:\.\w+)?))"
 )
-NAME_LIKE = re.compile(r"[\w.-]+(?:(?:[,;:/|] ?| [-|/] )[\w.-]+){0,3}")
 CLOCK_SKEW_SECONDS = 3600
+PREVIEW_REFUSED = "error pruning backups"
 UNFINISHED_SIZE = 1
 """What Proxmox lists for a backup server's snapshot that is still being written, or was cut off."""
 
@@ -106,7 +107,7 @@ class _Row(Struct, gc=False):
     """Of a content listing, or of a prune preview, which has `type` and `mark` but no size."""
 
     volid: str
-    ctime: Timestamp = 0
+    ctime: Timestamp | None = None
     vmid: Whole | None = None
     subtype: str | None = None
     type: str | None = None
@@ -153,7 +154,9 @@ async def read_backups(
 
     async def read_marked(via: Storage, vmid: int | None) -> list[Backup]:
         backups = [_backup(via, row) for row in await _read_rows(cluster, via, rights, vmid)]
-        _mark_foreign(backups, scoped.whole, is_backup_server(via))
+        mark_by_type(backups, scoped.whole)
+        if is_backup_server(via):
+            await mark_by_notes(cluster.api, backups, scoped.whole)
         return backups
 
     async def read(via: Storage) -> list[Backup]:
@@ -237,10 +240,24 @@ async def _read_rows(cluster: Cluster, storage: Storage, rights: Rights, vmid: i
     only = {"vmid": vmid} if vmid else {}
     reads = []
     if not _lists_all(rights, storage, vmid):
-        reads.append(cluster.api.rows(storage.path("prunebackups"), _Row, {"prune-backups": "keep-all=1", **only}))
+        reads.append(_read_preview(cluster, storage, only))
     if not reads or rights.has(f"/storage/{storage.storage}", "Datastore.AllocateSpace"):
         reads.append(cluster.api.rows(storage.path("content"), _Row, {"content": "backup", **only}))
     return list({row.volid: row for rows in await asyncio.gather(*reads) for row in rows}.values())
+
+
+async def _read_preview(cluster: Cluster, storage: Storage, only: dict[str, int]) -> list[_Row]:
+    try:
+        return await cluster.api.rows(storage.path("prunebackups"), _Row, {"prune-backups": "keep-all=1", **only})
+    except StewardError as error:
+        if not is_backup_server(storage) or PREVIEW_REFUSED not in error.message:
+            raise
+        message = (
+            "A read-only token sees backups only in the prune preview, and that failed: "
+            "the backup server gives it only to a storage user who may prune."
+        )
+        cure = grant_of("Datastore.Allocate", f"/storage/{storage.storage}", cluster.api.principal)
+        raise StewardError("permission_denied", message, f"Listing them takes a write right: {cure}") from None
 
 
 def _backup(storage: Storage, row: _Row) -> Backup:
@@ -257,26 +274,3 @@ def _backup(storage: Storage, row: _Row) -> Backup:
         row.verification.state if row.verification else None,
         unfinished=row.size == UNFINISHED_SIZE,
     )
-
-
-def _mark_foreign(backups: list[Backup], inventory: Inventory, on_server: bool) -> None:
-    """Marks the backups that bear a guest's ID but seem to be another guest's. Nothing in a backup names its cluster.
-
-    One sign is the wrong type. On a backup server, another is notes that hold another name, since notes default to the
-    guest's name. Notes that several IDs share are a fixed text, and tell nothing.
-    """
-    ids_by_notes: defaultdict[str, set[int | None]] = defaultdict(set)
-    if on_server:
-        for backup in backups:
-            ids_by_notes[backup.notes].add(backup.vmid)
-    for backup in backups:
-        if guest := inventory.by_id.get(backup.vmid or 0):
-            has_other_type = backup.kind not in (None, guest.kind)
-            has_own_notes = len(ids_by_notes.get(backup.notes, ())) == 1
-            backup.foreign = has_other_type or (has_own_notes and _names_another(backup.notes, guest))
-
-
-def _names_another(notes: str, guest: Guest) -> bool:
-    if not guest.name or notes in (guest.name, str(guest.vmid)) or not NAME_LIKE.fullmatch(notes):
-        return False
-    return guest.name.lower() not in re.split(r"[^\w.-]+", notes.lower())
