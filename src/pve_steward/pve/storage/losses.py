@@ -14,8 +14,8 @@ from pve_steward.pve.review.loss import Harm, Loss, Request, by_owner, of_matchi
 from pve_steward.pve.review.reach import guest_ids
 from pve_steward.pve.storage.reads.holdings import short_name
 from pve_steward.pve.storage.reads.ownership import Ownership
+from pve_steward.pve.storage.reads.sizes import Size, total_text
 from pve_steward.pve.storage.reads.volumes import DISKS, FILES, read_volumes
-from pve_steward.units import size_text
 from pve_steward.wire.numbers import Whole
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.properties import is_set, split_list
@@ -207,7 +207,7 @@ async def disk_wipe(request: Request) -> list[Loss]:
     disk = by_path[device]
     whole = by_path.get(disk.parent or device, disk)
     uses = sorted({row.used for row in rows if device in (row.devpath, row.parent) and row.used})
-    about = f"{whole.model} with serial {whole.serial}, {size_text(disk.size or 0)}"
+    about = f"{whole.model} with serial {whole.serial}, {total_text([Size(disk.size)])}"
     losses = [Loss(Harm.DATA, f"{wiped}: {about}, used for {' and '.join(uses) or 'nothing known'}", wiped)]
 
     def is_this_disk(path: str) -> bool:

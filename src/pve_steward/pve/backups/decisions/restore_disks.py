@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pve_steward.errors import StewardError, invalid, some
 from pve_steward.pve.backups.decisions.saved_disks import DEFAULT_STORAGE, host_mounts, restored_disks
-from pve_steward.pve.guests.decisions.placement import DISK_CONTENT
+from pve_steward.pve.guests.decisions.placement import DISK_CONTENT, check_makes_disks, makes_disks
 from pve_steward.pve.guests.guest_config import Disk, GuestConfig
 from pve_steward.pve.inventory.reads import Guest, Inventory, Storage
 from pve_steward.pve.storage.reads.storages import storages_holding
@@ -24,8 +24,10 @@ def place_disks(new: Guest, saved: GuestConfig, name: str | None, inventory: Inv
     content = DISK_CONTENT[new.kind]
     disks = restored_disks(saved)
     if name:
-        return [PlacedDisk(disk, storages_holding(inventory, content, name, new.node)[0]) for disk in disks]
-    usable = {each.storage: each for each in storages_holding(inventory, content, None, new.node)}
+        [named] = storages_holding(inventory, content, name, new.node)
+        check_makes_disks(named)
+        return [PlacedDisk(disk, named) for disk in disks]
+    usable = {each.storage: each for each in storages_holding(inventory, content, None, new.node) if makes_disks(each)}
     if lacking := sorted({disk.storage or DEFAULT_STORAGE for disk in disks} - usable.keys()):
         raise invalid(
             f"The disks would go to {some(lacking)}, which cannot take them on {new.node}.",

@@ -122,7 +122,7 @@ class RestoreCheck:
             GuestConfigs(self._guest, self._replaced or EMPTY_CONFIG)
         ):
             if disk.key in keys or self._guest.kind == "lxc":
-                freed[storage_of(disk.volume)] += disk.size or 0
+                freed[storage_of(disk.volume)] += disk.size.amount or 0
         return freed
 
     async def _read_status(self, storage: str) -> _Status:

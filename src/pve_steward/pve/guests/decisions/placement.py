@@ -10,6 +10,7 @@ from pve_steward.units import size_text
 
 DISK_CONTENT = {"qemu": "images", "lxc": "rootdir"}
 TAKES_SNAPSHOTS = ("lvmthin", "zfspool", "rbd", "btrfs")
+ONLY_LISTS_LUNS = ("iscsi", "iscsidirect")
 Bridges = Mapping[str, Sequence[str]]
 """By node, the one with the default route first. A node whose bridges could not be seen has none."""
 
@@ -95,7 +96,8 @@ def nowhere(refusals: Mapping[str, StewardError]) -> StewardError:
 def pick_storage(inventory: Inventory, node: str, kind: str, size: int, name: str | None = None) -> Storage:
     """The roomiest, preferring one that takes snapshots. A chosen one may be overcommitted unless it is thick."""
     content = DISK_CONTENT[kind]
-    usable = [each for each in inventory.storages if each.node == node and each.is_available and each.holds(content)]
+    holding = [each for each in inventory.storages if each.node == node and each.is_available and each.holds(content)]
+    usable = [each for each in holding if makes_disks(each)]
     others = f"Use one of {some(each.storage for each in usable)}." if usable else "Check Datastore.Audit."
     if name:
         storage = inventory.storage(name, node)
@@ -103,6 +105,7 @@ def pick_storage(inventory: Inventory, node: str, kind: str, size: int, name: st
             raise StewardError("invalid_argument", f"{storage.storage} does not hold {content} volumes.", others)
         if not storage.is_available:
             raise StewardError("storage_unavailable", f"{storage.label} is not available.", others, "later")
+        check_makes_disks(storage, others)
         if storage.plugintype == "lvm" and (full := no_room(storage.label, size, free_space(storage))):
             raise full
         return storage
@@ -111,6 +114,17 @@ def pick_storage(inventory: Inventory, node: str, kind: str, size: int, name: st
         next = "Ask for less, or name a thin `storage` to overcommit it." if usable else others
         raise StewardError("no_room", f"No storage for {content} volumes has {size_text(size)} free.", next)
     return max(roomy, key=lambda each: (each.plugintype in TAKES_SNAPSHOTS, free_space(each) or 0))
+
+
+def makes_disks(storage: Storage) -> bool:
+    """Other plugins that can only hand out what exists report a size of 0 too."""
+    return storage.plugintype not in ONLY_LISTS_LUNS and storage.maxdisk != 0
+
+
+def check_makes_disks(storage: Storage, next: str = "Choose another `storage`.") -> None:
+    if storage.plugintype in ONLY_LISTS_LUNS:
+        message = f"{storage.storage} is an iSCSI target, on which Proxmox cannot make a disk."
+        raise StewardError("unsupported", message, next, "no")
 
 
 def overcommit_warnings(storage: Storage, size: int) -> list[str]:

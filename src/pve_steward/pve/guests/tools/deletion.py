@@ -18,7 +18,8 @@ from pve_steward.pve.inventory.ids import owner_of
 from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, names_or_count, unprotected
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.inventory.view import Cluster
-from pve_steward.pve.storage.reads.ownership import OwnedDisk, Ownership, total_size_text
+from pve_steward.pve.storage.reads.ownership import OwnedDisk, Ownership
+from pve_steward.pve.storage.reads.sizes import total_text
 from pve_steward.pve.storage.steps import listed_fact
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
@@ -71,7 +72,7 @@ async def delete_guests(
     warnings = skipped.warnings
     if lost := [each.guest.label for each in doomed if not cited[each.guest.vmid]]:
         warnings.insert(0, f"No backup {'exists' if backups.complete else 'could be seen'} of {', '.join(lost)}.")
-    size = total_size_text(disk for each in doomed for disk in each.disks)
+    size = total_text(disk.size for each in doomed for disk in each.disks)
     verb = "stop and delete" if len(steps) > len(doomed) else "delete"
     summary = f"{verb} {names_or_count([each.guest for each in doomed])} with {size} of disks"
     return Plan(summary, sorted(steps, key=lambda step: step.stage), warnings, left_alone=skipped.warnings)

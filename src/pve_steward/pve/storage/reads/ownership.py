@@ -1,10 +1,7 @@
 """Whose a disk is. Proxmox destroys a guest's own disks with it, whoever else has them attached."""
 
 import asyncio
-from collections.abc import Iterable
 from typing import NamedTuple
-
-from msgspec import Struct
 
 from pve_steward.errors import StewardError
 from pve_steward.pve.client.devices import storage_of
@@ -13,8 +10,7 @@ from pve_steward.pve.guests.guest_config import Disk
 from pve_steward.pve.inventory.ids import is_backup, is_image, owner_of
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.storage.reads.holdings import GuestConfigs, short_name
-from pve_steward.units import size_text
-from pve_steward.wire.numbers import Whole
+from pve_steward.pve.storage.reads.sizes import ListedVolume, Size, total_text
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.reader import Reader, recover_utf8
 
@@ -22,17 +18,11 @@ from pve_steward.wire.reader import Reader, recover_utf8
 class OwnedDisk(NamedTuple):
     key: str
     volume: str
-    size: int | None
+    size: Size
 
     @property
     def label(self) -> str:
-        return f"{self.volume} ({'size unknown' if self.size is None else size_text(self.size)})"
-
-
-class _Row(Struct, gc=False):
-    volid: str
-    size: Whole | None = None
-    vmid: Whole | None = None
+        return f"{self.volume} ({'size unknown' if self.size.amount is None else total_text([self.size])})"
 
 
 class Ownership:
@@ -40,7 +30,7 @@ class Ownership:
 
     def __init__(self, api: Reader) -> None:
         self._api = api
-        self._listings: dict[tuple[str, str, str | None], asyncio.Future[dict[str, _Row]]] = {}
+        self._listings: dict[tuple[str, str, str | None], asyncio.Future[dict[str, ListedVolume]]] = {}
 
     async def owner_of(self, volid: str, node: str) -> int | None:
         owner = owner_of(volid)
@@ -66,14 +56,14 @@ class Ownership:
         row = await self._listed(disk.volume, guest.node, None)
         return row is None or row.vmid == guest.vmid
 
-    async def _size(self, disk: Disk, guest: Guest) -> int | None:
+    async def _size(self, disk: Disk, guest: Guest) -> Size:
         """The config has no size for an unused disk."""
         if disk.size is not None:
-            return disk.size
+            return Size(disk.size)
         row = await self._listed(disk.volume, guest.node, DISK_CONTENT[guest.kind])
-        return row.size if row else None
+        return row.best_size if row else Size(None)
 
-    async def _listed(self, volid: str, node: str, content: str | None) -> _Row | None:
+    async def _listed(self, volid: str, node: str, content: str | None) -> ListedVolume | None:
         storage = storage_of(volid)
         if storage is None:
             return None
@@ -81,18 +71,10 @@ class Ownership:
             self._listings[node, storage, content] = asyncio.ensure_future(self._list(node, storage, content))
         return (await self._listings[node, storage, content]).get(short_name(volid))
 
-    async def _list(self, node: str, storage: str, content: str | None) -> dict[str, _Row]:
+    async def _list(self, node: str, storage: str, content: str | None) -> dict[str, ListedVolume]:
         path = api_path("nodes", node, "storage", storage, "content")
         try:
-            rows = await self._api.rows(path, _Row, {"content": content} if content else None)
+            rows = await self._api.rows(path, ListedVolume, {"content": content} if content else None)
         except StewardError:
             return {}
         return {short_name(recover_utf8(row.volid)): row for row in rows}
-
-
-def total_size_text(disks: Iterable[OwnedDisk]) -> str:
-    sizes = [disk.size for disk in disks]
-    known = size_text(sum(size or 0 for size in sizes))
-    if None not in sizes:
-        return known
-    return f"over {known}" if any(sizes) else "an unknown size"

@@ -23,8 +23,8 @@ from pve_steward.pve.storage.reads.holdings import (
     read_settings,
     short_name,
 )
+from pve_steward.pve.storage.reads.sizes import ListedVolume, Size
 from pve_steward.pve.storage.reads.storages import storages_holding, through_any_node
-from pve_steward.wire.numbers import Whole
 from pve_steward.wire.reader import recover_utf8
 
 DISKS = ("images", "rootdir")
@@ -41,6 +41,11 @@ class Volume(Struct, gc=False):
     content: str
     size: int | None = None
     vmid: int | None = None
+    size_is_approximate: bool = False
+
+    @property
+    def best_size(self) -> Size:
+        return Size(self.size, self.size_is_approximate)
 
     @property
     def is_disk(self) -> bool:
@@ -85,15 +90,13 @@ class Uses:
         return "orphaned" if volume.vmid else "unreferenced"
 
 
-class _Row(Struct, gc=False):
-    volid: str
-    content: str = ""
-    size: Whole | None = None
-    vmid: Whole | None = None
-
-
 def place_of(volid: str, node: str) -> Place:
     return storage_of(volid) or "", node, volume_name(volid) if is_image(volid) else short_name(volid)
+
+
+def _volume(storage: Storage, row: ListedVolume) -> Volume:
+    size, is_approximate = row.best_size
+    return Volume(storage, recover_utf8(row.volid), row.content, size, row.vmid, is_approximate)
 
 
 async def _list_content(cluster: Cluster, storage: Storage, content: Sequence[str]) -> list[Volume]:
@@ -102,8 +105,8 @@ async def _list_content(cluster: Cluster, storage: Storage, content: Sequence[st
     params = {"content": kinds[0]} if len(kinds) == 1 else None
 
     async def read(via: Storage) -> list[Volume]:
-        rows = (row for row in await cluster.api.rows(via.path("content"), _Row, params) if row.content in content)
-        return [Volume(via, recover_utf8(row.volid), row.content, row.size, row.vmid) for row in rows]
+        rows = await cluster.api.rows(via.path("content"), ListedVolume, params)
+        return [_volume(via, row) for row in rows if row.content in content]
 
     return await through_any_node(await cluster.inventory(), storage, read)
 
@@ -129,7 +132,7 @@ async def read_volumes(
     volumes = [each for _, found in listed for each in found if not each.is_disk or scoped.allows_id(each.vmid)]
     seen = [each for each, _ in listed]
     unseen = [each for each in storages if each not in seen]
-    return Volumes(sorted(volumes, key=lambda volume: -(volume.size or 0)), unseen, rights)
+    return Volumes(sorted(volumes, key=lambda volume: (-(volume.size or 0), volume.volid)), unseen, rights)
 
 
 async def sees_all_guests(cluster: Cluster, rights: Rights, absent: Iterable[int]) -> bool:

@@ -19,12 +19,13 @@ from pve_steward.pve.inventory.planning import locked
 from pve_steward.pve.inventory.reads import Guest, Inventory, Storage
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.storage.reads.holdings import GuestConfigs, Holdings, Use, read_definitions, read_snapshot_configs
+from pve_steward.pve.storage.reads.sizes import Size, total_text
 from pve_steward.pve.storage.reads.storages import unreadable
 from pve_steward.pve.storage.reads.volumes import DISKS, FILES, Uses, Volume, read_uses, read_volumes
 from pve_steward.pve.storage.steps import listed_fact
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
-from pve_steward.units import age_days, count, size_text
+from pve_steward.units import age_days, count
 
 V = TypeVar("V", Backup, Volume)
 
@@ -49,8 +50,8 @@ async def delete_volumes(
     steps = [step for found, _ in planned for step in found]
     if not steps:
         return Plan("These volumes are gone.")
-    sizes = [size for _, size in planned]
-    size = "" if None in sizes else f" ({size_text(sum(each or 0 for each in sizes))})"
+    sizes = [size for _, own in planned for size in own]
+    size = f" ({total_text(sizes)})" if any(each.amount is not None for each in sizes) else ""
     [first, *_] = next(iter(wanted.values()))
     is_one = sum(map(len, wanted.values())) == 1
     places = some({name: None for name, _ in wanted}, 3)
@@ -89,14 +90,15 @@ def _pick(cluster: Cluster, volids: Sequence[str], found: Sequence[V], unseen: S
     return [by_id[volid][0] for volid in volids]
 
 
-async def _backups(cluster: Cluster, storage: str, node: str | None, ids: list[str]) -> tuple[list[Step], int | None]:
+async def _backups(cluster: Cluster, storage: str, node: str | None, ids: list[str]) -> tuple[list[Step], list[Size]]:
     listed = await read_backups(cluster, storage=storage, node=node)
     backups = _pick(cluster, ids, listed.with_unfinished, listed.unseen)
     inventory = await cluster.inventory()
     if protected := [backup.volid for backup in backups if backup.protected]:
         next = "Its owner protected it in Proxmox. Lifting that is a change of its own."
         raise StewardError("protected", f"Protected, so never deleted: {some(protected, 3)}.", next, "no")
-    return [backup_deletion(backup, _description(backup), inventory) for backup in backups], size_claimed(backups)
+    steps = [backup_deletion(backup, _description(backup), inventory) for backup in backups]
+    return steps, [Size(size_claimed(backups))]
 
 
 def _description(backup: Backup) -> str:
@@ -105,12 +107,12 @@ def _description(backup: Backup) -> str:
     return "renamed" if backup.renamed else f"{age_days(backup.ctime)} days old"
 
 
-async def _others(cluster: Cluster, storage: str, node: str | None, ids: list[str]) -> tuple[list[Step], int | None]:
+async def _others(cluster: Cluster, storage: str, node: str | None, ids: list[str]) -> tuple[list[Step], list[Size]]:
     listed = await read_volumes(cluster, (*DISKS, *FILES), storage=storage, node=node)
     volumes = _pick(cluster, ids, listed.found, listed.unseen)
     uses = await read_uses(cluster, volumes, listed.rights, limit=None)
     steps = await asyncio.gather(*(_step(cluster, volume, uses) for volume in volumes))
-    return steps, sum(volume.size or 0 for volume in volumes)
+    return steps, [volume.best_size for volume in volumes]
 
 
 def _in_use(volume: Volume, by: str, next: str) -> StewardError:

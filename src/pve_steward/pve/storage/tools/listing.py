@@ -23,7 +23,7 @@ from pve_steward.pve.storage.reads.volumes import (
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.toolkit.results import Columns, Listing
-from pve_steward.units import GIB, gib, percent, tidy
+from pve_steward.units import GIB, count, gib, percent, tidy
 
 CONTENT = {"disk": DISKS, "iso": ("iso",), "template": ("vztmpl",), "import": ("import",), "snippet": ("snippets",)}
 STORAGE_COLUMNS: Columns[Storage] = {
@@ -97,7 +97,12 @@ async def list_volumes(
         "state": uses.state_of,
         "used_by": lambda volume: _users(uses, volume, visible),
     }
-    total = Total(gib(sum(volume.size or 0 for volume in volumes)) if volumes else None)
+    if rough := [volume.volid for volume in volumes if volume.size_is_approximate]:
+        cluster.warnings.add(f"Only about that size, since no guest has them open: {some(rough, 3)}.")
+    sizes = [volume.size for volume in volumes if volume.size is not None]
+    if sizes and len(sizes) < len(volumes):
+        cluster.warnings.add(f"The total leaves out {count(len(volumes) - len(sizes), 'volume')} of unknown size.")
+    total = Total(gib(sum(sizes)) if sizes else None)
     return Listing(volumes, columns, lambda volume: (volume.storage.label, volume.volid), head=total)
 
 

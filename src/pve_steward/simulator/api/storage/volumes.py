@@ -57,6 +57,9 @@ def _row(call: Call, storage: Storage, volume: Volume) -> dict[str, Any]:
             row |= {"used": storage.space_of(volume), "parent": volume.base and f"../{volume.base}"}
         elif storage.type in ("lvm", "lvmthin"):
             row["ctime"] = str(volume.ctime)
+            owner = call.sim.guests.get(volume.vmid or 0)
+            if volume.format == "qcow2" and not (owner and owner.running):
+                row["approximate-size"] = row.pop("size")  # Its header cannot be read while the volume is inactive.
         else:
             row |= {"name": volume.name.rpartition("/")[2], "parent": volume.base and f"{volume.base}@__base__"}
             del row["ctime"]
