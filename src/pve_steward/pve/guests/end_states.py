@@ -2,13 +2,18 @@
 
 from msgspec.structs import replace
 
-from pve_steward.gate.plan import EndState, Step
+from pve_steward.gate.plan import EndState, Fact, Step
 from pve_steward.pve.client.paths import guest_id_of
+from pve_steward.pve.guests.decisions.settings import starts_when_made
 from pve_steward.pve.guests.reads.guest import read_status
-from pve_steward.pve.guests.steps.power import TRANSITIONS, power_step
+from pve_steward.pve.guests.steps.power import TRANSITIONS, power_step, state_fact
+from pve_steward.pve.inventory.reads import Container, Guest, Vm
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.review.risk import effect_of
-from pve_steward.wire.paths import node_of
+from pve_steward.wire.numbers import whole
+from pve_steward.wire.paths import api_path, node_of
+
+START_SECONDS = 60
 
 
 async def until_powered(cluster: Cluster, step: Step) -> EndState | None:
@@ -23,3 +28,23 @@ async def until_powered(cluster: Cluster, step: Step) -> EndState | None:
     timeout = str(step.params.get("timeout", ""))
     own = power_step(guest, action, "", is_ha=through_ha, timeout=int(timeout) if timeout.isdecimal() else None)
     return own.end
+
+
+async def until_started_if_asked(cluster: Cluster, step: Step) -> EndState | None:
+    """The task of a creation or a restore ends OK even if the start that follows it fails."""
+    vmid = whole(step.params.get("vmid"))
+    if vmid is None or not starts_when_made(step.params):
+        return None
+    guest = (Vm if step.path.endswith("/qemu") else Container)(vmid=vmid, node=node_of(step.path) or "")
+    return EndState([state_fact(guest, "running")], fails_if=[start_failed(guest)], patience=START_SECONDS)
+
+
+def start_failed(guest: Guest) -> Fact:
+    task_type = "qmstart" if guest.kind == "qemu" else "vzstart"
+    return Fact(
+        f"the start of {guest.label} has failed; check_health(guest) says why",
+        api_path("nodes", guest.node, "tasks"),
+        params={"vmid": guest.vmid, "typefilter": task_type, "statusfilter": "error", "limit": 1},
+        row={"type": task_type},
+        recent=True,
+    )

@@ -70,7 +70,7 @@ _bulk_migration = partial(
     starts_task=True,
     tool="migrate_guests",
 )
-MIGRATE_ALL = _bulk_migration(["POST /nodes/{node}/migrateall"])
+MIGRATE_ALL = _bulk_migration(["POST /nodes/{node}/migrateall"], subtasks=["qmigrate", "vzmigrate"])
 BULK_MIGRATE = _bulk_migration(
     ["POST /cluster/bulk-action/guest/migrate"],
     migrates_live=lambda params: is_on(params.get("online")),

@@ -79,6 +79,9 @@ async def read_raw(cluster: Cluster, path: str, params: Mapping[str, Any]) -> An
         envelope = Envelope(await cluster.api.probe_agent(guest, command))
     else:
         envelope = await cluster.api.envelope(path, Any, params)
+    failure_in = endpoint_at(method, path).failure_in
+    if failure_in and (failure := failure_in(envelope.data)):
+        raise StewardError("proxmox_error", redact_text(failure), "Mend the cause that the message names.")
     data = presentable(scope.filter(method, path, envelope.data) if scope else envelope.data, method, path)
     is_filtered = scope is not None and scope.left_out
     changes = envelope.changes and redact_text(envelope.changes)

@@ -98,6 +98,8 @@ class Endpoint:
     target_is_node: bool = False
     """Its parameter `target` names a node."""
     takes_guest_digest: bool = False
+    takes_bytes: bool = False
+    """Proxmox hands each character of its parameters on as one byte, and dies on those above 255."""
 
     # What it does.
     effect: Effect | Callable[[Params], Effect] = Effect("destructive", "other")  # noqa: RUF009
@@ -123,6 +125,10 @@ class Endpoint:
     """Other answers that mean that it has started none."""
     end_state: Callable[[Cluster, Step], Awaitable[EndState | None]] | None = None
     """What must hold afterwards. None leaves that to the step, or to what write_api can tell by reading its path."""
+    subtasks: Collection[str] = ()
+    """Types of the tasks that its task starts on its node. It ends OK even if they fail."""
+    failure_in: Callable[[Any], str | None] | None = None
+    """Finds a failure inside an answer with status 200."""
     listing_is_reliable: bool = True
     """False where the list shows a creation or deletion late, or under another spelling."""
     by_position: bool = False

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from pve_steward.pve.client import inner_failures
 from pve_steward.pve.guests.losses import power
 from pve_steward.pve.review.endpoint import Effect, Endpoint, LossCheck, Params, Shows
 from pve_steward.pve.review.loss import MAY_STOP_GUESTS
@@ -23,10 +24,19 @@ ANY_COMMAND = Endpoint(
     effect=_by_its_command,
     reach=only_what_it_names,
     losses=MAY_INTERRUPT,
+    failure_in=inner_failures.of_agent,
     wraps_result=True,
 )
 
-_agent_call = partial(Endpoint, reach=only_what_it_names, secret_params=INPUT, has_raw_bytes=True, wraps_result=True)
+_agent_call = partial(
+    Endpoint,
+    takes_bytes=True,
+    reach=only_what_it_names,
+    failure_in=inner_failures.of_agent,
+    secret_params=INPUT,
+    has_raw_bytes=True,
+    wraps_result=True,
+)
 PROBES = _agent_call(
     ["POST /nodes/{node}/qemu/{vmid}/agent/fsfreeze-status", "POST /nodes/{node}/qemu/{vmid}/agent/ping"],
     only_reads=True,

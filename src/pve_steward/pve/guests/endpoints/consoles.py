@@ -1,5 +1,6 @@
 """Consoles, and other ways to type into a guest."""
 
+from pve_steward.pve.client import inner_failures
 from pve_steward.pve.review.endpoint import Effect, Endpoint
 from pve_steward.pve.review.reach import only_what_it_names
 
@@ -30,6 +31,7 @@ MONITOR = Endpoint(
     ["POST /nodes/{node}/qemu/{vmid}/monitor"],
     effect=Effect("destructive", "command"),
     command_line=lambda params: ["qm", "monitor", str(params.get("command"))],
+    failure_in=inner_failures.of_monitor,
 )
 SEND_KEY = Endpoint(
     ["PUT /nodes/{node}/qemu/{vmid}/sendkey"],

@@ -16,6 +16,7 @@ from pve_steward.pve.guests.decisions.settings import (
     reaches_host,
     starts_when_made,
 )
+from pve_steward.pve.guests.end_states import until_started_if_asked
 from pve_steward.pve.guests.losses import data
 from pve_steward.pve.guests.reach import of_clone, of_creation
 from pve_steward.pve.inventory.reads import Guest
@@ -65,6 +66,7 @@ _creation = partial(
     unsettles=_overwritten,
     losses=[LossCheck(data.overwrite, MAY_DESTROY_DISKS)],
     starts_task=True,
+    end_state=until_started_if_asked,
     tool="create_guest",
 )
 CREATE_VM = _creation(["POST /nodes/{node}/qemu"], check_params=_check_password_is_hashed)

@@ -90,17 +90,21 @@ POWER_CALLS = (
 _bulk_call = partial(
     Endpoint, reach=of_bulk_action, unsettles=all_that_run_there, starts_task=True, tool="power_guests"
 )
-START_ALL = _bulk_call(["POST /nodes/{node}/startall"], effect=Effect("disruptive", "start"))
+START_ALL = _bulk_call(
+    ["POST /nodes/{node}/startall"], effect=Effect("disruptive", "start"), subtasks=["qmstart", "vzstart"]
+)
 BULK_START = _bulk_call(["POST /cluster/bulk-action/guest/start"], effect=Effect("disruptive", "start"))
 BULK_SHUTDOWN = _bulk_call(
     ["POST /nodes/{node}/stopall", "POST /cluster/bulk-action/guest/shutdown"],
     effect=Effect("disruptive", "stop"),
     losses=[LossCheck(power.bulk_shutdown, MAY_STOP_GUESTS)],
+    subtasks=["qmshutdown", "vzshutdown"],
 )
 SUSPEND_ALL = _bulk_call(
     ["POST /nodes/{node}/suspendall"],
     effect=Effect("disruptive", "hibernate"),
     losses=[LossCheck(power.bulk_suspension, MAY_STOP_GUESTS)],
+    subtasks=["qmsuspend"],
 )
 BULK_SUSPEND = _bulk_call(
     ["POST /cluster/bulk-action/guest/suspend"],

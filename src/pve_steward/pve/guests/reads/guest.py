@@ -4,9 +4,12 @@ import re
 
 from msgspec import Struct, field
 
+from pve_steward.errors import StewardError
 from pve_steward.gate.facts import Observation, stale
+from pve_steward.pve.client import inner_failures
 from pve_steward.pve.guests.guest_config import GuestConfig, checked_config, reachable_addresses
 from pve_steward.pve.inventory.reads import Guest
+from pve_steward.wire.failures import not_proxmox
 from pve_steward.wire.numbers import Amount, Timestamp, Whole, known_time
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.reader import Json, Reader
@@ -80,7 +83,7 @@ class _Interface(Struct, rename="kebab"):
 
 
 class _AgentInterfaces(Struct):
-    result: list[_Interface]
+    result: list[_Interface] | Json
 
 
 async def read_status(api: Reader, guest: Guest) -> GuestStatus:
@@ -120,7 +123,7 @@ async def read_interfaces(api: Reader, guest: Guest) -> list[Interface]:
         # Null if it has just stopped.
         rows = (await api.envelope(guest.path("interfaces"), list[_Interface] | None)).data or []
     else:
-        rows = (await api.get(guest.path("agent", "network-get-interfaces"), _AgentInterfaces)).result
+        rows = await _ask_agent_for_interfaces(api, guest)
     interfaces = [
         Interface(
             row.name,
@@ -130,6 +133,16 @@ async def read_interfaces(api: Reader, guest: Guest) -> list[Interface]:
         for row in rows
     ]
     return [interface for interface in interfaces if interface.addresses]
+
+
+async def _ask_agent_for_interfaces(api: Reader, guest: Guest) -> list[_Interface]:
+    path = guest.path("agent", "network-get-interfaces")
+    result = (await api.get(path, _AgentInterfaces)).result
+    if isinstance(result, list):
+        return result
+    if failure := inner_failures.of_agent({"result": result}):
+        raise StewardError("agent_unavailable", failure, "Allow that command in the agent's settings, in the guest.")
+    raise not_proxmox(f"{path} is not a list")
 
 
 async def read_guest_config(path: str, seen: Observation) -> GuestConfig:

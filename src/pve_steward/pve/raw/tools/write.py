@@ -19,12 +19,14 @@ from pve_steward.pve.backups.endpoints import BACK_UP
 from pve_steward.pve.client.catalogues import read_catalogue
 from pve_steward.pve.client.paths import GUEST_PATH
 from pve_steward.pve.client.secrets import redact_params
+from pve_steward.pve.client.tasks import parse_upid
 from pve_steward.pve.guests.endpoints.agent import EXEC
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.raw.endpoints import BATCH
 from pve_steward.pve.raw.losses import find_losses
 from pve_steward.pve.raw.reads import Params, check_supported, presentable, with_real_nodes
 from pve_steward.pve.raw.steps import describe, with_effects
+from pve_steward.pve.raw.subtasks import check_subtasks
 from pve_steward.pve.review.endpoint import endpoint_at, endpoint_of, path_values
 from pve_steward.pve.review.loss import Harm, Loss, Request
 from pve_steward.pve.review.risk import effect_of, is_read
@@ -35,7 +37,7 @@ from pve_steward.toolkit.results import within_limit
 from pve_steward.units import count
 from pve_steward.wire.parameters import conform, flatten
 from pve_steward.wire.paths import normalise
-from pve_steward.wire.secrets import redact_command
+from pve_steward.wire.secrets import redact_command, redact_text
 
 PHRASE_PARAMETERS = 120
 """How many characters of the parameters the phrase repeats. The step shows them whole."""
@@ -149,6 +151,10 @@ class ApiAnswer(Struct, ReadBack, tag="api_answer"):
             return Report(f"its secret is in {file}", {"token_id": token_id, "secret_file": file})
         if answer == "OK" and endpoint is BACK_UP:
             raise not_as_planned("Nothing was backed up: none of those guests is on that node.", "Use create_backup.")
+        if endpoint.failure_in and (failure := endpoint.failure_in(answer)):
+            raise not_as_planned(redact_text(failure), "Mend the cause that the message names.")
+        if endpoint.subtasks and (upid := parse_upid(finished.task_id)):
+            await check_subtasks(finished.view.api, upid, endpoint.subtasks)
         if answer is None and (step.method == "GET" or (endpoint.issues_token and step.method == "POST")):
             return Report("no answer was kept")
         if answer is None or finished.task_id:
