@@ -192,3 +192,13 @@ async def test_notes_may_put_what_is_ours_around_a_guests_name(assistant, sim, n
         sim.add_backup(101, "pbs", age, notes=notes)
     await assistant.attempt("prune_backups", storage="pbs", keep_last=1)
     assert len(sim.storages["pbs"].on("pve1")) == (1 if is_its_own else 2)
+
+
+async def test_a_prune_preview_that_the_backup_server_refuses_has_its_cause_and_cure(connect, sim):
+    sim.add_storage("pbs", "pbs", user_may_prune=False)
+    sim.add_backup(202, "pbs", 0.1)
+    answer = await (await connect(sim, target=AUDITOR, access="read")).call("analyze_backups")
+    [warning] = [each for each in answer["warnings"] if "of pbs" in each]
+    assert "storage user who may prune" in warning and 'grant="Datastore.Allocate /storage/pbs"' in warning
+    assert "no_backup" not in answer and "scratch (202)" in answer["unconfirmed"]
+    assert (await (await connect(sim)).call("list_backups", storage="pbs"))["total"] == 1

@@ -49,6 +49,7 @@ class Storage:
     nodes: list[str] | None = None  # None is every node
     enabled: bool = True
     offline_on: set[str] = field(default_factory=set)  # nodes that cannot reach it
+    user_may_prune: bool = True  # on a backup server; its role DatastoreBackup may not
     total: int = 4 * TIB
     other_used: int = 0  # space taken by what is not listed
     growth_per_day: int = 0  # in its usage history

@@ -13,6 +13,7 @@ from pve_steward.pve.backups.decisions.saved_disks import ROOT, saved_disks
 from pve_steward.pve.backups.reads.backups import Backup, Backups, read_backups, unfinished
 from pve_steward.pve.client.devices import storage_of
 from pve_steward.pve.guests.decisions.edits import NAME_KEY
+from pve_steward.pve.guests.end_states import START_SECONDS, start_failed
 from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.guests.reads.disk_loss import borrowed, find_borrowers, read_own_disks
 from pve_steward.pve.guests.reads.guest import read_saved_config, read_snapshots, read_status
@@ -29,8 +30,6 @@ from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.units import age_days, count, utc
 from pve_steward.wire.paths import api_path
-
-START_SECONDS = 120
 
 
 @tool("backups", "Restore a backup", risks=("safe", "destructive"))
@@ -263,5 +262,6 @@ def _restore_step(new: Guest, backup: Backup, params: dict[str, Any]) -> Step:
     step.end.expect = [Fact(f"guest {new.vmid} is restored and unlocked", new.path("config"), has)]
     if "start" in params:
         step.end.expect.append(state_fact(new, "running"))
+        step.end.fails_if = [start_failed(new)]
         step.end.patience = START_SECONDS
     return step

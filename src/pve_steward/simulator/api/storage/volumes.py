@@ -183,6 +183,9 @@ def delete(call: Call) -> Task | None:
         volumes = storage.on(node)
         if kind == "images" and storage.type != "lvmthin" and any(each.base == name for each in volumes.values()):
             raise ApiError(f"base volume '{name}' is still in use by linked clones")
+        if not storage.user_may_prune:
+            lacking = f"missing permissions 'Datastore.Modify|Datastore.Prune' on '/datastore/{storage.name}'"
+            raise ApiError(f"proxmox-backup-client failed: Error: {lacking}")
         if name in volumes and volumes[name].protected:
             if storage.type == "pbs":
                 raise ApiError("proxmox-backup-client failed: Error: cannot remove protected snapshot")
@@ -213,6 +216,8 @@ def _policy(call: Call, storage: Storage) -> dict[str, int]:
 def preview(call: Call) -> list[dict[str, Any]]:
     storage = call.sim.storage(call["storage"])
     policy = _policy(call, storage)
+    if not storage.user_may_prune and storage.on(call.node.name):
+        raise ApiError("error pruning backups - check log")
 
     def row(volume: Volume, mark: str) -> dict[str, Any]:
         # Proxmox converts the ID only where it can parse the whole name.
