@@ -22,7 +22,8 @@ async def status_of(assistant, guest):
 
 async def test_a_repeated_read_sends_nothing(cached, sim):
     first = await cached.call("list_guests")
-    assert (await cached.call("list_guests"), len(sim.requests)) == (first, 1)
+    sent = len(sim.requests)
+    assert (await cached.call("list_guests"), len(sim.requests)) == (first, sent)
 
 
 async def test_an_answer_expires(cached, sim):

@@ -7,6 +7,7 @@ import pytest
 
 from pve_steward.simulator import presets
 from pve_steward.simulator.faults import Fault
+from pve_steward.simulator.state.extras import Firewall
 from pve_steward.simulator.state.nodes import JournalLine
 from pve_steward.units import utc
 
@@ -77,6 +78,18 @@ async def test_a_guests_task_logs_include_its_part_of_the_nightly_backup(assista
     assert [text for text in texts if "Starting Backup" in text] == ["INFO: Starting Backup of VM 104 (qemu)"]
     [row] = await assistant.rows("read_logs", source="tasks", service="qmstart", text="error")
     assert (row["source"], "virtio-win" in row["text"]) == ("qmstart 105", True)
+
+
+async def test_a_guests_lines_are_found_on_the_node_that_it_has_left(assistant, sim):
+    before = sim.guests[104].node
+    log(sim, 5, "tap104i0: entered disabled state", "kernel", before)
+    sim.firewalls["104"] = Firewall(log=[(time.time() - 60, "policy DROP: DPT=25")], logged_on=before)
+    sim.guests[104].node = next(node for node in sim.nodes if node != before)
+    rows = await assistant.rows("read_logs", guest="mail", text="tap104")
+    assert [row["node"] for row in rows] == [before]
+    assert [row["node"] for row in await assistant.rows("read_logs", source="firewall", guest="mail")] == [before]
+    rows = await assistant.rows("read_logs", source="tasks", guest="mail", text="Backup of VM 104 failed")
+    assert {row["node"] for row in rows} == {before}
 
 
 async def test_the_cluster_log_tells_who_stopped_a_guest(assistant):

@@ -166,6 +166,21 @@ async def test_a_large_cluster_costs_a_bounded_number_of_requests(connect):
     assert len(sim.requests) < 170
 
 
+async def test_an_idle_guest_is_found_behind_more_busy_ones_than_are_compared(assistant, sim, monkeypatch):
+    monkeypatch.setattr("pve_steward.pve.metrics.tools.MOST_BUSY", 2)
+    sim.version = 8  # Its histories are shorter.
+    sim.add_guest(300, "forgotten", cpu_load=0.002, memory=512)
+    answer = await assistant.call("get_metrics", when="7d")
+    assert answer["sizing"]["forgotten (300)"].startswith("idle")
+    assert "that look idle or oversized" in answer["warnings"][0]
+
+
+async def test_the_guests_that_are_compared_are_the_busiest_by_what_is_asked(assistant, sim, monkeypatch):
+    monkeypatch.setattr("pve_steward.pve.metrics.tools.MOST_BUSY", 2)
+    sim.add_guest(300, "cache", cpu_load=0.002, memory=65536)
+    assert (await assistant.read("get_metrics", when="1h", by="mem"))["busiest"][0]["guest"] == "cache (300)"
+
+
 async def test_what_hangs_is_named_and_the_rest_is_answered(connect, sim):
     sim.faults += [Fault(path=path, hang=True) for path in ("*/time", "*/107/rrddata", "/nodes/pve2/rrddata")]
     answer = await (await connect(sim, target={"timeout": 0.3})).read("get_metrics", when="since 30 minutes ago")

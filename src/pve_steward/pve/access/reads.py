@@ -45,6 +45,11 @@ async def read_rights(api: Reader) -> Rights:
     return Rights(await api.get("/access/permissions", dict[str, dict[str, bool]]))
 
 
+async def read_rights_on(api: Reader, path: str) -> Rights:
+    """Far smaller than all rights, which name each member of each pool. It shows no exception below the path."""
+    return Rights(await api.get("/access/permissions", dict[str, dict[str, bool]], {"path": path}))
+
+
 async def no_guest_is_hidden(api: Reader) -> bool:
     """Proxmox lists no path on which the token has no rights. So an ACL on a path that is not listed may hide a guest.
 

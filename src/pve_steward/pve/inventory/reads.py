@@ -15,6 +15,7 @@ from pve_steward.wire.paths import api_path
 from pve_steward.wire.properties import split_list
 from pve_steward.wire.reader import Reader
 
+HOSTS_VIEW = "is the host's view, as no balloon driver reports from inside. It does not tell what a guest needs."
 LIST_GUESTS = "list_guests shows those that this token and scope may see."
 
 
@@ -44,6 +45,10 @@ class Guest(Machine, kw_only=True):
     tags: str | None = None
     lock: str | None = None
     memhost: Amount | None = None
+    netin: Amount | None = None
+    netout: Amount | None = None
+    diskread: Amount | None = None
+    diskwrite: Amount | None = None
 
     @property
     def kind(self) -> str:
@@ -62,6 +67,13 @@ class Guest(Machine, kw_only=True):
     def default_name(self) -> str:
         """What Proxmox lists for a guest whose config has no name."""
         return f"VM {self.vmid}" if isinstance(self, Vm) else f"CT{self.vmid}"
+
+    @property
+    def mem_is_hosts(self) -> bool:
+        """A VM without a balloon driver is listed with all that its process holds on the host."""
+        if not isinstance(self, Vm) or not self.mem:
+            return False
+        return self.mem == self.memhost or self.mem > (self.maxmem or self.mem)
 
     @property
     def is_ha(self) -> bool:

@@ -12,7 +12,7 @@ from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.decisions.selectors import split_terms
 from pve_steward.pve.inventory.ids import read_next_id
 from pve_steward.pve.inventory.reads import Node, Storage, state_of
-from pve_steward.pve.inventory.view import Cluster
+from pve_steward.pve.inventory.view import SIGHT, Cluster
 from pve_steward.pve.nodes.reads import read_members
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.dashboard import ON_DASHBOARD
@@ -77,6 +77,8 @@ async def describe_cluster(
         cluster.warnings.attempt("the token's rights", cluster.rights()),
         cluster.warnings.attempt("the HA rules", read_ha_rules(api)),
     )
+    if rights:
+        _warn_of_hidden(cluster, rights)
     head = next((member for member in members or () if member.type == "cluster"), None)
     quorum = None if members is None else "standalone"
     if head:
@@ -110,6 +112,12 @@ async def describe_cluster(
         server_may=_server_limits(cluster, await cluster.scoped()),
         grant=await lines_to_grant(api, parse_need(grant)) if grant else [],
     )
+
+
+def _warn_of_hidden(cluster: Cluster, rights: Rights) -> None:
+    lists = {"guests": SIGHT["guest"], "storages": SIGHT["storage"], "pools": ("/pool", "Pool.Audit")}
+    if lacking := [f"{name} ({need[1]})" for name, need in lists.items() if not rights.has_everywhere(*need)]:
+        cluster.warnings.add(f"Proxmox may hide some from this token: {', '.join(lacking)}.")
 
 
 def _fullest(cluster: Cluster, storages: list[Storage]) -> list[Storage]:

@@ -5,12 +5,12 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from pve_steward.config.settings import Access, Settings
 from pve_steward.errors import StewardError, some
 from pve_steward.gate.kinds import View
-from pve_steward.pve.access.reads import Rights, read_rights
+from pve_steward.pve.access.reads import Rights, read_rights, read_rights_on
 from pve_steward.pve.client.failures import grant_lines
 from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.inventory.decisions.scope import Scope, ScopedInventory
@@ -27,6 +27,8 @@ R = TypeVar("R", bound=Resource)
 SURVEY_SECONDS = 40
 MAX_NEWCOMERS = 50
 NAMING_SECONDS = 3
+# Proxmox leaves out of its lists whatever the token lacks this privilege on.
+SIGHT = {"guest": ("/vms", "VM.Audit"), "storage": ("/storage", "Datastore.Audit")}
 
 
 class _Once(Generic[T]):
@@ -115,7 +117,13 @@ class Cluster(View):
 
     async def guests(self, selectors: Sequence[str] | None) -> list[Guest]:
         """All guests where no selector is given; an empty one selects nothing."""
-        guests = (await self.inventory()).guests if selectors is None else await self._selected(selectors)
+        if selectors is None:
+            inventory, _ = await asyncio.gather(self.inventory(), self.warn_if_hidden("guest"))
+            guests = inventory.guests
+        else:
+            guests = await self._selected(selectors)
+            if selectors and not guests:
+                await self.warn_if_hidden("guest")
         if self.drafting.guests_left is not None:
             guests = [guest for guest in guests if guest.vmid in self.drafting.guests_left]
         self.drafting.selected.update(guest.vmid for guest in guests)
@@ -155,6 +163,14 @@ class Cluster(View):
             return []
 
         return [pair for answer in await asyncio.gather(*map(ask, subjects)) for pair in answer]
+
+    async def warn_if_hidden(self, kind: Literal["guest", "storage"]) -> None:
+        """For an answer that would pass for the list of all of them."""
+        root, privilege = SIGHT[kind]
+        rights = await self.warnings.attempt("the token's rights", read_rights_on(self.api, root))
+        if rights and not rights.has_everywhere(root, privilege):
+            cure = grant_lines(self.api.principal, root, privilege)
+            self.warnings.add(f"Proxmox hides each {kind} on which this token lacks {privilege}. To see all: {cure}")
 
     async def _check_not_hidden(self, selectors: Sequence[str]) -> None:
         """Tells a guest that Proxmox hides from one that does not exist. What the scope hides is never told."""

@@ -153,15 +153,16 @@ def _journal_entries(node: str, rows: list[str], zone: tzinfo, latest: float) ->
 async def read_firewall_log(cluster: Cluster, query: Query) -> list[Entry]:
     window = query.window
 
-    async def read(subject: Guest | Node) -> list[Entry]:
+    async def read(node: Node) -> list[Entry]:
+        # A node filters its own log by the ID in the path, wherever that guest is now.
+        owner = (query.guest.kind, query.guest.vmid) if query.guest else ()
         params = {"since": int(window.start), "until": int(window.end) + 1}
-        rows, is_cut = await _tail(cluster, subject.path("firewall", "log"), params, query.lines)
+        rows, is_cut = await _tail(cluster, node.path(*owner, "firewall", "log"), params, query.lines)
         if is_cut:
             _warn_of_cut(cluster, query)
-        return [_firewall_entry(subject.node, row) for row in rows if row != "no content"]
+        return [_firewall_entry(node.node, row) for row in rows if row != "no content"]
 
-    subjects: list[Guest | Node] = [query.guest] if query.guest else [*query.nodes]
-    answers = await cluster.survey("the firewall log", subjects, read)
+    answers = await cluster.survey("the firewall log", query.nodes, read)
     return [entry for _, entries in answers for entry in entries if query.is_from_service(entry)]
 
 
@@ -206,7 +207,7 @@ async def read_task_logs(cluster: Cluster, query: Query) -> list[Entry]:
     names = {node.node for node in query.nodes}
 
     def is_wanted(task: Task) -> bool:
-        may_hold_guest = guest and not task.id and task.type == "vzdump" and task.node == guest.node
+        may_hold_guest = guest and not task.id and task.type == "vzdump"
         is_in_time = window.overlaps(task.starttime, task.endtime or time.time())
         return is_in_time and task.node in names and bool(not guest or task.vmid == guest.vmid or may_hold_guest)
 
@@ -224,12 +225,23 @@ async def read_task_logs(cluster: Cluster, query: Query) -> list[Entry]:
 
     listed = await read_tasks(cluster, since=window.start - DAY, until=window.end + 1, task_type=query.service)
     tasks = list(filter(is_wanted, listed))
-    if len(tasks) > MOST_TASKS:
+    chosen = _newest_tasks(tasks, guest)
+    if len(chosen) < len(tasks):
         cluster.warnings.add(
-            f"Only the newest {MOST_TASKS} of {len(tasks)} tasks were read. Narrow `when`, or give `service`."
+            f"Only the newest {len(chosen)} of {len(tasks)} tasks were read. Narrow `when`, or give `service`."
         )
-    logs = await asyncio.gather(*map(read, tasks[:MOST_TASKS]))
+    logs = await asyncio.gather(*map(read, chosen))
     return [entry for log in reversed(logs) for entry in log if entry.text]
+
+
+def _newest_tasks(tasks: list[Task], guest: Guest | None) -> list[Task]:
+    """Any node's backup may hold the guest, but must not crowd out the tasks of nodes where it is known to have run."""
+    if guest is None:
+        return tasks[:MOST_TASKS]
+    homes = {guest.node, *(task.node for task in tasks if task.vmid == guest.vmid)}
+    at_home = [task for task in tasks if task.node in homes]
+    elsewhere = [task for task in tasks if task.node not in homes]
+    return sorted(at_home[:MOST_TASKS] + elsewhere[:MOST_TASKS], key=lambda task: -task.starttime)
 
 
 def _part_of(vmid: int, lines: list[str]) -> list[str]:

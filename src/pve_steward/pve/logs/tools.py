@@ -76,9 +76,8 @@ async def read_logs(
     window = await typed_window(cluster, when, MARGIN_SECONDS) if when else Window(0, time.time() + DAY)
     inventory = await cluster.inventory()
     found = await cluster.guest(guest) if guest else None
-    # A guest's tasks and events stay on the nodes where it ran before.
-    only = node or (found.node if found and source in ("journal", "firewall") else None)
-    nodes = [inventory.node(only)] if only else inventory.nodes
+    # What was logged of a guest stays on the nodes where it ran before.
+    nodes = [inventory.node(node)] if node else inventory.nodes
     words = [word.strip().lower() for word in (text or "").split("|") if word.strip()]
     query = Query(nodes, found, window, service, LINES_TO_SEARCH if words or found or service else LINES_TO_SHOW)
     entries = folded(

@@ -34,6 +34,7 @@ class Sample(Struct, gc=False):
     cpu: Amount | None = None
     maxcpu: Amount | None = None
     mem: Amount | None = None
+    memhost: Amount | None = None
     maxmem: Amount | None = None
     disk: Amount | None = None
     maxdisk: Amount | None = None

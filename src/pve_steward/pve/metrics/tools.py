@@ -5,14 +5,15 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
-from pve_steward.errors import invalid
+from pve_steward.errors import invalid, some
 from pve_steward.pve.client.tasks import Task
+from pve_steward.pve.guests.guest_config import EMPTY_CONFIG
 from pve_steward.pve.guests.reads.guest import read_config
 from pve_steward.pve.inventory.arguments import GuestFilter, GuestRef, NodeName, StorageName
-from pve_steward.pve.inventory.reads import Guest, Node, Storage
+from pve_steward.pve.inventory.reads import HOSTS_VIEW, Guest, Node, Storage
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.metrics import reads as history
-from pve_steward.pve.metrics.decisions.sizing import sees_inside, sizing_advice
+from pve_steward.pve.metrics.decisions.sizing import LEAST_HISTORY, likely_spare, sees_inside, sizing_advice
 from pve_steward.pve.metrics.decisions.windows import HOUR, Window
 from pve_steward.pve.metrics.reads import (
     Digest,
@@ -31,13 +32,23 @@ from pve_steward.toolkit.registry import tool
 from pve_steward.toolkit.results import Columns, Result, Table, table
 from pve_steward.units import DAY, gib, size_text, tidy, utc
 
-MOST_GUESTS = 150
+MOST_BUSY = 150
+MOST_SPARE = 150
 SHOWN_GUESTS = 5
 SHOWN_SURGES = 3
 SHOWN_ADVICE = 10
+SHOWN_SUSPECTS = 30
 SHOWN_TASKS = 5
 SHORT_WINDOW = 3 * HOUR
 TASK_SECONDS = 8
+
+# What a guest's present sample tells of each load. Traffic is counted since its start.
+PRESENT_LOADS: dict[str, Callable[[Guest], float]] = {
+    "cpu": lambda guest: (guest.cpu or 0) * (guest.maxcpu or 0),
+    "mem": lambda guest: guest.mem or 0,
+    "disk": lambda guest: ((guest.diskread or 0) + (guest.diskwrite or 0)) / (guest.uptime or 1),
+    "net": lambda guest: ((guest.netin or 0) + (guest.netout or 0)) / (guest.uptime or 1),
+}
 
 Surges = Sequence[tuple[str | None, Window | None]]
 
@@ -106,11 +117,13 @@ async def get_metrics(
     chosen = [each for each in await cluster.guests(guests) if not host or each.node == host.node]
     (report, of_nodes), compared, tasks = await asyncio.gather(
         _of_node(cluster, host, window) if host else _of_nodes(cluster, [] if guests else inventory.nodes, window),
-        _read_guests(cluster, chosen, window, history.LOADS[by]),
+        _read_guests(cluster, chosen, window, by),
         _read_tasks(cluster, window),
     )
     busiest = _busiest([(each, load) for each, (load, _) in compared if load])
     report.busiest = _busiest_table(busiest, history.LOADS[by].name, with_node=not host)
+    if by == "mem" and (unseen := [each.label for each, _ in busiest if each.mem_is_hosts]):
+        report.notes.append(f"The memory of {some(unseen)} {HOSTS_VIEW}")
     report.sizing = await _sizing(cluster, [each for each, (_, suspect) in compared if suspect], window, report.notes)
     there = [task for task in tasks if not host or task.node == host.node]
     peaks = [*of_nodes, *((each.node, load.surge) for each, load in busiest)]
@@ -161,9 +174,9 @@ async def _of_guest(cluster: Cluster, guest: Guest, window: Window) -> Metrics:
     found = summaries(history.GUEST_METRICS, averages, highs)
     size = f", {tidy(guest.maxcpu)} vCPU, {gib(guest.maxmem)} GiB" if guest.maxcpu and guest.maxmem else ""
     report = _report(f"{guest.label} on {guest.node}{size}", window, found, of_host or ())
-    trust_memory = config is not None and sees_inside(guest, config)
-    if found and config is not None and not trust_memory:
-        report.notes.append("Ballooning is off: mem_pct is the host's view, and does not tell what the guest needs.")
+    trust_memory = config is not None and sees_inside(guest, config, averages)
+    if found and not sees_inside(guest, config or EMPTY_CONFIG, averages):
+        report.notes.append(f"mem_pct {HOSTS_VIEW}")
     if surging := next((each for each in found if each.surge), None):
         report.notes.append(f"{surging.metric.name} was high during {surging.surge}.")
     if advice := sizing_advice(guest, averages, highs, trust_memory=trust_memory):
@@ -208,23 +221,31 @@ async def _of_nodes(cluster: Cluster, nodes: list[Node], window: Window) -> tupl
 
 
 async def _read_guests(
-    cluster: Cluster, guests: list[Guest], window: Window, metric: Metric
+    cluster: Cluster, guests: list[Guest], window: Window, by: str
 ) -> list[tuple[Guest, tuple[Digest | None, bool]]]:
-    """Each one's load, and whether it may be idle or oversized. Each costs up to 1,440 rows, hence the limit."""
+    """Each one's load, and whether it may be idle or oversized."""
 
     async def read(guest: Guest) -> tuple[Digest | None, bool]:
         past = await read_history(cluster.api, guest, window)
-        load = summarise(metric, past)
+        load = summarise(history.LOADS[by], past)
         return load.digest() if load else None, bool(sizing_advice(guest, past, None, trust_memory=True))
 
-    guests = sorted(
-        (guest for guest in guests if not guest.is_template), key=lambda each: -(each.cpu or 0) * (each.maxcpu or 0)
-    )
-    if len(guests) > MOST_GUESTS:
-        cluster.warnings.add(
-            f"Of {len(guests)} guests only the {MOST_GUESTS} busiest right now were compared. Give `node` or `guests`."
-        )
-    return await cluster.survey("the history", guests[:MOST_GUESTS], read)
+    return await cluster.survey("the history", _worth_reading(cluster, guests, window, by), read)
+
+
+def _worth_reading(cluster: Cluster, guests: list[Guest], window: Window, by: str) -> list[Guest]:
+    """A history has up to 1,440 rows and holds a worker of its node. So on a large cluster the samples choose."""
+    ranked = sorted((guest for guest in guests if not guest.is_template), key=lambda guest: -PRESENT_LOADS[by](guest))
+    busy, others = ranked[:MOST_BUSY], ranked[MOST_BUSY:]
+    if not others:
+        return busy
+    spare = likely_spare(others) if window.seconds >= LEAST_HISTORY else []
+    read = f"the {MOST_BUSY} busiest"
+    if spare:
+        share = len(spare) if len(spare) <= MOST_SPARE else f"{MOST_SPARE} of the {len(spare)}"
+        read += f" and {share} that look idle or oversized"
+    cluster.warnings.add(f"Of {len(ranked)} guests only {read} right now were compared. Give `node` or `guests`.")
+    return busy + spare[:MOST_SPARE]
 
 
 def _busiest(loads: list[tuple[Guest, Digest]]) -> list[tuple[Guest, Digest]]:
@@ -248,14 +269,15 @@ def _busiest_table(busiest: list[tuple[Guest, Digest]], unit: str, *, with_node:
 async def _sizing(cluster: Cluster, suspects: list[Guest], window: Window, notes: list[str]) -> dict[str, str]:
     """Averages only raise a suspicion. It is checked against the true peaks and the config."""
     largest = sorted(suspects, key=lambda each: -(each.maxmem or 0))
-    if len(largest) > SHOWN_ADVICE:
-        notes.append(f"{len(largest) - SHOWN_ADVICE} smaller guests may be idle or oversized too; give `guests`.")
+    if smaller := largest[SHOWN_ADVICE:]:
+        ids = some((guest.vmid for guest in smaller), SHOWN_SUSPECTS)
+        notes.append(f"These smaller guests may be idle or oversized too; give them as `guests`: {ids}.")
 
     async def check(guest: Guest) -> str | None:
         (averages, highs), config = await asyncio.gather(
             _averages_and_highs(cluster, guest, window), read_config(cluster.api, guest, current=True)
         )
-        return sizing_advice(guest, averages, highs, trust_memory=sees_inside(guest, config))
+        return sizing_advice(guest, averages, highs, trust_memory=sees_inside(guest, config, averages))
 
     checked = await cluster.survey("the peaks", largest[:SHOWN_ADVICE], check, TASK_SECONDS)
     return {guest.label: advice for guest, advice in checked if advice}

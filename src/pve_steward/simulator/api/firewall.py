@@ -123,9 +123,13 @@ def delete_rule(call: Call) -> None:
 
 def log(call: Call) -> Reply:
     sim = call.sim
-    vmids = (
-        [call["vmid"]] if call.get("vmid") else [0, *(g.vmid for g in sim.guests.values() if g.node == call["node"])]
-    )
+    # Each node has one file, and a guest's log is its lines in that file.
+    here = [
+        guest.vmid
+        for guest in sim.guests.values()
+        if (sim.firewalls.get(str(guest.vmid), Firewall()).logged_on or guest.node) == call["node"]
+    ]
+    vmids = [vmid for vmid in (0, *here) if call.get("vmid") in (None, vmid)]
     entries = sorted(
         (time, vmid, text)
         for vmid in vmids

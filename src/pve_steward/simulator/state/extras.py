@@ -9,6 +9,7 @@ class Firewall:
     options: dict[str, Any] = field(default_factory=dict)
     rules: list[dict[str, Any]] = field(default_factory=list)
     log: list[tuple[float, str]] = field(default_factory=list)  # when, and what: "policy DROP: IN=fwbr100i0 ..."
+    logged_on: str | None = None  # the node that holds a guest's lines; None is the one that it is on
     aliases: dict[str, str] = field(default_factory=dict)  # the address of each
     ipsets: dict[str, list[str]] = field(default_factory=dict)  # the addresses and aliases in each
     groups: dict[str, "Firewall"] = field(default_factory=dict)  # of the cluster; a security group has only rules

@@ -1,5 +1,6 @@
 """Listing storages and the volumes on them."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -7,7 +8,7 @@ from pve_steward.errors import some
 from pve_steward.pve.backups.decisions.retention import describe
 from pve_steward.pve.guests.decisions.placement import free_space
 from pve_steward.pve.inventory.arguments import NodeName, StorageName
-from pve_steward.pve.inventory.reads import Storage
+from pve_steward.pve.inventory.reads import Inventory, Storage
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.storage.reads.storages import Growth, configured, read_growth, storages_holding
 from pve_steward.pve.storage.reads.volumes import (
@@ -51,7 +52,7 @@ async def list_storage(
     growth: Annotated[bool, about("Add growth and days until full")] = False,
 ) -> Listing[Storage]:
     """Usage of each storage, fullest first. For what fills one use list_volumes or analyze_backups."""
-    inventory, target = await cluster.inventory(), cluster.target
+    inventory, target = await _inventory_of(cluster, storage), cluster.target
     storages = storages_holding(inventory, None, storage, node)
     names = {each.storage for each in storages}
     rows = (row for row in inventory.storages if row.storage in names and row.node not in inventory.down_nodes)
@@ -66,6 +67,14 @@ async def list_storage(
         trends = await read_growth(cluster, storages)
         columns |= {name: _of_trend(trends, read) for name, read in GROWTH_COLUMNS.items()}
     return Listing(sorted(storages, key=lambda each: -(columns["used_pct"](each) or 0)), columns, lambda s: s.label)
+
+
+async def _inventory_of(cluster: Cluster, storage: str | None) -> Inventory:
+    """A list that names no storage would pass for one of them all."""
+    if storage:
+        return await cluster.inventory()
+    inventory, _ = await asyncio.gather(cluster.inventory(), cluster.warn_if_hidden("storage"))
+    return inventory
 
 
 def _of_trend(trends: dict[str, Growth], read: Callable[[Growth], Any]) -> Callable[[Storage], Any]:
@@ -83,7 +92,9 @@ async def list_volumes(
 ) -> Listing[Volume]:
     """Disks, ISOs, templates and imports, biggest first, and who uses them. For backups use analyze_backups."""
     kinds = CONTENT[content] if content else (*DISKS, *FILES)
-    volumes, _, rights = await read_volumes(cluster, kinds, storage=storage, node=node)
+    (volumes, _, rights), _ = await asyncio.gather(
+        read_volumes(cluster, kinds, storage=storage, node=node), _inventory_of(cluster, storage)
+    )
     uses = await read_uses(cluster, volumes, rights, limit=None if unused else MAX_CONFIGS)
     if unused:
         volumes = [volume for volume in volumes if uses.state_of(volume) not in ("in_use", None)]
