@@ -103,7 +103,7 @@ class StewardError(Exception):
         self.retry: Retry = retry
 
     def as_dict(self) -> ErrorDict:
-        return {"code": self.code, "message": shorten(self.message, 2000), "retry": self.retry, "next": self.next}
+        return {"code": self.code, "message": abridge(self.message, 2000), "retry": self.retry, "next": self.next}
 
 
 def invalid(message: str, next: str) -> StewardError:
@@ -131,3 +131,9 @@ def some(names: Iterable[object], limit: int = 8) -> str:
 
 def shorten(text: str, limit: int = 200) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def abridge(text: str, limit: int = 200) -> str:
+    """Cuts the middle out of an error's text, which begins with what failed and ends with why."""
+    head = (limit - 1) // 2
+    return text if len(text) <= limit else f"{text[:head]}…{text[head + 1 - limit :]}"

@@ -40,6 +40,16 @@ class EndedTask(NamedTuple):
     """It has only handed the work to another service, so its end proves nothing."""
 
 
+class Handover(Protocol):
+    """Work that a step has left to a service of the target, which does it in its own time."""
+
+    async def check_not_dropped(self) -> None:
+        """Raises once it is plain that the service will not do it."""
+
+    async def wait_until_concluded(self) -> None:
+        """The work shows before the service has finished with it, and can take more."""
+
+
 class Review(Protocol):
     """Holds one plan against the caller's scope and the target's state, from its making to its last step."""
 
@@ -48,6 +58,12 @@ class Review(Protocol):
 
     async def lacking_privileges(self, steps: Sequence[Step]) -> list[str]:
         """A warning for each step that the target would refuse."""
+
+    async def wait_until_ready(self, number: int, reviewed: Reviewed) -> None:
+        """Waits for work of the target's own that would undo the step. Raises if that takes too long."""
+
+    async def handover(self, number: int, reviewed: Reviewed) -> Handover | None:
+        """For a step that has just been sent."""
 
     def rechecked(
         self, number: int, reviewed: Reviewed, seen: Observation

@@ -1,12 +1,13 @@
 """A plan or a job as the answer of a tool."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from pve_steward.config.settings import Risk
-from pve_steward.errors import ErrorDict, shorten, some
+from pve_steward.errors import ErrorDict, Retry, abridge, shorten, some
 from pve_steward.gate.plan import Plan, Progress, Reviewed, Step
 from pve_steward.gate.records import JobRecord
 from pve_steward.gate.showing import fits_a_prompt, phrase_of, step_lines
@@ -65,7 +66,7 @@ def of_job(job: JobRecord) -> Change:
     if job.status == "done" and (_says_it_all(plan) or len(pairs) > SHOWN_STEPS):
         rest = [(step, progress) for step, progress in rest if progress.detail]
     more = f'get_job("{job.id}") lists them'
-    steps = _capped([_line(*pair) for pair in problems], SHOWN_PROBLEMS, more)
+    steps = _capped([_line(*pair) for pair in problems], SHOWN_PROBLEMS, more, abridge)
     steps += _sample([_line(*pair) for pair in rest], more)
     # The plan's warnings stay: where no approval was needed, this is the first time that they are shown.
     warnings = _capped(plan.warnings, SHOWN_WARNINGS, "narrow the selection to see them")
@@ -86,10 +87,11 @@ def _error_of(job: JobRecord, problems: list[Progress]) -> ErrorDict:
     done = [step for step, progress in pairs if progress.status == "done"]
     left_behind = [step.leaves for step in done if step.leaves and step.chain in broken_chains]
     message = f"{tally(job)}. {first.detail}" if len(pairs) > 1 else first.detail
+    retry: Retry = "later" if problems and all(problem.is_temporary for problem in problems) else "after_fix"
     return {
         "code": first.code or "internal_error",
         "message": f"{message.rstrip('.')}. {some(left_behind)}" if left_behind else message,
-        "retry": "no" if job.status == "unknown" else "after_fix",
+        "retry": "no" if job.status == "unknown" else retry,
         "next": first.next or f'control_job("{job.id}", "retry") plans what is left.',
     }
 
@@ -129,6 +131,6 @@ def _line(step: Step, progress: Progress) -> str:
     return f"{progress.status}: {step.summary}" + (f": {progress.detail}" if progress.detail else "")
 
 
-def _capped(lines: list[str], limit: int, where: str) -> list[str]:
-    shown = [shorten(one_line(line), 2000 if len(lines) < 5 else 400) for line in lines[:limit]]
+def _capped(lines: list[str], limit: int, where: str, cut: Callable[[str, int], str] = shorten) -> list[str]:
+    shown = [cut(one_line(line), 2000 if len(lines) < 5 else 400) for line in lines[:limit]]
     return [*shown, f"… and {len(lines) - limit} more; {where}"] if len(lines) > limit else shown

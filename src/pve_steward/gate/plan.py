@@ -168,6 +168,8 @@ class Progress(Struct, omit_defaults=True):
     detail: str = ""
     code: ErrorCode | None = None
     next: str = ""
+    is_temporary: bool = False
+    """Its failure will pass without anyone mending anything."""
     sent_at: float = 0
     upid: str = ""
     answered: bool = False

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pve_steward.errors import StewardError, shorten, some
+from pve_steward.errors import StewardError, abridge, some
 from pve_steward.gate.facts import Observation
 from pve_steward.gate.kinds import EndedTask, Review, Target, View
 from pve_steward.gate.plan import Progress, Step, StepStatus
@@ -139,6 +139,7 @@ class Runner:
                 self._records.save_job(self.job)
 
     async def _send(self, number: int) -> Sent:
+        await self._review.wait_until_ready(number, self.job.reviewed)
         step, seen = self._steps[number], Observation(self._view.api)
         async with contextlib.AsyncExitStack() as held:
             params, held_before = await asyncio.gather(
@@ -156,7 +157,8 @@ class Runner:
                     return Sent()
                 raise
             self._update(number, "running", answered=True, upid=self._target.task_in(step, answer))
-            return Sent(answer, await self._follow(self.job.progress[number]))
+            task = await self._follow(self.job.progress[number])
+            return Sent(answer, task, await self._review.handover(number, self.job.reviewed))
 
     async def _follow(self, progress: Progress) -> EndedTask | None:
         task = await self._target.follow(progress.upid) if progress.upid else None
@@ -209,6 +211,7 @@ class Runner:
             await work
         except StewardError as error:
             status: StepStatus = "unknown" if isinstance(error, Unknown) else "failed"
+            self.job.progress[number].is_temporary = error.retry == "later"
             self._update(number, status, detail=error.message, code=error.code, next=error.next)
         except Exception as error:
             log.exception("Step %d of job %s broke", number + 1, self.job.id)
@@ -225,7 +228,7 @@ class Runner:
             *secret_values(step.params, self.job.reviewed.judged[number].secret_fields),
             *self._view.settings.secrets(),
         ]
-        progress.status, progress.detail = status, shorten(redact_text(scrub(progress.detail, secrets)), 1000)
+        progress.status, progress.detail = status, abridge(redact_text(scrub(progress.detail, secrets)), 1000)
         with self._best_effort():
             self._records.save_step(self.job, number)
             if status != "running" and not repeated:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pve_steward.errors import StewardError
 from pve_steward.gate.facts import Observation
-from pve_steward.gate.kinds import EndedTask, View
+from pve_steward.gate.kinds import EndedTask, Handover, View
 from pve_steward.gate.plan import Fact, Progress, Step
 from pve_steward.gate.read_back import Finished, Report, not_as_planned
 from pve_steward.gate.waiting import Wait
@@ -22,10 +22,11 @@ class Unknown(StewardError):
 
 
 class Sent(NamedTuple):
-    """What came back for a request. Both are None where its answer was lost."""
+    """What came back for a request. All are None where its answer was lost."""
 
     answer: Any = None
     task: EndedTask | None = None
+    handover: Handover | None = None
 
 
 async def verify(view: View, step: Step, progress: Progress, sent: Sent, seen: Observation, patience: float) -> Report:
@@ -42,6 +43,8 @@ async def verify(view: View, step: Step, progress: Progress, sent: Sent, seen: O
             raise not_as_planned(f"Proxmox accepted it, but it is not so that {unmet[0].says}.")
         if sent.task and sent.task.only_requests and not step.end.expect:
             raise Unknown("HA has only taken the request; get_guest shows when it has acted.")
+        if sent.handover:
+            await sent.handover.wait_until_concluded()
         if step.end.read_back is None:
             return Report()
         return await step.end.read_back.read(Finished(view, step, progress.upid, sent.answer))
@@ -61,11 +64,14 @@ async def _await_expected(
             for fact in step.end.fails_if if unmet else ():
                 if await seen.holds(fact, sent.task.started if sent.task else progress.sent_at):
                     raise not_as_planned(f"Proxmox accepted it, but now {fact.says}.")
+            if unmet and sent.handover:
+                await sent.handover.check_not_dropped()
             if not unmet or wait.is_over:
                 return unmet
         except StewardError as error:
             # A node that reboots, or a guest between two nodes, is silent for a while.
-            if error.retry != "later" or wait.is_over:
+            is_silence = error.retry == "later" and error.code != "not_as_planned"
+            if not is_silence or wait.is_over:
                 raise
         await wait.pause()
         seen = Observation(view.api)

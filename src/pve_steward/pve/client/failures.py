@@ -5,9 +5,15 @@ import re
 import httpx2
 import msgspec
 
-from pve_steward.errors import ErrorCode, Retry, shorten
+from pve_steward.errors import ErrorCode, Retry, abridge
 from pve_steward.wire.failures import ProxmoxError, not_proxmox, unanswered
 from pve_steward.wire.paths import node_of
+
+# Without quorum the cluster's file system is read-only, and most writes say no more than that.
+READ_ONLY_CONFIG = re.compile(r"/etc/pve/(?!priv/).*Permission denied")
+LONG_COMMAND = re.compile(r"(command '\S+) .{200,}(' failed: )")
+# The first is a VM's wording, the second a container's.
+FAILED_HOTPLUG = re.compile(r"hotplug problem|unable to hotplug")
 
 TEXTS: list[tuple[str, ErrorCode, Retry, str]] = [
     (
@@ -17,7 +23,13 @@ TEXTS: list[tuple[str, ErrorCode, Retry, str]] = [
         "No role or token mends this. Leave that option out, or log in with PROXMOX_USER=root@pam and its password.",
     ),
     (r"no quorum", "no_quorum", "later", "Bring enough nodes back; describe_cluster shows which are down."),
-    (r"can't lock file|cfs-lock", "busy", "later", "Another task holds it; list_jobs shows what runs."),
+    (
+        r"can't lock file",
+        "busy",
+        "later",
+        "Try again in 30 s: Proxmox can hold it that long after a rollback. If it lasts, list_jobs shows what runs.",
+    ),
+    (r"cfs-lock", "busy", "later", "Another change holds it for a moment. Try again."),
     (
         r"is locked \(",
         "locked",
@@ -94,8 +106,21 @@ class NoSuchTask(ProxmoxError):
     """The node does not know this task ID, which may be another cluster's."""
 
 
+def without_arguments(text: str) -> str:
+    """Proxmox quotes a failed command whole, and a VM's has thousands of characters. The cause comes after it."""
+    return LONG_COMMAND.sub(r"\1 …\2", text)
+
+
 def from_text(text: str, fallback: ErrorCode = "proxmox_error") -> ProxmoxError:
     """Classifies a handler's message or a task's verdict."""
+    if READ_ONLY_CONFIG.search(text):
+        text = f"The node has no quorum, so nothing in /etc/pve can be changed: {text}"
+    if FAILED_HOTPLUG.search(text):
+        next = (
+            'The change stays pending, and applies at the next start: get_guest(include=["pending"]) shows it. '
+            'control_job(action="undo") takes it back.'
+        )
+        return ProxmoxError("invalid_argument", text, next)
     for pattern, code, retry, next in TEXTS:
         if re.search(pattern, text, re.IGNORECASE):
             return ProxmoxError(code, text, next, retry)
@@ -120,7 +145,7 @@ def from_response(response: httpx2.Response, path: str, principal: str) -> Proxm
             return ProxmoxError("not_found", text, "List what exists, and check the name.")
         return not_proxmox(f"{status} {response.reason_phrase}")
     error = from_text(text)
-    if error.code in ("root_only", "id_taken"):
+    if error.code in ("root_only", "id_taken") or FAILED_HOTPLUG.search(text):
         return error
     if status == 403:
         return ProxmoxError("permission_denied", text, _grant_for(text, principal))
@@ -128,9 +153,6 @@ def from_response(response: httpx2.Response, path: str, principal: str) -> Proxm
         return NoSuchTask("not_found", text, "list_jobs shows the tasks that the cluster knows.")
     if status == 501 and "data too large" in text:
         return ProxmoxError("too_large", text, "Send less: Proxmox takes 512 KiB, and 64 KiB before version 8.4.")
-    if status == 400 and "hotplug problem" in text:
-        next = 'The change stays pending, and applies at the next start. get_guest(include=["pending"]) shows it.'
-        return ProxmoxError("invalid_argument", text, next)
     if status in (400, 506):
         return ProxmoxError("invalid_argument", text, "Mend the parameter that the message names.")
     if status == 501:
@@ -174,4 +196,4 @@ def _message(response: httpx2.Response) -> str:
     # Older nodes put the text in the reason phrase alone, from which `reason_phrase` drops non-ASCII bytes.
     text = (body.message or response.extensions.get("reason_phrase", b"").decode(errors="replace")).strip()
     details = [f"{name}: {problem.strip()}" for name, problem in (body.errors or {}).items()]
-    return shorten(" ".join([text, "; ".join(details)]).strip(), 1000)
+    return abridge(without_arguments(" ".join([text, "; ".join(details)]).strip()), 1000)

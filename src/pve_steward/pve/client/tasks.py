@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from pve_steward.errors import StewardError, shorten
-from pve_steward.pve.client.failures import from_text
+from pve_steward.errors import StewardError, abridge
+from pve_steward.pve.client.failures import from_text, without_arguments
 from pve_steward.wire.failures import ProxmoxError
 from pve_steward.wire.numbers import Timestamp, whole
 from pve_steward.wire.paths import api_path
@@ -59,7 +59,7 @@ class Task(Struct):
     @property
     def verdict(self) -> str | None:
         """None while it runs."""
-        return None if self.status in (None, "", "RUNNING") else self.status
+        return without_arguments(self.status) if self.status and self.status != "RUNNING" else None
 
     @property
     def failed(self) -> bool:
@@ -86,7 +86,7 @@ class LogLine(Struct):
 
 async def read_verdict(api: Reader, upid: Upid) -> str | None:
     status = await api.get(upid.path("status"), _Status)
-    return (status.exitstatus or "unexpected status") if status.status == "stopped" else None
+    return without_arguments(status.exitstatus or "unexpected status") if status.status == "stopped" else None
 
 
 async def read_log(api: Reader, upid: Upid) -> list[str]:
@@ -99,13 +99,18 @@ async def telling_lines(api: Reader, upid: Upid) -> list[str]:
         log = [line for line in await read_log(api, upid) if line.strip() and not line.startswith("TASK ")]
     except StewardError:
         return []
-    return [shorten(line) for line in ([line for line in log if TELLING_LINE.search(line)][-4:] or log[-2:])]
+    telling = [line for line in log if TELLING_LINE.search(line)][-4:] or log[-2:]
+    return [abridge(without_arguments(line)) for line in telling]
 
 
 async def task_error(api: Reader, upid: Upid, verdict: str) -> ProxmoxError:
     lines = [line for line in await telling_lines(api, upid) if line not in verdict]
     error = from_text(verdict, "task_failed")
-    error.message = verdict + (f" (log: {' | '.join(lines)})" if lines else "")
+    # A verdict such as `migration aborted` leaves the cause to the log.
+    if error.code == "task_failed" and any(from_text(line).code == "no_quorum" for line in lines):
+        error = from_text(f"The node has no quorum: {verdict}")
+    # A step's detail is cut in the middle, where the end of a long verdict would lie.
+    error.message = abridge(error.message, 400) + (f" (log: {' | '.join(lines)})" if lines else "")
     return error
 
 

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from pve_steward.errors import StewardError
-from pve_steward.wire.numbers import whole, wholes
+from pve_steward.wire.numbers import Timestamp, Whole, whole, wholes
 from pve_steward.wire.properties import split_list
 from pve_steward.wire.reader import Reader
 
@@ -33,10 +33,34 @@ class HaStatus(Struct):
     request_state: str | None = None
     group: str | None = None
     failback: bool = True
+    crm_state: str | None = None
+    timestamp: Timestamp | None = None
+    resource_mode: str | None = None
+    """In the `fencing` row while HA is disarmed: `freeze` or `ignore`."""
+    quorate: bool | None = None
 
     @property
     def vmid(self) -> int | None:
         return next(iter(_ids(self.sid)), None)
+
+
+class Service(Struct):
+    """What the HA manager holds of one guest."""
+
+    node: str | None
+    crm_state: str | None
+    """None until the manager has seen the guest."""
+    request_state: str | None = None
+    last_round: int | None = None
+    """When the manager last worked, by its own clock. None if the token may not see that."""
+    disarmed: str | None = None
+    """`freeze` or `ignore`."""
+
+
+class _Listed(Struct):
+    vmid: Whole
+    node: str
+    hastate: str | None = None
 
 
 class _Rule(Struct):
@@ -76,6 +100,24 @@ def major_of(version: str) -> int:
 
 async def read_ha_status(api: Reader) -> list[HaStatus]:
     return await api.rows("/cluster/ha/status/current", HaStatus)
+
+
+async def read_services(api: Reader) -> dict[int | None, Service]:
+    """By guest. A token without Sys.Audit sees only each guest's state, in the cluster's list."""
+    try:
+        rows = await read_ha_status(api)
+    except StewardError as error:
+        if error.code != "permission_denied":
+            raise
+        guests = await api.rows("/cluster/resources", _Listed, {"type": "vm"})
+        return {each.vmid: Service(each.node, each.hastate) for each in guests if each.hastate not in (None, "ignored")}
+    last_round = next((row.timestamp for row in rows if row.type == "master"), None)
+    disarmed = next((row.resource_mode for row in rows if row.type == "fencing"), None)
+    return {
+        row.vmid: Service(row.node, row.crm_state, row.request_state, last_round, disarmed)
+        for row in rows
+        if row.type == "service" and row.request_state != "ignored"
+    }
 
 
 async def read_ha_rules(api: Reader, version: str | None = None) -> list[HaRule]:

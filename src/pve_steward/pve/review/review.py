@@ -20,6 +20,7 @@ from pve_steward.pve.guests.endpoints.lifecycle import effect_of_creation
 from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.guests.reads.guest import read_guest_config, read_saved_config
 from pve_steward.pve.ha.decisions import Companions
+from pve_steward.pve.ha.following import HaHandover, guests_to_wait_for, handover_to_ha, wait_until_idle
 from pve_steward.pve.ha.reads import read_ha_rules
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.ids import free_id, id_is_free
@@ -31,6 +32,7 @@ from pve_steward.pve.review.hazards import find_hazards
 from pve_steward.pve.review.policy import Policy, out_of_scope
 from pve_steward.pve.review.privileges import lacking_privileges
 from pve_steward.pve.review.proposal import Proposal
+from pve_steward.pve.review.quorum import quorum_warnings
 from pve_steward.pve.review.reach import Reach, reach_of
 from pve_steward.pve.review.renumber import renumber, renumber_plan
 from pve_steward.pve.review.risk import effect_of
@@ -63,7 +65,9 @@ class ClusterReview:
         effects, reaches = await self._judge(plan.steps, scoped, seen)
         whole = scoped.whole
         named = sorted({vmid for reach in reaches for vmid in reach.guests} - self.policy.created.keys())
-        configs = dict(zip(named, await asyncio.gather(*(self._config(id, whole, seen) for id in named)), strict=True))
+        reading = asyncio.gather(*(self._config(id, whole, seen) for id in named))
+        read, no_quorum = await asyncio.gather(reading, quorum_warnings(self.cluster.api, whole))
+        configs = dict(zip(named, read, strict=True))
         if renamed := self._with_live_names(whole, configs):
             await self._judge(plan.steps, ScopedInventory(self.cluster.scope, renamed), seen)
         guests = {vmid: seen_guest(whole.by_id[vmid].path("config"), config) for vmid, config in configs.items()}
@@ -78,7 +82,7 @@ class ClusterReview:
             judged[hazard.step].risk = highest(judged[hazard.step].risk, hazard.risk)
         warnings += dict.fromkeys(hazard.says for hazard in hazards)
         return Reviewed(
-            replace(plan, warnings=[*warnings, *plan.warnings]),
+            replace(plan, warnings=[*no_quorum, *warnings, *plan.warnings]),
             highest(*(each.risk for each in judged)),
             guests,
             survivors,
@@ -128,6 +132,14 @@ class ClusterReview:
 
     async def lacking_privileges(self, steps: Sequence[Step]) -> list[str]:
         return await lacking_privileges(self.cluster.api, steps)
+
+    async def wait_until_ready(self, number: int, reviewed: Reviewed) -> None:
+        whole = (await self.cluster.scoped()).whole
+        vmids = guests_to_wait_for(reviewed.plan.steps[number], reviewed.judged[number], whole)
+        await wait_until_idle(self.cluster.api, vmids, whole)
+
+    async def handover(self, number: int, reviewed: Reviewed) -> HaHandover | None:
+        return handover_to_ha(self.cluster.api, reviewed.plan.steps[number], (await self.cluster.scoped()).whole)
 
     @contextlib.asynccontextmanager
     async def rechecked(self, number: int, reviewed: Reviewed, seen: Observation) -> AsyncIterator[dict[str, Any]]:

@@ -5,6 +5,7 @@ import re
 from pve_steward.pve.client.tasks import parse_upid
 from pve_steward.pve.review.endpoint import Effect, Endpoint, Shows
 from pve_steward.pve.review.reach import Asked, Reach
+from pve_steward.pve.tasks.end_states import until_ended
 
 
 async def _its_guest(reach: Reach, asked: Asked) -> None:
@@ -24,4 +25,5 @@ STOP = Endpoint(
     effect=Effect("disruptive", "other"),
     reach=_its_guest,
     listing_is_reliable=False,
+    end_state=until_ended,
 )

@@ -9,8 +9,9 @@ from pve_steward.errors import StewardError, some
 from pve_steward.gate.callers import Session
 from pve_steward.gate.drafts import Drafter, joined
 from pve_steward.gate.facts import Observation
-from pve_steward.gate.plan import Plan, Step, ToolCall
+from pve_steward.gate.plan import Plan, Progress, Step, ToolCall
 from pve_steward.gate.records import JobRecord
+from pve_steward.pve.client.failures import FAILED_HOTPLUG
 from pve_steward.pve.client.paths import GUEST_PATH, guest_id_of
 from pve_steward.pve.ha.endpoints import MIGRATE
 from pve_steward.pve.inventory.view import Cluster
@@ -22,7 +23,7 @@ from pve_steward.wire.secrets import holds_mask
 
 async def plan_undo(job: JobRecord, draft: Drafter, cluster: Cluster, session: Session) -> Plan:
     plan = job.reviewed.plan
-    done = [step for step, progress in zip(plan.steps, job.progress, strict=True) if progress.status == "done"]
+    done = [step for step, progress in zip(plan.steps, job.progress, strict=True) if _has_acted(progress)]
     if not done:
         return Plan("No step of this job is known to be done, so there is nothing to undo.")
     lasting = some(step.summary for step in done if not _has_undo(step))
@@ -43,6 +44,11 @@ async def plan_undo(job: JobRecord, draft: Drafter, cluster: Cluster, session: S
     if lasting:
         undo.warnings.append(f"These have no undo, and stay: {lasting}.")
     return replace(undo, parallel=plan.parallel, identities=job.identities)
+
+
+def _has_acted(progress: Progress) -> bool:
+    """Proxmox has written the config before a hotplug fails."""
+    return progress.status == "done" or (progress.status == "failed" and bool(FAILED_HOTPLUG.search(progress.detail)))
 
 
 def _has_undo(step: Step) -> bool:

@@ -7,8 +7,10 @@ from pve_steward.config.settings import PowerAction
 from pve_steward.errors import StewardError
 from pve_steward.gate.plan import Plan, Step
 from pve_steward.pve.client.tasks import Task
+from pve_steward.pve.guests.decisions.locks import passes_lock
 from pve_steward.pve.guests.reads.guest import GuestStatus, read_status
 from pve_steward.pve.guests.steps.power import TRANSITIONS, power_step
+from pve_steward.pve.ha.decisions import refusal_in
 from pve_steward.pve.inventory.arguments import GuestList
 from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, names_or_count, unprotected
 from pve_steward.pve.inventory.reads import Guest
@@ -37,7 +39,7 @@ async def power_guests(
             skipped.needless(guest, "a template, which never runs")
         elif reason := _needless(action, status.state):
             skipped.needless(guest, reason)
-        elif obstacle := _obstacle(guest, action, status):
+        elif obstacle := _obstacle(guest, action, status) or _ha_refusal(cluster, guest, action, status):
             skipped.blocked(guest, obstacle)
         else:
             steps.append(
@@ -92,10 +94,24 @@ def _obstacle(guest: Guest, action: PowerAction, status: GuestStatus) -> Steward
         return StewardError("unsupported", f"a container cannot {action}", "Use reboot, shutdown or stop.", "no")
     if action == "hibernate" and status.ha.managed:
         return StewardError("unsupported", "Proxmox does not hibernate a guest under HA", "Shut it down instead.", "no")
-    if status.lock and status.state != "hibernated" and action == "start":
+    if status.lock and not _passes_lock(guest, action, status):
         return locked(guest, status.lock)
     if action != "start" and status.status == "stopped" and (action, status.state) != ("resume", "hibernated"):
         return StewardError("wrong_state", f"{status.state}, so it cannot {action}", 'Use action="start".')
     if action in ("shutdown", "reboot") and status.state == "paused":
         return StewardError("wrong_state", f"paused, so it cannot {action} cleanly", "Resume it first, or stop it.")
     return None
+
+
+def _ha_refusal(cluster: Cluster, guest: Guest, action: PowerAction, status: GuestStatus) -> StewardError | None:
+    """An earlier call of a script may take the guest out of the state that HA shows now."""
+    goes_through_ha = _call_for(action, status.state) in ("start", "shutdown", "stop")
+    is_known = guest.vmid not in cluster.drafting.foresight.unsettled
+    return refusal_in(status.ha.state) if goes_through_ha and is_known else None
+
+
+def _passes_lock(guest: Guest, action: PowerAction, status: GuestStatus) -> bool:
+    """A hibernated guest's lock is no obstacle of its own. One that is really stopped has no backup to wake from."""
+    if status.state == "stopped" and status.lock == "backup":
+        return False
+    return status.state == "hibernated" or passes_lock(guest.kind, status.lock or "", action)

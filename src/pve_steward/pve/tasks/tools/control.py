@@ -6,11 +6,12 @@ from pve_steward.errors import StewardError, invalid, not_found
 from pve_steward.gate import outcome
 from pve_steward.gate.approval import DEFAULT_WAIT_SECONDS
 from pve_steward.gate.outcome import Change
-from pve_steward.gate.plan import EndState, Fact, Plan, Step
+from pve_steward.gate.plan import Fact, Plan, Step
 from pve_steward.gate.records import JobRecord
 from pve_steward.jobs.retrying import plan_retry
 from pve_steward.pve.client.tasks import Upid, parse_upid
 from pve_steward.pve.inventory.view import Cluster
+from pve_steward.pve.tasks.end_states import task_ended
 from pve_steward.pve.tasks.lookup import cluster_view, cluster_with_task
 from pve_steward.pve.tasks.undoing import plan_undo
 from pve_steward.toolkit.arguments import DryRun, WaitSeconds, about
@@ -79,7 +80,8 @@ def _stop_tasks(upids: list[Upid], what: str) -> Plan:
             f"abort {upid.type} {upid.id} on {upid.node}, which may leave its work half done",
             "DELETE",
             upid.path(),
-            end=EndState(expect=[Fact("the task has ended", upid.path("status"), {"status": "stopped"})], patience=10),
+            guards=[Fact("the task runs", upid.path("status"), {"status": "running"})],
+            end=task_ended(upid),
         )
         for upid in upids
     ]

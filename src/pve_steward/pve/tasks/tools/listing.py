@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
-from pve_steward.errors import StewardError, not_found, shorten, some
+from pve_steward.errors import StewardError, abridge, not_found, some
 from pve_steward.gate import outcome
 from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.client.tasks import Task, Upid, parse_upid, read_log, read_verdict
@@ -76,7 +76,7 @@ async def list_jobs(
             task.owner,
             task_status(task),
             task.endtime,
-            None if task.verdict in (None, "OK") else shorten(redact_text(causes.get(task.upid) or task.verdict or "")),
+            None if task.verdict in (None, "OK") else abridge(redact_text(causes.get(task.upid) or task.verdict or "")),
         )
         for task in tasks
     ]
@@ -152,6 +152,6 @@ async def _task(call: Call, upid: Upid, wait: float) -> Listing[tuple[int, str]]
     lines = list(enumerate(log))[::-1]
     head = JobHead(
         status=task_status(Task(upid.text, status=verdict)),
-        summary=shorten(redact_text(f"{upid.type} {upid.id or 'job'} on {upid.node} by {upid.user}: {told}"), 600),
+        summary=abridge(redact_text(f"{upid.type} {upid.id or 'job'} on {upid.node} by {upid.user}: {told}"), 600),
     )
-    return Listing(lines, {"line": lambda row: shorten(redact_text(row[1]), 500)}, lambda row: row[0], head=head)
+    return Listing(lines, {"line": lambda row: abridge(redact_text(row[1]), 500)}, lambda row: row[0], head=head)
