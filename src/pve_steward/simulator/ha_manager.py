@@ -12,6 +12,7 @@ from .state.ha import Ha, HaResource, HaRule
 from .tasks import Steps, Task
 
 ROUND = 2  # in `task_seconds`
+NOTICING_SECONDS = 30
 SUSPECT_SECONDS = 60
 FENCING_SECONDS = 120
 SHUTDOWN_SECONDS = 60
@@ -58,6 +59,20 @@ def node_state(cluster: Cluster, node: str) -> str:
     if node in cluster.ha.maintenance:
         return "maintenance"
     return "online" if cluster.nodes[node].online else "unknown"
+
+
+def seems_alive(cluster: Cluster, node: str) -> bool:
+    return _offline_for(cluster, node) <= NOTICING_SECONDS
+
+
+def believed_node_state(cluster: Cluster, node: str) -> str:
+    """The manager is slow to notice a node's death, and fences only a node that has guests under HA."""
+    if node in cluster.ha.maintenance:
+        return "maintenance"
+    if seems_alive(cluster, node):
+        return "online"
+    fenced = (each for each in cluster.ha.resources.values() if crm_state(cluster, each) == "fence")
+    return "fence" if any(cluster.guests[each.vmid].node == node for each in fenced) else "unknown"
 
 
 def _offline_for(cluster: Cluster, name: str) -> float:

@@ -31,6 +31,13 @@ async def test_the_exit_code_and_the_end_of_the_output_come_back(commander, sim)
     assert (output[:7], output[-3:], len(output) < 9000) == ("… (cut)", "end", True)
 
 
+async def test_text_that_would_stall_the_agent_is_not_sent(commander, sim):
+    read = {"method": "GET", "path": "/nodes/pve1/qemu/100/agent/file-read", "params": {"file": "/var/log/✓"}}
+    for tool, arguments in (("run_command", {"guest": "web", "command": ["cat", "/var/log/✓"]}), ("write_api", read)):
+        assert "outside ASCII" in (await commander.error(tool, **arguments))["message"]
+    assert not [request for request in sim.requests if "/agent/" in request.path]
+
+
 async def test_a_command_that_does_not_end_in_time_is_unknown(commander, sim):
     sim.guests[100].programs["sleep"] = Process(seconds=1000)
     assert (await commander.attempt("run_command", guest="web", command=["sleep"], timeout=1))["status"] == "unknown"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from pve_steward.config.settings import Access, Action, CommandRule
-from pve_steward.errors import StewardError, not_found, shorten, some
+from pve_steward.errors import StewardError, invalid, not_found, shorten, some
 from pve_steward.gate.access import OWNER_ONLY, check_access
 from pve_steward.gate.plan import Step
 from pve_steward.pve.backups.decisions.options import edits_whom_or_when
@@ -160,6 +160,11 @@ class Policy:
                 f"Refused: `commands` does not allow this on {guest.label if guest else node_of(step.path)}.",
                 f"Allowed there: {listed}. {OWNER_ONLY}",
                 "no",
+            )
+        if step.method != "SSH" and not "".join(command or ()).isascii():
+            raise invalid(
+                "Proxmox cannot pass text outside ASCII to a VM's agent: the call times out, and the agent stalls.",
+                "Write the command in ASCII.",
             )
 
 

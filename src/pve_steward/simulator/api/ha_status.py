@@ -65,7 +65,7 @@ def _fencing_row(sim: Cluster, node: str) -> Row:
 
 
 def _lrm_row(sim: Cluster, node: str) -> Row:
-    manager, is_alive = _local_manager(sim, node), sim.nodes[node].online
+    manager, is_alive = _local_manager(sim, node), ha_manager.seems_alive(sim, node)
     is_idle = manager["state"] == "wait_for_agent_lock"
     if manager["mode"] != "active":
         words = [f"{manager['mode']} mode"]
@@ -97,9 +97,9 @@ def status(call: Call) -> list[Row]:
     quorum = "OK" if sim.has_quorum else f"No quorum on node '{here}'!"
     rows = [{"id": "quorum", "type": "quorum", "node": here, "quorate": int(sim.has_quorum), "status": quorum}]
     if sim.ha.has_manager:
-        rows.append(_master_row(sim, here))
+        rows.append(_master_row(sim, sim.ha.master or here))
     if sim.version >= 9:
-        rows.append(_fencing_row(sim, here))
+        rows.append(_fencing_row(sim, sim.ha.master or here))
     if sim.ha.has_manager:
         rows += [_lrm_row(sim, node) for node in sim.nodes]
     return [*rows, *_service_rows(sim)]
@@ -122,8 +122,12 @@ def manager_status(call: Call) -> Row:
     if not sim.ha.has_manager:
         return answer
     services = {each.sid: _service_status(sim, each) for each in _resources(sim) if ha_manager.crm_state(sim, each)}
-    master: Row = {"master_node": call.local_node, "timestamp": _last_round(sim), "service_status": services}
-    master["node_status"] = {node: ha_manager.node_state(sim, node) for node in sim.nodes}
+    master: Row = {
+        "master_node": sim.ha.master or call.local_node,
+        "timestamp": _last_round(sim),
+        "service_status": services,
+    }
+    master["node_status"] = {node: ha_manager.believed_node_state(sim, node) for node in sim.nodes}
     if sim.ha.maintenance:
         master["node_request"] = {node: {"maintenance": 1} for node in sorted(sim.ha.maintenance)}
     if sim.ha.disarm_mode:

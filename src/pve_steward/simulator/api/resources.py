@@ -31,8 +31,8 @@ def _node_row(call: Call, node: Node) -> Row:
 
 def _node_rows(call: Call) -> Iterator[Row]:
     for name, node in call.sim.nodes.items():
-        under_ha = {"hastate": ha_manager.node_state(call.sim, name)} if call.sim.ha.has_manager else {}
-        yield _node_row(call, node) | under_ha
+        under_ha = {"hastate": ha_manager.believed_node_state(call.sim, name)} if call.sim.ha.has_manager else {}
+        yield _node_row(call, node) | {"cgroup-mode": 2} | under_ha
 
 
 def _guest_rows(call: Call) -> Iterator[Row]:

@@ -57,6 +57,8 @@ def migrate(cluster: Cluster, task: Task, guest: Guest, how: Migration) -> Steps
         if cause.startswith("can't migrate local disk"):
             log(cause)
             cause = f"Problem found while scanning volumes - can't migrate {guest.label} - check log"
+        elif cause.startswith("storage migration for"):
+            log(f"ERROR: {cause}")
         log(f"ERROR: migration aborted (duration 00:00:00): {cause}")
         raise ApiError("migration aborted") from None
     if restarts:

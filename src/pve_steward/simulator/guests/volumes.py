@@ -7,7 +7,7 @@ from ..cluster import Cluster
 from ..errors import ApiError, bad_param
 from ..formats import print_size
 from ..privileges import Rights
-from ..state.guests import Config, Disk, Guest, disks_of
+from ..state.guests import MIB, Config, Disk, Guest, disks_of
 from ..state.storage import FILE_TYPES, Storage, Volume
 
 _COPY_ON_WRITE = {"lvmthin", "zfspool", "zfs", "rbd", "btrfs"}
@@ -56,8 +56,9 @@ def copy_disk(cluster: Cluster, owner: Guest, disk: Disk, storage: str | None, f
     """Gives `owner` a new volume like this disk's, and returns the drive string for it."""
     target = cluster.storage(storage or str(disk.storage))
     format = target.format_for(format or format_of(disk)) if owner.kind == "qemu" else "raw"
-    suffix = "cloudinit" if disk.is_cloudinit else ""
-    return disk.text(allocate(cluster, owner, target.name, disk.size, format, suffix))
+    if disk.is_cloudinit:
+        return disk.text(allocate(cluster, owner, target.name, 4 * MIB, format, "cloudinit"), size="4M")
+    return disk.text(allocate(cluster, owner, target.name, disk.size, format))
 
 
 def format_of(disk: Disk) -> str:

@@ -58,6 +58,7 @@ class Ha:
     resources: dict[str, HaResource] = field(default_factory=dict)
     groups: dict[str, HaGroup] = field(default_factory=dict)
     rules: dict[str, HaRule] = field(default_factory=dict)
+    master: str | None = None  # None is whichever node is asked
     maintenance: set[str] = field(default_factory=set)  # nodes
     disarm_mode: str | None = None  # freeze or ignore
     disarmed: bool = False  # disarming is complete

@@ -146,7 +146,8 @@ def preconditions(call: Call) -> dict[str, Any]:
     obstacles = _obstacles(call, guest)
     allowed = [node for node, found in obstacles.items() if not found]
     answer: dict[str, Any] = {"running": int(guest.running)}
-    if together := ha_manager.affinities(call.sim, guest.sid, "positive"):
+    if call.sim.version >= 9 and call.sim.ha.managing(guest.sid):
+        together = ha_manager.affinities(call.sim, guest.sid, "positive")
         answer["dependent-ha-resources"] = [other.sid for other in together]
     if guest.kind == "lxc":
         return answer | {"allowed-nodes": allowed, "not-allowed-nodes": {n: o for n, o in obstacles.items() if o}}
