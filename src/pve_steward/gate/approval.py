@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from pve_steward.config.settings import Risk, Settings
-from pve_steward.errors import StewardError, not_found, shorten
+from pve_steward.errors import StewardError, abridge, not_found, shorten
 from pve_steward.gate import outcome, showing
 from pve_steward.gate.access import at_least, check_access
 from pve_steward.gate.callers import Answer, Caller, Question, Session
@@ -124,7 +124,7 @@ class Gate:
                 "target": target,
                 "summary": shorten(what, 1000),
                 "code": error.code,
-                "detail": shorten(error.message, 500),
+                "detail": abridge(error.message, 500),
             }
             try:
                 self._audit.record("refused", session.caller.name, client=session.client, **details)

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 from typing import TypeVar
 
-from pve_steward.errors import StewardError, shorten, some
+from pve_steward.errors import StewardError, abridge, some
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class Warnings:
         sentences = []
         for (what, _), (error, subjects) in self._unseen.items():
             whose = f" of {some(subjects, 5)}" if any(subjects) else ""
-            sentences.append(f"Could not read {what}{whose}: {shorten(error.message).rstrip('.')}. {error.next}")
+            sentences.append(f"Could not read {what}{whose}: {abridge(error.message).rstrip('.')}. {error.next}")
         return sentences
 
     @property

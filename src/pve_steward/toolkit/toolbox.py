@@ -27,6 +27,7 @@ from pve_steward.jobs.worker import Worker
 from pve_steward.store.audit import AuditTrail
 from pve_steward.store.database import Store
 from pve_steward.toolkit import paging
+from pve_steward.toolkit.advice import with_refusals_noted
 from pve_steward.toolkit.all_targets import ask_all
 from pve_steward.toolkit.registry import Tool, arguments_of
 from pve_steward.toolkit.results import within_limit
@@ -84,7 +85,7 @@ class Toolbox:
 
     async def call(self, name: str, arguments: Mapping[str, Any], session: Session, *, bounded: bool = True) -> Json:
         """The result, with an `error` if the call or its change failed. Unless `bounded`, it has no size limit."""
-        return await self._guarded(name, self._call(name, arguments, Call(self, session, bounded)), bounded)
+        return await self._guarded(name, self._call(name, arguments, Call(self, session, bounded)), session, bounded)
 
     async def answer(
         self, name: str, arguments: Mapping[str, Any], plan_id: str, answer: Answer, session: Session
@@ -98,7 +99,7 @@ class Toolbox:
             decision = self.gate.answer(plan_id, answer, session, wait)
             return _as_json(await self.worker.carry_out(decision, session, wait))
 
-        return await self._guarded(name, resume(), True)
+        return await self._guarded(name, resume(), session, True)
 
     async def draft(
         self, name: str, arguments: Mapping[str, Any], session: Session, views: dict[str, View]
@@ -134,7 +135,7 @@ class Toolbox:
     def render(self, result: Json) -> str:
         return msgspec.json.encode(result).decode()
 
-    async def _guarded(self, name: str, work: Awaitable[Json], bounded: bool) -> Json:
+    async def _guarded(self, name: str, work: Awaitable[Json], session: Session, bounded: bool) -> Json:
         started = time.monotonic()
         try:
             result = await work
@@ -150,6 +151,8 @@ class Toolbox:
         for observe in self.observers:
             outcome = result["error"]["code"] if "error" in result else "ok"
             observe(name if name in self.catalogue else "unknown", outcome, time.monotonic() - started)
+        if not self.problem:
+            result = with_refusals_noted(result, self.catalogue.keys() - self.offer(session.caller).usable.keys())
         return self._without_our_secrets(within_limit(result) if bounded else result)
 
     def _without_our_secrets(self, result: Json) -> Json:

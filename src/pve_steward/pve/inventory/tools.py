@@ -7,6 +7,7 @@ from typing import Annotated
 from pve_steward.errors import some
 from pve_steward.pve.access.cures import lines_to_grant, parse_need
 from pve_steward.pve.access.reads import Rights
+from pve_steward.pve.ha.decisions import nodes_in_maintenance
 from pve_steward.pve.ha.reads import HaRule, read_ha_rules, read_version
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.decisions.selectors import split_terms
@@ -86,9 +87,10 @@ async def describe_cluster(
         quorum = f"{'ok' if head.quorate else 'LOST'}, {online} of {head.nodes} nodes online"
     guests_on = Counter(guest.node for guest in inventory.guests)
     in_pool = Counter(guest.pool for guest in inventory.guests)
+    in_maintenance = nodes_in_maintenance(inventory)
     node_columns: Columns[Node] = {
         "node": lambda node: node.node,
-        "status": lambda node: node.status,
+        "status": lambda node: "maintenance" if node.node in in_maintenance else node.status,
         "cores": lambda node: None if node.maxcpu is None else tidy(node.maxcpu),
         "cpu_pct": lambda node: percent(node.cpu),
         "mem_gib": lambda node: gib(node.maxmem),

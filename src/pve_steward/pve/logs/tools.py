@@ -3,7 +3,7 @@
 import time
 from typing import Annotated, Literal
 
-from pve_steward.errors import StewardError, shorten
+from pve_steward.errors import StewardError, abridge
 from pve_steward.pve.inventory.arguments import GuestRef, NodeName
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.logs import reads as logs
@@ -42,7 +42,7 @@ COLUMNS: Columns[Entry] = {
     "time": lambda entry: _to_the_second(entry.time),
     "node": lambda entry: entry.node,
     "source": lambda entry: entry.source,
-    "text": lambda entry: shorten(entry.text, LINE_LENGTH),
+    "text": lambda entry: abridge(entry.text, LINE_LENGTH),
     "repeats": _repeats,
 }
 

@@ -6,7 +6,7 @@ const WORDS = { cpu: "CPU", ha: "HA", id: "ID", io: "I/O", iowait: "I/O wait", m
 const TONES = {
   ok: "ok", online: "ok", done: "ok",
   info: "info", running: "info",
-  warning: "warning", unknown: "warning",
+  warning: "warning", unknown: "warning", maintenance: "warning",
   critical: "critical", offline: "critical", failed: "critical",
 };
 const UTC_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\dZ$/;

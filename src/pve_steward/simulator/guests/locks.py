@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ..cluster import Cluster
 from ..errors import ApiError
 from ..state.guests import Guest
 from ..tasks import Steps, Task
+
+CLEANUP_STEPS = 3  # in `task_seconds`
 
 
 @contextmanager
@@ -24,6 +27,24 @@ def holding_file(guest: Guest) -> Iterator[None]:
         yield
     finally:
         guest.config_held = False
+
+
+def hold_file_for_cleanup(cluster: Cluster, guest: Guest) -> None:
+    """When a VM is stopped and started at once, `qm cleanup` waits for it to end, with the lock. That is no task."""
+
+    def release() -> None:
+        guest.config_held = False
+
+    guest.config_held = True
+    cluster.clock.after(CLEANUP_STEPS * cluster.task_seconds, release)
+
+
+def check_writable(cluster: Cluster, guest: Guest) -> None:
+    """Without quorum /etc/pve is read-only, which most calls only find out by writing."""
+    if not cluster.has_quorum:
+        folder = "qemu-server" if guest.kind == "qemu" else "lxc"
+        file = f"/etc/pve/nodes/{guest.node}/{folder}/{guest.vmid}.conf.tmp.2718"
+        raise ApiError(f"unable to open file '{file}' - Permission denied")
 
 
 def check_file_free(guest: Guest, why: str = "got timeout") -> None:

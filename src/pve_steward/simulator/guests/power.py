@@ -40,11 +40,16 @@ def start_afterwards(cluster: Cluster, guest: Guest, user: str) -> None:
         start_task(cluster, guest, user)
 
 
+def _is_mounted(guest: Guest) -> bool:
+    """`pct mount` locks a container against everything but a start and a stop."""
+    return guest.config.get("lock") == "mounted"
+
+
 def boot(cluster: Cluster, task: Task, guest: Guest, skiplock: bool = False) -> None:
     if guest.template:
         raise ApiError(f"you can't start a {'vm' if guest.kind == 'qemu' else 'CT'} if it's a template")
     hibernated = guest.config.get("lock") == "suspended"
-    if not (skiplock or hibernated):
+    if not (skiplock or hibernated or _is_mounted(guest)):
         guest.check_unlocked()
     if guest.running:
         raise ApiError(f"{guest.label} {guest.vmid} already running")
@@ -68,7 +73,7 @@ def stop(cluster: Cluster, task: Task, guest: Guest, skiplock: bool = False) -> 
     yield from wait_for_file(task, guest)
     yield 1
     if guest.running:
-        if not skiplock:
+        if not (skiplock or _is_mounted(guest)):
             guest.check_unlocked()
         halt(cluster, guest)
 

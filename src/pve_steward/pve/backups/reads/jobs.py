@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from pve_steward.errors import shorten
+from pve_steward.errors import abridge
 from pve_steward.pve.backups.decisions.membership import Membership
 from pve_steward.pve.client.tasks import Task, parse_upid, read_log
 from pve_steward.pve.inventory.reads import Guest, Inventory, Node
@@ -158,6 +158,6 @@ def _failures_in(run: Task, log: list[str]) -> list[Failure]:
     if not storage and (named := re.search(r"storage (?:information for )?'([^']+)'", run.verdict or "")):
         storage = named[1]
     return [
-        Failure(vmid, run.node, run.starttime, storage, shorten(redact_text(error), 160), run.upid)
+        Failure(vmid, run.node, run.starttime, storage, abridge(redact_text(error), 160), run.upid)
         for vmid, error in (errors or {run.vmid: run.verdict or ""}).items()
     ]

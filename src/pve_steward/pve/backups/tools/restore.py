@@ -19,6 +19,7 @@ from pve_steward.pve.guests.reads.disk_loss import borrowed, find_borrowers, rea
 from pve_steward.pve.guests.reads.guest import read_saved_config, read_snapshots, read_status
 from pve_steward.pve.guests.steps.creation import new_guest, reserve_vmid
 from pve_steward.pve.guests.steps.power import power_step, state_fact
+from pve_steward.pve.ha.decisions import nodes_in_maintenance
 from pve_steward.pve.inventory.ids import FIRST_ID, LAST_ID
 from pve_steward.pve.inventory.planning import locked
 from pve_steward.pve.inventory.reads import Guest, Inventory
@@ -159,14 +160,20 @@ def _node_for(
             f"{replaced.label} is on {replaced.node}, and can only be overwritten there.", "Leave out `node`."
         )
     if node is None:
-        usable = original and original.node in reaching and original.node not in inventory.down_nodes
-        return original.node if original and usable else reaching[0]
+        return _default_node(reaching, original, inventory)
     if node in inventory.down_nodes:
         raise node_offline(node)
     if node not in reaching:
         next = f"Restore it as a copy on {reaching[0]}, or choose another backup."
         raise invalid(f"{node} cannot reach this backup, which lies on {backup.storage.label}.", next)
     return node
+
+
+def _default_node(reaching: list[str], original: Guest | None, inventory: Inventory) -> str:
+    """The original's node if it can take a guest. One in maintenance is used only where no other has the backup."""
+    avoided = inventory.down_nodes | nodes_in_maintenance(inventory)
+    usable = [node for node in reaching if node not in avoided] or reaching[:1]
+    return original.node if original and original.node in usable else usable[0]
 
 
 async def _id_for(cluster: Cluster, wanted: int | None, replaced: Guest | None) -> int:

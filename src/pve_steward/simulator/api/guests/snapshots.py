@@ -6,7 +6,7 @@ from ...call import Call
 from ...errors import ApiError
 from ...guests import devices, power, volumes
 from ...guests.keys import family
-from ...guests.locks import locked, wait_for_file
+from ...guests.locks import check_writable, hold_file_for_cleanup, locked, wait_for_file
 from ...params import boolean, choice, required, string
 from ...state.guests import Config, Guest, Snapshot
 from ...tasks import Steps, Task
@@ -74,6 +74,7 @@ def create(call: Call) -> Task:
             raise ApiError(f"snapshot name '{name}' already used")
         if not _supports(call, guest.config, "snapshot"):
             raise ApiError("snapshot feature is not available")
+        check_writable(call.sim, guest)
         with locked(guest, "snapshot"):
             yield 1
         for disk in volumes.data_disks(guest.config):
@@ -106,6 +107,7 @@ def delete(call: Call) -> Task:
         yield from wait_for_file(task, guest)
         guest.check_unlocked()
         snapshot = snapshot_named(guest, name)
+        check_writable(call.sim, guest)
         with locked(guest, "snapshot-delete"):
             yield 1
         del guest.snapshots[name]
@@ -140,8 +142,10 @@ def roll_back(call: Call) -> Task:
                 volume = disk.volid if is_zfs else disk.volid.partition(":")[2]
                 raise ApiError(f"can't rollback, '{name}' is not most recent snapshot on '{volume}'")
         guest.check_unlocked()
+        check_writable(call.sim, guest)
         with locked(guest, "rollback"):
             yield 1
+        was_running = guest.running
         guest.pending.clear()
         power.halt(call.sim, guest)
         attached = volumes.data_disks(guest.config)
@@ -152,6 +156,8 @@ def roll_back(call: Call) -> Task:
             volumes.keep_as_unused(call.sim, guest, disk)
         if snapshot.vmstate:
             power.boot(call.sim, task, guest)
+            if was_running:
+                hold_file_for_cleanup(call.sim, guest)
         elif call.get("start"):
             power.start_afterwards(call.sim, guest, call.user)
 
