@@ -1,6 +1,7 @@
 """Each check finds the fault planted in a healthy cluster, and nothing else."""
 
 import json
+import re
 import time
 
 import pytest
@@ -10,7 +11,7 @@ from pve_steward.simulator import presets
 from pve_steward.simulator.faults import Fault
 from pve_steward.simulator.state.extras import Ceph, Firewall
 from pve_steward.simulator.state.ha import HaResource
-from pve_steward.simulator.state.nodes import GIB, Update
+from pve_steward.simulator.state.nodes import GIB, PhysicalDisk, Update
 from pve_steward.simulator.state.replication import ReplicationJob
 from tests.pve.health.test_diagnosis import FAILED_STARTS, TROUBLES
 from tests.shared import shared_json, shared_path
@@ -68,7 +69,7 @@ on_node("certificate_expiring", "critical", "pve-ssl.pem expired", certificate_d
 on_node("updates_pending", "info", "pve3: 1 package", updates=[Update("openssl", "1", "2")])
 on_node("zfs_unhealthy", "critical", "pve3: tank DEGRADED", zfs_health={"tank": "DEGRADED"})
 on_node("thin_metadata_full", "warning", "pve3: pve/data 85%", thin_metadata_used=0.85)
-plants("disk_failing", "critical", "pve3: /dev/sda SMART FAILED!")(
+plants("disk_failing", "critical", "pve3: /dev/sda SMART FAILED!", ["zfs_unhealthy"])(
     lambda sim: setattr(sim.nodes["pve3"].disks[1], "health", "FAILED!")
 )
 plants("disk_worn", "warning", "4% life left")(lambda sim: setattr(sim.nodes["pve3"].disks[0], "life_left", 4))
@@ -137,6 +138,65 @@ plants("firewall_off", "warning", "datacenter")(lambda sim: sim.firewalls.pop("c
 plants("firewall_off", "warning", "pve2")(lambda sim: sim.firewalls.update(pve2=Firewall({"enable": 0})))
 
 
+on_node("zfs_unhealthy", "critical", "tank ONLINE (3 data errors)", zfs_errors="3 data errors, use '-v' for a list")
+on_node("node_memory", "info", "94%, of which 110 GiB is ZFS's cache", idle_memory=120 * GIB, zfs_cache=110 * GIB)
+plants("disk_worn", "warning", "127% of its rated life used")(
+    lambda sim: setattr(sim.nodes["pve3"].disks[0], "life_left", -27)
+)
+
+
+@plants("zfs_unhealthy", "warning", "tank ONLINE (/dev/sda has checksum errors, /dev/sdx is a spare in use)")
+def online_pool_that_is_failing(sim):
+    sim.nodes["pve3"].disks[1].checksum_errors = 41
+    sim.nodes["pve3"].disks.append(PhysicalDisk("/dev/sdx", "hdd", used="ZFS", spare="INUSE"))
+
+
+@plants("qdevice_down", "warning", "(Connect failed); 4 of 5 votes are present, and it takes 3")
+def four_nodes_without_their_qdevice(sim):
+    sim.add_node()
+    sim.nodes["pve1"].qdevice = {"State": "Connect failed", "Algorithm": "Fifty-Fifty split"}
+
+
+@plants("qdevice_down", "warning", "its daemon does not answer", ["quorum_at_risk"])
+def dead_qdevice_daemon(sim):
+    message = (
+        "Can't use an undefined value as a symbol reference at /usr/share/perl5/PVE/API2/ClusterConfig.pm line 720."
+    )
+    sim.faults.append(Fault(path="/cluster/config/qdevice", status=500, message=message))
+
+
+@plants("ceph_health", "critical", "OSD_FULL: 1 full osd(s)")
+def ceph_on_other_nodes_only(sim):
+    sim.ceph = Ceph({"OSD_FULL": ("HEALTH_ERR", "1 full osd(s)")})
+    sim.nodes["pve1"].has_ceph_monitor = sim.nodes["pve2"].has_ceph_monitor = False
+
+
+@plants("replication_failing", "warning", "its job cannot be removed: 2 failures, no route")
+def failing_removal(sim):
+    options = {"remove_job": "full", "disable": 1}
+    sim.replication["103-0"] = ReplicationJob("103-0", "pve2", options, fail_count=2, error="no route")
+
+
+@plants("ha_local_disk", "warning", "nextcloud (103): on tank")
+def ha_guest_that_loses_its_replica(sim):
+    replicated_ha_guest(sim)
+    sim.replication["103-0"].options["remove_job"] = "full"
+
+
+@plants("not_started_at_boot", "warning", "despite onboot; storage 'tank' is not online")
+def failed_start_at_boot(sim):
+    sim.guests[100].status = "stopped"
+    sim.nodes["pve1"].booted = sim.clock.now() - 5 * 86400
+    sim.add_task("startall", age_days=4.999)
+    sim.add_task("qmstart", 100, error="storage 'tank' is not online", age_days=4.999)
+
+
+@plants("not_started_at_boot", "warning", "web (100): off since pve1 booted")
+def boot_without_startall(sim):
+    sim.guests[100].status = "stopped"
+    sim.nodes["pve1"].booted = sim.clock.now() - 600
+
+
 @plants("replication_failing", "warning", "180 min overdue")
 def overdue_replication(sim):
     sim.replication["103-0"] = ReplicationJob("103-0", "pve2")
@@ -191,12 +251,18 @@ def recorded_updates(sim):
 @pytest.mark.parametrize(("plant", "code", "severity", "evidence", "also"), FAULTS)
 async def test_a_planted_fault_is_found(connect, sim, plant, code, severity, evidence, also):
     plant(sim)
-    report = await (await connect(sim)).read("check_health", include=EVERYTHING)
+    assistant = await connect(sim)
+    report = await assistant.read("check_health", include=EVERYTHING)
     found = {row["code"]: row for row in report.get("findings", [])}
     assert set(found) == {code, *also}
     assert found[code]["severity"] == severity
     assert evidence in found[code]["evidence"]
     assert report["verdict"] == ("warning" if also and severity == "info" else severity.replace("info", "ok"))
+    # Whatever is found about a guest is in that guest's own report too.
+    for row in found.values():
+        if guest := re.match(r"[\w-]+ \((\d+)\)", row["evidence"]):
+            own = await assistant.read("check_health", guest=guest[1], include=EVERYTHING)
+            assert (row["code"], row["severity"]) in [(each["code"], each["severity"]) for each in own["findings"]]
 
 
 def test_every_code_has_a_planted_fault():
@@ -254,6 +320,68 @@ def borrowed_disk(sim):
     sim.guests[100].config["scsi1"] = sim.storages["tank"].allocate("pve1", 150, GIB, "images", 0)
 
 
+def replication_being_removed(sim):
+    sim.replication["103-0"] = ReplicationJob("103-0", "pve2", {"remove_job": "full"}, last_sync=int(sim.clock.now()))
+
+
+def replication_that_has_not_run_yet(sim):
+    sim.replication["103-0"] = ReplicationJob("103-0", "pve2")
+
+
+def shut_down_from_inside_after_boot(sim):
+    boot_without_startall(sim)
+    sim.add_task("startall", age_days=0.006)
+    sim.add_task("qmstart", 100, age_days=0.006)
+
+
+def stopped_on_purpose_after_a_failed_boot(sim):
+    failed_start_at_boot(sim)
+    sim.add_task("qmstart", 100, age_days=4)
+    sim.add_task("qmshutdown", 100, age_days=3)
+
+
+def node_that_is_still_starting_guests(sim):
+    boot_without_startall(sim)
+    sim.tasks.record("pve1", "startall", "", "root@pam", sim.clock.now() - 550)
+
+
+def node_without_zfs(sim):
+    sim.storages["tank"].nodes = ["pve1", "pve2"]
+    sim.nodes["pve3"].has_zfs_tools = False
+
+
+def node_without_the_zfs_module(sim):
+    sim.storages["tank"].nodes = ["pve1", "pve2"]
+    message = "command '/sbin/zpool list -HpPLo name,size,alloc,free,frag,dedup,health' failed: exit code 1"
+    sim.faults.append(Fault(path="/nodes/pve3/disks/zfs", status=500, message=message))
+
+
+def ceph_that_is_installed_but_not_set_up(sim):
+    message = "pveceph configuration not initialized - missing '/etc/pve/ceph.conf'"
+    sim.faults.append(Fault(path="*/ceph/status", status=500, message=message))
+
+
+def disks_without_smart_and_an_idle_spare(sim):
+    sim.nodes["pve3"].disks += [
+        PhysicalDisk("/dev/sdx", "ssd", health="UNKNOWN", life_left="N/A"),
+        PhysicalDisk("/dev/sdy", "hdd", health="SMART Disabled"),
+        PhysicalDisk("/dev/sdz", "hdd", used="ZFS", spare="AVAIL"),
+    ]
+
+
+def no_ha_ceph_subscription_or_swap(sim):
+    sim.ha.resources.clear()
+    sim.ceph = None
+    for node in sim.nodes.values():
+        node.subscription_key, node.swap_size = None, 0
+
+
+def storage_without_history(sim):
+    fill(sim, "isos", 50)
+    message = "RRD error: opening '/var/lib/rrdcached/db/pve-storage-9.0/pve1/isos': No such file or directory"
+    sim.faults.append(Fault(path="*/isos/rrddata", status=500, message=message))
+
+
 def muted_ceph_check(sim):
     check = {"severity": "HEALTH_WARN", "summary": {"message": "noout flag(s) set"}, "muted": True}
     answer(sim, "/cluster/ceph/status", {"health": {"checks": {"OSDMAP_FLAGS": check}}})
@@ -271,6 +399,17 @@ def muted_ceph_check(sim):
         our_own_clock_is_wrong,
         borrowed_disk,
         muted_ceph_check,
+        replication_being_removed,
+        replication_that_has_not_run_yet,
+        shut_down_from_inside_after_boot,
+        stopped_on_purpose_after_a_failed_boot,
+        node_that_is_still_starting_guests,
+        node_without_zfs,
+        node_without_the_zfs_module,
+        ceph_that_is_installed_but_not_set_up,
+        disks_without_smart_and_an_idle_spare,
+        no_ha_ceph_subscription_or_swap,
+        storage_without_history,
         lambda sim: fill(sim, "isos", 80),
     ],
 )

@@ -33,6 +33,20 @@ def ha_gave_up(sim):
     sim.ha.resources["vm:102"] = HaResource("vm:102", error=True)
 
 
+def break_hookscript(sim):
+    configured(hookscript="local:snippets/hook.sh")(sim)
+    failing("hookscript error for 102 on pre-start: exit code 1")(sim)
+
+
+def run_out_of_space(sim):
+    sim.nodes["pve1"].root_used = 100 * GIB
+    failing("start failed: QEMU exited with code 1", "kvm: failed: No space left on device")(sim)
+
+
+def without(key):
+    return lambda sim: sim.guests[102].config.pop(key)
+
+
 FAILED_STARTS = [
     ("iso_missing", configured(ide2=f"{ISO},media=cdrom"), f"ide2 {ISO} does not exist"),
     ("volume_missing", lose_disk, "scsi0 local-lvm:vm-102-disk-0"),
@@ -48,8 +62,8 @@ FAILED_STARTS = [
     ("ha_error", ha_gave_up, "HA gave up"),
     ("is_template", configured(template=1), "template"),
     ("kvm_unavailable", failing("KVM virtualisation configured, but not available."), "KVM"),
-    ("hookscript_failed", failing("hookscript error for 102 on pre-start: exit code 1"), "pre-start"),
-    ("storage_full", failing("start failed: QEMU exited with code 1", "kvm: failed: No space left on device"), "space"),
+    ("hookscript_failed", break_hookscript, "pre-start"),
+    ("storage_full", run_out_of_space, "space"),
     ("start_failed", failing("start failed: QEMU exited with code 1", "kvm: -foo: invalid option"), "invalid option"),
 ]
 TROUBLES = [
@@ -121,13 +135,52 @@ async def test_a_containers_missing_bridge_is_named_though_its_log_does_not(conn
     assert (cause["code"], "vmbr9" in cause["evidence"]) == ("bridge_missing", True)
 
 
-async def test_a_cause_that_was_mended_is_not_blamed(connect, sim):
-    configured(ide2=f"{ISO},media=cdrom")(sim)
+MENDED = {
+    "iso": (configured(ide2=f"{ISO},media=cdrom"), lambda sim: sim.add_volume(ISO)),
+    "memory": (configured(memory="200000"), configured(memory="2048")),
+    "device removed": (configured(hostpci0="0000:01:00.0"), without("hostpci0")),
+    "device replaced": (configured(hostpci0="0000:01:00.0"), configured(hostpci0="0000:02:00.0")),
+    "hookscript": (break_hookscript, without("hookscript")),
+    "kvm": (failing("KVM virtualisation configured, but not available."), configured(kvm=0)),
+    "space": (run_out_of_space, lambda sim: setattr(sim.nodes["pve1"], "root_used", GIB)),
+}
+
+
+@pytest.mark.parametrize(("plant", "mend"), MENDED.values(), ids=MENDED)
+async def test_a_cause_that_was_mended_is_not_blamed(connect, sim, plant, mend):
+    plant(sim)
     await try_to_start(sim)
-    sim.add_volume(ISO)
+    mend(sim)
     [cause] = await causes(await connect(sim))
     assert (cause["severity"], cause["code"]) == ("warning", "start_failed")
     assert "action=start" in cause["next"]
+
+
+@pytest.mark.parametrize("node", ["pve1", "pve2"])
+async def test_the_cause_of_a_failed_ha_start_comes_before_the_error_state(connect, sim, node):
+    """HA may have moved the guest since, and a later request is refused for the error state alone."""
+    configured(hugepages="2")(sim)
+    ha_gave_up(sim)
+    log = ["kvm: cannot set up guest memory 'pc.ram': Cannot allocate memory"]
+    sim.add_task("qmstart", 102, node=node, error="start failed: QEMU exited with code 1", log=log, age_days=0.01)
+    refusal = "command 'ha-manager set vm:102 --state started' failed: exit code 255"
+    sim.add_task(
+        "hastart", 102, error=refusal, log=["service 'vm:102' in error state, must be disabled and fixed first"]
+    )
+    found = await causes(await connect(sim))
+    assert [each["code"] for each in found] == ["not_enough_memory", "ha_error", "ha_local_disk"]
+    assert "Cannot allocate memory" in found[0]["evidence"]
+
+
+async def test_a_read_only_token_is_told_of_an_ha_guests_local_disk(connect, sim):
+    sim.ha.resources["vm:100"] = HaResource("vm:100")
+    assert [each["code"] for each in await causes(await connect(sim, target=AUDITOR), "web")] == ["ha_local_disk"]
+
+
+async def test_zfs_cache_is_no_obstacle_to_a_start(connect, sim):
+    vars(sim.nodes["pve1"]).update(idle_memory=100 * GIB, zfs_cache=98 * GIB)
+    configured(memory="65536")(sim)
+    assert await causes(await connect(sim)) == []
 
 
 async def test_a_nearly_full_storage_does_not_outrank_the_cause(connect, sim):
@@ -140,7 +193,8 @@ async def test_a_nearly_full_storage_does_not_outrank_the_cause(connect, sim):
 async def test_a_disk_hidden_from_the_token_is_missing_only_if_the_log_says_so(connect, sim):
     auditor = await connect(sim, target=AUDITOR)
     report = await auditor.call("check_health", guest="build")
-    assert (report["verdict"], "findings" in report) == ("unknown", False)
+    assert (report["verdict"], "findings" in report) == ("ok", False)
+    assert report["not_visible"][0].startswith("disks on local-lvm")
     lose_disk(sim)
     await try_to_start(sim)
     assert [each["code"] for each in await causes(auditor)] == ["volume_missing"]

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from pve_steward.cli.main import main
+from pve_steward.cli.onboarding.recipes import privileges
 from pve_steward.errors import StewardError
 from pve_steward.pve.health.decisions.findings import NEXT
 from pve_steward.pve.health.settings import Thresholds
@@ -98,13 +99,55 @@ async def test_a_check_that_could_not_run_is_never_ok(connect, path):
     assert "it broke" in report["unchecked"][0] + report["unchecked"][-1]
 
 
-async def test_an_auditor_is_told_what_it_cannot_see_and_may_ignore_it(connect):
-    sim = healthy(updates=[Update("pve-manager", "9.2.11", "9.2.12")])
-    report = await (await connect(sim, target=AUDITOR)).read("check_health", include=["security"])
-    assert (report["verdict"], evidence(report)) == ("unknown", {"updates_pending": "pve3: 1 package"})
-    [gap] = report["unchecked"]
-    ignoring = await connect(sim, target=AUDITOR, health={"ignore": gap.partition(":")[0].split(", ")})
-    assert (await ignoring.call("check_health"))["verdict"] == "ok"
+@pytest.mark.parametrize("version", [8, 9])
+@pytest.mark.parametrize("role", ["PVEAuditor", "StewardRead"])
+async def test_a_read_only_token_gets_ok_and_is_told_what_it_cannot_see(connect, version, role):
+    sim = presets.build("healthy", version)
+    sim.nodes["pve3"].updates = [Update("pve-manager", "1", "99")]
+    sim.access.roles["StewardRead"] = set(privileges("read", version))
+    sim.add_token("steward@pve!read", "secret-of-read", acl={"/": role}, expire=2**32)
+    assistant = await connect(sim, target={"token_id": "steward@pve!read", "token_secret": "secret-of-read"})
+    report = await assistant.read("check_health", include=["guests", "security"])
+    assert (report["verdict"], evidence(report)) == ("ok", {"updates_pending": "pve3: 1 package"})
+    assert "unchecked" not in report
+    assert report["not_visible"][-1].startswith("orphaned_disk, thin_overcommitted, ha_local_disk: Proxmox hides")
+    assert ("agent" in report["not_visible"][0]) == (version == 8)
+    assert not [request for request in sim.requests if request.path.endswith("/content")]
+
+
+async def test_a_read_that_fails_for_a_read_only_token_is_still_unknown(connect):
+    sim = healthy()
+    sim.faults.append(Fault(path="/nodes/pve2/disks/list", status=500, message="it broke"))
+    report = await (await connect(sim, target=AUDITOR)).call("check_health")
+    assert (report["verdict"], len(report["unchecked"])) == ("unknown", 1)
+
+
+async def test_a_missing_right_to_read_is_unknown(connect):
+    sim = healthy()
+    sim.add_token("steward@pve!part", "secret-of-part", acl={"/": "PVEAuditor", "/nodes/pve2": "PVEVMUser"})
+    assistant = await connect(sim, target={"token_id": "steward@pve!part", "token_secret": "secret-of-part"})
+    report = await assistant.call("check_health")
+    assert report["verdict"] == "unknown"
+    assert "Sys.Audit" in report["unchecked"][0]
+
+
+async def test_missing_zfs_tools_are_a_gap_where_a_storage_needs_them(connect):
+    report = await (await connect(healthy(has_zfs_tools=False))).call("check_health")
+    assert report["unchecked"][0].startswith("ZFS of pve3: zfsutils-linux not installed")
+
+
+async def test_version_8_says_that_the_size_of_zfs_cache_is_unknown(connect):
+    sim = presets.build("healthy", 8)
+    sim.nodes["pve3"].idle_memory = 120 * 2**30
+    found = evidence(await (await connect(sim)).read("check_health"))
+    assert found == {"node_memory": "pve3: 94%, with ZFS's cache of unknown size"}
+
+
+async def test_zfs_cache_is_room_for_the_ha_guests_of_another_node(connect):
+    sim = healthy()
+    for name in ("pve1", "pve3"):
+        vars(sim.nodes[name]).update(idle_memory=114 * 2**30, zfs_cache=110 * 2**30)
+    assert (await (await connect(sim)).call("check_health"))["verdict"] == "ok"
 
 
 async def test_a_token_without_rights_gets_no_verdict_and_the_cure(connect, sim):
@@ -199,8 +242,8 @@ def test_the_manual_lists_every_code_and_threshold():
 
 @pytest.fixture
 def check(monkeypatch, tmp_path, commands_on_the_clock):
-    def check(*arguments, **sims):
-        settings = settings_for(tmp_path, {name: {} for name in sims})
+    def check(*arguments, login=None, **sims):
+        settings = settings_for(tmp_path, dict.fromkeys(sims, login or {}))
         toolbox = assembly.build_toolbox(settings, {name: sim.transport() for name, sim in sims.items()})
         monkeypatch.setattr(assembly, "open_toolbox", lambda demo: toolbox)
         return CliRunner().invoke(main, ["check", *arguments], catch_exceptions=False)
@@ -224,6 +267,12 @@ def test_check_exits_as_a_monitoring_plugin(check, sims, status, first_line):
     result = check(**sims())
     assert result.exit_code == status
     assert result.stdout.startswith(first_line)
+
+
+def test_check_exits_with_0_for_a_read_only_token_and_names_what_it_cannot_see(check):
+    result = check(a=healthy(), login=AUDITOR)
+    assert result.exit_code == 0
+    assert result.stdout.startswith("OK: no findings\nnot visible orphaned_disk, ")
 
 
 def test_checks_options(check):

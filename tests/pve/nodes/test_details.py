@@ -16,6 +16,20 @@ async def test_every_section_of_a_node_is_read_whatever_its_case(connect, versio
     assert "vmbr0" in [row["name"] for row in answer["network"]]
 
 
+async def test_zfs_cache_is_named_beside_the_used_memory(assistant, sim):
+    vars(sim.nodes["pve3"]).update(idle_memory=112 * 2**30, zfs_cache=96 * 2**30)
+    status = (await assistant.read("get_node"))["status"]
+    assert [row["of_which_zfs_cache_pct"] for row in status] == [None, None, 75]
+    assert len([request for request in sim.requests if request.path.endswith("/rrddata")]) == 1
+
+
+async def test_an_nvme_beyond_its_rated_life_is_worn(assistant, sim):
+    sim.nodes["pve1"].disks[0].life_left = -27
+    answer = await assistant.read("get_node", node="pve1", include=["disks"])
+    assert answer["disks"][0]["life_left_pct"] == -27
+    assert "is worn" in answer["warnings"][0]
+
+
 async def test_a_node_with_a_capital_is_found_as_typed(connect):
     sim = Simulator()
     sim.add_token(presets.TOKEN_ID, presets.TOKEN_SECRET)

@@ -26,11 +26,42 @@ async def test_a_shutdown_is_done_when_the_node_is_gone(assistant, sim, node):
 
 async def test_the_plan_names_the_running_guests_and_the_quorum(assistant, sim):
     del sim.guests[201].config["onboot"]
-    running, under_ha, off, quorum = (await assistant.call("power_node", node="pve2", action="reboot"))["warnings"]
+    plan = await assistant.call("power_node", node="pve2", action="reboot")
+    running, under_ha, off, stuck, quorum = plan["warnings"]
+    assert stuck.endswith("will not come back: mail (104), as it is locked for snapshot-delete.")
     assert "wiki (201)" in running
     assert under_ha.endswith(": db (101).")
     assert off.endswith("off after the reboot: wiki (201).")
     assert quorum == "Quorum holds: 2 of 3 votes remain, and it takes 2."
+
+
+@pytest.mark.parametrize(
+    ("settings", "foreseen", "reported"),
+    [
+        ({"ide2": "local:iso/gone.iso,media=cdrom"}, "local:iso/gone.iso does not exist", "gone.iso' does not exist"),
+        ({"net1": "virtio=BC:24:11:00:00:01,bridge=vmbr7"}, "the bridge vmbr7 is missing", "web (100) ["),
+        ({"lock": "snapshot"}, "it is locked for snapshot", "is locked (snapshot)"),
+    ],
+)
+async def test_a_guest_that_does_not_come_back_is_foreseen_reported_and_found(connect, settings, foreseen, reported):
+    sim = presets.build("healthy", task_seconds=0.01)
+    sim.guests[100].config.update(settings)
+    assistant = await connect(sim)
+    plan = await assistant.call("power_node", node="pve1", action="reboot")
+    assert f"Set to start at boot, but will not come back: web (100), as {foreseen}." in plan["warnings"]
+    [step] = (await assistant.change("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"]))["steps"]
+    assert "did not come back: web (100)" in step
+    assert reported in step
+    [found] = (await assistant.read("check_health", code="not_started_at_boot"))["findings"]
+    assert found["evidence"].startswith("web (100): off since pve1 booted")
+
+
+async def test_a_reboot_waits_for_its_guests_and_names_those_that_it_will_start(assistant, sim):
+    sim.guests[201].status = "stopped"
+    plan = await assistant.call("power_node", node="pve2", action="reboot")
+    assert "Off now, but set to start when it boots: wiki (201)." in plan["warnings"]
+    await assistant.change("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"])
+    assert sim.guests[201].running
 
 
 async def test_quorum_is_broken_only_when_told_to(assistant, sim):

@@ -69,6 +69,7 @@ def _text(verdict: str, result: Json, reports: dict[str, Json]) -> str:
             lines.append(f"{_coloured(row['severity'], 9)} {row['code']}: {row['evidence']}")
             lines.append(click.style(f"{'':9} next: {row['next']}", dim=True))
         lines += [f"unchecked {sentence}" for sentence in report.get("unchecked", [])]
+        lines += [f"not visible {sentence}" for sentence in report.get("not_visible", [])]
     return "\n".join([*lines, *(f"note: {one_line(warning)}" for warning in result.get("warnings", []))])
 
 

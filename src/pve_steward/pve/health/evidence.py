@@ -25,6 +25,7 @@ from pve_steward.wire.reader import Json
 class Votes(Struct):
     quorum: Quorum
     survives_any_node: bool
+    qdevice: nodes.QDevice | None
 
 
 class _CephSummary(Struct):
@@ -46,11 +47,6 @@ class ClockOffset(Struct):
 
     seconds: float
     error: float
-
-
-class ZfsPool(Struct):
-    name: str
-    health: str = "UNKNOWN"
 
 
 class ThinPool(Struct):
@@ -78,7 +74,21 @@ class Replication(Struct):
     fail_count: Whole = 0
     error: str | None = None
     next_sync: Timestamp = 0
+    """Not always a time: 0 is never, 1 is at once, and a job that has not run yet is due in 1970."""
     pid: Whole | None = None
+    remove_job: str | None = None
+
+    @property
+    def keeps_a_replica(self) -> bool:
+        return not self.disable and not self.remove_job
+
+
+class MissedStart(Struct):
+    """A guest that is set to start with its node, and has not run since that booted."""
+
+    guest: Guest
+    booted: float
+    reason: str
 
 
 class Token(Struct):
@@ -152,7 +162,9 @@ class Evidence:
     certificates: list[tuple[Node, list[nodes.Certificate]]] = field(default_factory=list)
     updates: list[tuple[Node, list[nodes.Update]]] = field(default_factory=list)
     disks: list[tuple[Node, list[nodes.PhysicalDisk]]] = field(default_factory=list)
-    zfs_pools: list[tuple[Node, list[ZfsPool]]] = field(default_factory=list)
+    zfs_pools: list[tuple[Node, list[nodes.ZfsPool]]] = field(default_factory=list)
+    zfs_statuses: list[tuple[Node, nodes.ZfsStatus]] = field(default_factory=list)
+    zfs_caches: dict[str, float] = field(default_factory=dict)
     thin_pools: list[tuple[Node, list[ThinPool]]] = field(default_factory=list)
     replication: list[tuple[Node, list[Replication]]] = field(default_factory=list)
 
@@ -169,6 +181,7 @@ class Evidence:
     settings: list[tuple[Guest, list[Setting]]] = field(default_factory=list)
     snapshots: list[tuple[Guest, list[Snapshot]]] = field(default_factory=list)
     silent_agents: list[Guest] = field(default_factory=list)
+    missed_starts: list[MissedStart] = field(default_factory=list)
 
     accounts: Accounts | None = None
     firewall: Json | None = None

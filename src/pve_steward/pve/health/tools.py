@@ -6,9 +6,10 @@ from pve_steward.errors import not_found
 from pve_steward.pve.health.decisions import cluster_checks, guest_checks, node_checks, security_checks, storage_checks
 from pve_steward.pve.health.decisions.diagnosis import diagnose
 from pve_steward.pve.health.decisions.findings import NEXT, Finding, evidence_of, grouped, ranked
-from pve_steward.pve.health.reads.cluster import Reading
-from pve_steward.pve.health.reads.guest import read_case
+from pve_steward.pve.health.reads import passes
+from pve_steward.pve.health.reads.diagnosis import read_case
 from pve_steward.pve.health.reads.probe import Probe
+from pve_steward.pve.health.reads.reading import Reading
 from pve_steward.pve.health.settings import HealthSettings
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.toolkit.arguments import about
@@ -37,7 +38,9 @@ class HealthReport(Result):
     findings: Table | None = None
     """Severity (critical, warning or info), code, evidence and next step; the worst first."""
     unchecked: list[str] = []
-    """What could not be checked, why, and the cure."""
+    """Checks that should have run and did not, why, and the cure."""
+    not_visible: list[str] = []
+    """Checks that take more than the right to read. They do not bear on the verdict."""
     ignored: int = 0
 
 
@@ -58,22 +61,24 @@ async def check_health(
         raise not_found("code", code, NEXT, "Take one from the findings of check_health.")
     settings = HealthSettings(cluster.settings.health)
     probe = Probe(cluster, min(DEADLINE_SECONDS, cluster.target.timeout))
-    reading = Reading(probe, settings)
+    only = None if guest is None else await probe.guest(guest)
+    reading = Reading(probe, settings, only)
+    in_depth = "guests" in (include or ()) or code in guest_checks.DEEP_CODES
+    security = "security" in (include or ()) or code in security_checks.CODES
+    checks = [
+        *CHECKS,
+        *(guest_checks.DEEP_CHECKS if in_depth or only else ()),
+        *(security_checks.CHECKS if security else ()),
+    ]
+    reads = passes.about_guests(reading, in_depth=in_depth, security=security)
     state = None
-    if guest is not None:
+    if only:
+        case = await read_case(reading, only, reads)
         # What is tolerated in a cluster may still be why one guest does not start, so the ignore list drops nothing.
-        case = await read_case(reading, guest)
-        found = kept = diagnose(case)
-        state = one_line(f"{case.guest.label} is {case.state} on {case.guest.node}")
+        found = kept = diagnose(case, [finding for check in checks for finding in check(case.evidence)])
+        state = one_line(f"{only.label} is {case.state} on {only.node}")
     else:
-        in_depth = "guests" in (include or ()) or code in guest_checks.DEEP_CODES
-        security = "security" in (include or ()) or code in security_checks.CODES
-        evidence = await reading.collect(reading.everything(guests=in_depth, security=security))
-        checks = [
-            *CHECKS,
-            *(guest_checks.DEEP_CHECKS if in_depth else ()),
-            *(security_checks.CHECKS if security else ()),
-        ]
+        evidence = await reading.collect([*reads, *passes.about_the_rest(reading, security=security)])
         found = [finding for check in checks for finding in check(evidence)]
         kept = [finding for finding in found if not settings.ignores(finding)]
     groups = [[finding] for finding in ranked(kept) if finding.code == code] if code else grouped(kept)
@@ -85,6 +90,7 @@ async def check_health(
         state=state,
         findings=table(groups, COLUMNS) if groups else None,
         unchecked=unchecked,
+        not_visible=probe.not_visible(),
         ignored=len(found) - len(kept),
     )
 

@@ -41,6 +41,12 @@ def survives_any_node(members: Sequence[Member], votes: Mapping[str, int], qdevi
     return all(quorum_without(node, members, votes, qdevice).holds for node in online)
 
 
+def qdevice_fault(qdevice: QDevice | None) -> str | None:
+    if qdevice is None or qdevice.is_connected:
+        return None
+    return f"the QDevice casts no vote ({qdevice.state or 'no state'})"
+
+
 def _qdevice_votes(qdevice: QDevice, node_count: int, node_votes: int) -> int:
     """It has one vote, but under "last man standing" (LMS) enough to keep a single node quorate."""
     usual = "LMS" if node_count % 2 == 1 else "Fifty-Fifty split"  # What `pvecm qdevice setup` chooses.

@@ -1,13 +1,15 @@
 """What a node reports about itself, and the cluster's membership."""
 
+import re
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct, field
 
 from pve_steward.errors import StewardError
 from pve_steward.pve.inventory.reads import Node
-from pve_steward.wire.numbers import Amount, Timestamp, Whole, whole
+from pve_steward.wire.numbers import Amount, Timestamp, Whole
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.reader import Reader
 
@@ -47,6 +49,8 @@ class NodeStatus(Struct):
     memory: Usage = field(default_factory=Usage)
     swap: Usage = field(default_factory=Usage)
     rootfs: Usage = field(default_factory=Usage)
+    zfs_cache: Amount | None = None
+    """Part of the used memory. Proxmox does not send it here: see `read_zfs_caches`."""
 
     @property
     def version(self) -> str | None:
@@ -83,8 +87,42 @@ class PhysicalDisk(Struct):
 
     @property
     def life_left_pct(self) -> float | None:
-        """Proxmox's `wearout` counts down from 100, and is `N/A` for a spinning disk."""
-        return float(self.wearout) if whole(str(self.wearout).replace(".", "", 1)) is not None else None
+        """Proxmox's `wearout` counts down from 100, on an NVMe past zero. It is `N/A` for a spinning disk."""
+        is_number = re.fullmatch(r"-?[0-9]{1,3}(\.[0-9]+)?", str(self.wearout))
+        return float(self.wearout) if is_number else None
+
+
+class ZfsDevice(Struct):
+    """A disk, a group such as a mirror, or a section such as `spares`, which has no state."""
+
+    name: str
+    state: str | None = None
+    read: Amount = 0
+    write: Amount = 0
+    cksum: Amount = 0
+    children: list["ZfsDevice"] = []
+
+    def with_descendants(self) -> Iterator["ZfsDevice"]:
+        yield self
+        for child in self.children:
+            yield from child.with_descendants()
+
+
+class ZfsPool(Struct):
+    name: str
+    health: str = "UNKNOWN"
+
+
+class ZfsStatus(Struct):
+    """What `zpool status` says of one pool."""
+
+    name: str
+    errors: str = ""
+    children: list[ZfsDevice] = []
+
+    @property
+    def has_lost_data(self) -> bool:
+        return self.errors not in ("", "No known data errors")
 
 
 class Service(Struct, rename="kebab"):
@@ -182,5 +220,11 @@ class QDevice(Struct, rename="pascal"):
 
 async def read_qdevice(api: Reader) -> QDevice | None:
     """Where there is none, Proxmox answers with an empty object or with null."""
-    qdevice: QDevice | None = (await api.envelope("/cluster/config/qdevice", QDevice | None)).data
+    try:
+        qdevice: QDevice | None = (await api.envelope("/cluster/config/qdevice", QDevice | None)).data
+    except StewardError as error:
+        # Proxmox does not check that it could connect to the socket, which a dead daemon leaves behind.
+        if "undefined value as a symbol reference" in error.message:
+            return QDevice("its daemon does not answer")
+        raise
     return None if qdevice == QDevice() else qdevice

@@ -169,8 +169,17 @@ def power_node(call: Call) -> None:
 
     def come_up() -> None:
         node.online, node.booted = True, sim.clock.now()
+        sim.tasks.start(node.name, "startall", "", ROOT, start_at_boot)
+
+    def start_at_boot(task: Task) -> Steps:
+        while not sim.has_quorum:
+            yield 1
         for guest in its_guests():
-            if guest.flag("onboot") and not guest.template and not sim.ha.managing(guest.sid):
-                power.start_task(sim, guest, ROOT)
+            if guest.config.get("lock") == "backup":
+                del guest.config["lock"]
+        due = [each for each in its_guests() if each.flag("onboot") and not each.template]
+        starts = [power.start_task(sim, guest, ROOT) for guest in due if not sim.ha.managing(guest.sid)]
+        while any(start.running for start in starts):
+            yield 1
 
     sim.clock.after(sim.task_seconds, go_down)

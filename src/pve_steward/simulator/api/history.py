@@ -10,7 +10,7 @@ from ..errors import ApiError
 from ..params import choice
 from ..privileges import needs
 from ..state.extras import Peak
-from ..state.nodes import GIB, Node
+from ..state.nodes import Node
 from ..statistics import guest_sample, node_sample
 from .node_details import AUDIT
 from .storage.definitions import SEE
@@ -96,7 +96,7 @@ def node_history(call: Call) -> list[dict[str, Any]]:
         "netout": 60000,
     }
     if sim.version >= 9:
-        usual |= {"memavailable": node.memory - now["mem"], "arcsize": GIB} | dict.fromkeys(_PRESSURES, 0)
+        usual |= {"memavailable": node.memory - now["mem"], "arcsize": node.zfs_cache} | dict.fromkeys(_PRESSURES, 0)
     peaks = [peak for peak in sim.peaks if peak.subject == node.name]
     for peak in sim.peaks:
         guest = sim.guests.get(peak.subject) if isinstance(peak.subject, int) else None

@@ -144,7 +144,7 @@ def cluster_log(call: Call) -> list[dict[str, Any]]:
 @route("GET", "/nodes/{node}/ceph/status", "Show Ceph's health, as a node sees it.", _CEPH, returns="object")
 def ceph_status(call: Call) -> dict[str, Any]:
     sim, ceph = call.sim, call.sim.ceph
-    if not ceph:
+    if not ceph or not sim.nodes[call.get("node", call.local_node)].has_ceph_monitor:
         raise ApiError("binary not installed: /usr/bin/ceph-mon")
     severities = [severity for severity, _ in ceph.checks.values()]
     checks = {

@@ -204,7 +204,7 @@ def time(call: Call) -> dict[str, Any]:
 
 @route("GET", "/cluster/config/qdevice", "Show the external vote's state.", needs("/", "Sys.Audit"), returns="object")
 def qdevice(call: Call) -> dict[str, str]:
-    return {}  # There is none.
+    return call.sim.nodes[call.local_node].qdevice
 
 
 @route("GET", "/nodes/{node}/dns", "Show a node's name servers.", AUDIT, returns="object")

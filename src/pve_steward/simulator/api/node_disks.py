@@ -19,6 +19,8 @@ def _storages(call: Call, type: str) -> list[Storage]:
 
 
 def _zfs_pools(call: Call) -> dict[str, Storage]:
+    if not call.node.has_zfs_tools:
+        raise ApiError("zfsutils-linux not installed")
     return {each.definition()["pool"].partition("/")[0]: each for each in _storages(call, "zfspool")}
 
 
@@ -122,14 +124,20 @@ def zfs_pool(call: Call) -> dict[str, Any]:
     if name not in _zfs_pools(call):
         raise ApiError(f"command '/sbin/zpool status -P {name}' failed: exit code 1")
     state = call.node.zfs_health.get(name, "ONLINE")
-    counters = {"read": 0, "write": 0, "cksum": 0}
-    devices = [
-        counters | {"name": disk.devpath, "state": "ONLINE" if disk.health == "PASSED" else "FAULTED", "leaf": 1}
-        for disk in call.node.disks
-        if disk.used == "ZFS"
+    counters = {"read": 0, "write": 0, "cksum": 0, "msg": ""}
+
+    def device(disk: PhysicalDisk) -> dict[str, Any]:
+        own_state = "ONLINE" if disk.health == "PASSED" else "FAULTED"
+        return counters | {"name": disk.devpath, "state": own_state, "cksum": disk.checksum_errors, "leaf": 1}
+
+    members = [device(disk) for disk in call.node.disks if disk.used == "ZFS" and disk.spare != "AVAIL"]
+    spares = [
+        {"name": disk.devpath, "state": disk.spare, "msg": "", "leaf": 1} for disk in call.node.disks if disk.spare
     ]
-    root = counters | {"name": name, "state": state, "leaf": 0, "children": devices}
-    return {"name": name, "state": state, "errors": "No known data errors", "leaf": 0, "children": [root]}
+    sections = [counters | {"name": name, "state": state, "leaf": 0, "children": members}]
+    if spares:
+        sections.append({"name": "spares", "msg": "", "leaf": 0, "children": spares})
+    return {"name": name, "state": state, "errors": call.node.zfs_errors, "leaf": 0, "children": sections}
 
 
 @route("GET", "/nodes/{node}/disks/lvmthin", "List a node's thin LVM pools.", _AUDIT, returns="array")

@@ -64,13 +64,23 @@ def _row(call: Call, job: ReplicationJob) -> dict[str, Any]:
     } | job.options
 
 
+def _next_sync(call: Call, job: ReplicationJob, now: int) -> int:
+    """Not always a time: 1 is "at once", 0 is "never", and a job that has not run yet is due in 1970."""
+    if "remove_job" in job.options:
+        return 1
+    if job.fail_count:
+        pause = 300 * job.fail_count if job.fail_count <= 3 else 1800
+        return now - 60 + pause if call.sim.nodes[job.target].online else 0
+    return next_run(job.options.get("schedule", _DEFAULT_SCHEDULE), now if job.last_sync else 0, call.sim.zone)
+
+
 def _state(call: Call, job: ReplicationJob) -> dict[str, Any]:
     now = int(call.sim.clock.now())
     return (
         _row(call, job)
         | {"vmtype": call.sim.guests[job.vmid].kind, "last_sync": job.last_sync, "duration": job.duration}
         | {"last_try": now - 60 if job.error else job.last_sync, "fail_count": job.fail_count}
-        | {"next_sync": next_run(job.options.get("schedule", _DEFAULT_SCHEDULE), now, call.sim.zone)}
+        | {"next_sync": _next_sync(call, job, now)}
         | ({"error": job.error} if job.error else {})
     )
 

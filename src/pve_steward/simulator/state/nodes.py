@@ -15,8 +15,10 @@ class PhysicalDisk:
     size: int = 2000398934016
     used: str = "LVM"
     health: str = "PASSED"
-    life_left: int = 97  # per cent, which Proxmox calls `wearout`; a hard disk reports none
+    life_left: int = 97  # per cent, which Proxmox calls `wearout`; an NVMe's can be negative, a hard disk has none
     bad_sectors: int = 0
+    checksum_errors: int = 0  # as ZFS counts them
+    spare: str | None = None  # AVAIL or INUSE, for a ZFS pool's spare
 
 
 @dataclass
@@ -46,6 +48,7 @@ class Node:
     root_used: int = 12 * GIB
     idle_cpu: float = 0.02  # what the node uses without its guests
     idle_memory: int = 2 * GIB
+    zfs_cache: int = GIB  # the part of `idle_memory` that ZFS's ARC holds
     booted: float = 0.0
     offline_since: float | None = None  # noted by the simulator; samples expire five minutes later
     reports: bool = True  # False: its statistics daemon hangs, so it and its guests are "unknown"
@@ -60,6 +63,10 @@ class Node:
     subscription_key: str | None = None
     dns: dict[str, str] = field(default_factory=lambda: {"search": "lab.example", "dns1": "192.0.2.1"})
     disks: list[PhysicalDisk] = field(default_factory=lambda: [PhysicalDisk("/dev/nvme0n1")])
+    has_zfs_tools: bool = True
+    has_ceph_monitor: bool = True  # whether the program is installed, where the cluster has Ceph
+    qdevice: dict[str, str] = field(default_factory=dict)  # what its QDevice daemon says, such as State and Algorithm
+    zfs_errors: str = "No known data errors"
     zfs_health: dict[str, str] = field(default_factory=dict)  # by pool, where it is not ONLINE
     thin_metadata_used: float = 0.04  # a fraction, in each thin pool
     services: dict[str, str] = field(default_factory=dict)  # by name, where it is "dead" or "failed"

@@ -42,24 +42,34 @@ class Analysis:
 
 
 async def analyze(
-    cluster: Cluster, *, stale_days: float = STALE_DAYS, disks: bool = True, seconds: float = SURVEY_SECONDS
+    cluster: Cluster,
+    *,
+    stale_days: float = STALE_DAYS,
+    disks: bool = True,
+    seconds: float = SURVEY_SECONDS,
+    only: Guest | None = None,
 ) -> Analysis:
     """Without `disks`, `left_out` stays empty: Proxmox reads every member's config to tell."""
     backups, (jobs, left_out), failures = await asyncio.gather(
-        read_backups(cluster, seconds=seconds), _read_jobs(cluster, disks, seconds), read_failures(cluster, seconds)
+        read_backups(cluster, guests=[str(only.vmid)] if only else None, seconds=seconds),
+        _read_jobs(cluster, disks, seconds),
+        read_failures(cluster, seconds),
     )
     scoped = await cluster.scoped()
     inventory = scoped.visible
+    guests = [only] if only else inventory.guests
+    if only:
+        failures = [failure for failure in failures if failure.vmid == only.vmid]
     enabled = [job for job in jobs or () if job.enabled]
     if lost := sorted({job.storage for job in enabled} - {storage.storage for storage in scoped.whole.storages}):
         cluster.warnings.add(f"A backup job writes to {some(lost)}, which is disabled, gone or hidden from this token.")
         backups.hides_storages = True
     analysis = Analysis(backups, jobs, failed=_outstanding(failures, backups, enabled, inventory))
-    _judge_guests(analysis, inventory.guests, time.time() - stale_days * DAY)
+    _judge_guests(analysis, guests, time.time() - stale_days * DAY)
     if jobs is not None:
-        candidates = (guest for guest in inventory.guests if not guest.is_template)
+        candidates = (guest for guest in guests if not guest.is_template)
         analysis.no_job = [g for g in candidates if all(job.selects(g, inventory) is False for job in enabled)]
-    analysis.left_out = [(guest, left_out[guest.vmid]) for guest in inventory.guests if guest.vmid in left_out]
+    analysis.left_out = [(guest, left_out[guest.vmid]) for guest in guests if guest.vmid in left_out]
     absent = sorted(backups.by_guest.keys() - scoped.whole.by_id.keys())
     if await sees_all_guests(cluster, backups.rights, absent[:TESTED_IDS]):
         analysis.gone = {vmid: backups.by_guest[vmid] for vmid in absent}

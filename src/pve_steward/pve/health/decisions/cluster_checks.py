@@ -8,9 +8,10 @@ from pve_steward.pve.ha.reads import major_of
 from pve_steward.pve.health.decisions.findings import Finding, Findings, Severity
 from pve_steward.pve.health.evidence import Evidence
 from pve_steward.pve.inventory.reads import Guest
+from pve_steward.pve.nodes.decisions import qdevice_fault
 from pve_steward.pve.tasks.reads import CONSOLE_TASKS
 from pve_steward.units import count, size_text
-from pve_steward.wire.numbers import wholes
+from pve_steward.wire.numbers import known_time, wholes
 
 START_TASKS = ("qmstart", "vzstart", "hastart")
 # A closed console ends with an error, and failed backups have their own check.
@@ -27,6 +28,13 @@ def quorum(evidence: Evidence) -> Findings:
         now = evidence.votes.quorum
         detail = f"{now.left} of {now.total} votes; losing one more stops the cluster"
         yield Finding("warning", "quorum_at_risk", "", detail)
+
+
+def qdevice(evidence: Evidence) -> Findings:
+    if evidence.votes and (fault := qdevice_fault(evidence.votes.qdevice)):
+        now = evidence.votes.quorum
+        detail = f"{fault}; {now.left} of {now.total} votes are present, and it takes {now.needed}"
+        yield Finding("warning", "qdevice_down", "", detail)
 
 
 def nodes_down(evidence: Evidence) -> Findings:
@@ -80,7 +88,11 @@ def room_to_lose_a_node(evidence: Evidence) -> Findings:
     """Packs each node's HA guests, largest first, into the memory that the others have free."""
     whole = evidence.scoped.whole
     live = [node for node in whole.nodes if not node.is_down]
-    free = {node.node: node.maxmem - node.mem for node in live if node.maxmem and node.mem is not None}
+    free = {
+        node.node: node.maxmem - node.mem + evidence.zfs_caches.get(node.node, 0)
+        for node in live
+        if node.maxmem and node.mem is not None
+    }
     if len(free) < max(len(live), 2):
         return
     sizes: defaultdict[str, list[float]] = defaultdict(list)
@@ -104,12 +116,17 @@ def replication(evidence: Evidence) -> Findings:
     for _, jobs in evidence.replication:
         for job in jobs:
             guest = evidence.inventory.by_id.get(job.guest)
-            late = (evidence.now - job.next_sync) / 60 if job.next_sync and not job.pid else 0
-            if not guest or job.disable:
+            due = known_time(job.next_sync)
+            late = (evidence.now - due) / 60 if due and not job.pid else 0
+            # Proxmox runs the removal of a job even if that is disabled.
+            if not guest or (job.disable and not job.remove_job):
                 continue
             if job.fail_count or job.error:
                 reason = shorten((job.error or "").strip(), 100)
-                yield Finding("warning", "replication_failing", guest, f"{count(job.fail_count, 'failure')}, {reason}")
+                detail = f"{count(job.fail_count, 'failure')}, {reason}"
+                if job.remove_job:
+                    detail = f"its job cannot be removed: {detail}"
+                yield Finding("warning", "replication_failing", guest, detail)
             elif late > evidence.limits.replication_late_minutes:
                 yield Finding("warning", "replication_failing", guest, f"{late:.0f} min overdue")
 
@@ -152,6 +169,7 @@ def _kind(task: Task) -> tuple[str, object]:
 
 CHECKS = (
     quorum,
+    qdevice,
     nodes_down,
     version_drift,
     ha_guests,

@@ -14,8 +14,8 @@ from pve_steward.pve.health.decisions.findings import Finding, Findings
 from pve_steward.pve.health.evidence import Evidence
 from pve_steward.pve.inventory.ids import is_image
 from pve_steward.pve.inventory.reads import Guest
-from pve_steward.units import size_text, utc
-from pve_steward.wire.properties import parse_properties
+from pve_steward.units import percent, size_text, utc
+from pve_steward.wire.properties import is_on, parse_properties
 
 LOG_SIGNS = {
     "no_quorum": r"no quorum",
@@ -33,6 +33,13 @@ LOG_SIGNS = {
     "hookscript_failed": r"hookscript error",
     "storage_full": r"No space left on device|out of space|Disk quota exceeded",
 }
+SURROUNDINGS = (
+    *("no_quorum", "node_down", "node_unresponsive", "node_not_reporting"),
+    *("node_cpu", "node_memory", "node_swap", "node_iowait"),
+)
+"""The findings about the cluster and a guest's node that bear on the guest."""
+CAUSES = {*LOG_SIGNS, *SURROUNDINGS} - {"ha_error"}
+"""The findings that can explain a failed start. HA's error state is only its result."""
 
 
 @dataclass
@@ -62,19 +69,24 @@ class Case:
         return self.state in ("stopped", "hibernated", "unknown")
 
 
-def diagnose(case: Case) -> list[Finding]:
-    found = [finding for check in CHECKS for finding in check(case)]
+def diagnose(case: Case, general: list[Finding]) -> list[Finding]:
+    """`general` is what the whole pass's checks found. All of it that is about this guest is kept or told better."""
+    guest = case.guest
+    own = [finding for check in CHECKS for finding in check(case)]
+    around = [finding for finding in general if finding.code in SURROUNDINGS and finding.label in ("", guest.node)]
+    about_it = [finding for finding in general if finding.subject == guest]
+    retold = {finding.code for finding in own}
+    about_it = [finding for finding in about_it if finding.code not in retold and not _is_its_failure(case, finding)]
+    found = [*own, *around, *about_it]
     return [*found, *_last_failure(case, found)]
 
 
-def _surroundings(case: Case) -> Findings:
-    evidence = case.evidence
-    checks = (cluster_checks.quorum, cluster_checks.nodes_down, node_checks.load, *guest_checks.DEEP_CHECKS)
-    for finding in (finding for check in checks for finding in check(evidence)):
-        if finding.label == case.guest.node or finding.subject in ("", case.guest):
-            yield finding
-    for check in (cluster_checks.ha_guests, guest_checks.container_disks):
-        yield from (finding for finding in check(evidence) if finding.subject == case.guest)
+def _is_its_failure(case: Case, finding: Finding) -> bool:
+    """The failed task that was examined is reported with its log or by its cause, instead of its bare verdict."""
+    if finding.code != "task_failed" or not case.failed_task:
+        return False
+    is_start = case.failed_task.type in cluster_checks.START_TASKS
+    return finding.evidence.partition(":")[0] in (cluster_checks.START_TASKS if is_start else (case.failed_task.type,))
 
 
 def _state(case: Case) -> Findings:
@@ -142,10 +154,14 @@ def _size(case: Case) -> Findings:
             yield Finding("critical", "too_many_cpus", guest, f"{cores} cores; {node.node} has {status.cpuinfo.cpus}")
         free = status.memory.total - (status.memory.used or 0) if status.memory.total else None
         if free is not None and (wanted := case.status.maxmem or 0) > free:
-            # Linux overcommits, so this is certain only once a start has failed for it.
-            is_certain = "not_enough_memory" in _signs(case)
+            cache = case.evidence.zfs_caches.get(node.node, 0)
             detail = f"needs {size_text(wanted)}; {node.node} has {size_text(free)} free"
-            yield Finding("critical" if is_certain else "warning", "not_enough_memory", guest, detail)
+            detail += f", and {size_text(cache)} in ZFS's cache" if cache else ""
+            # Linux overcommits and ZFS gives way, if at times too slowly. Only a failed start makes this certain.
+            if "not_enough_memory" in _signs(case):
+                yield Finding("critical", "not_enough_memory", guest, detail)
+            elif wanted > free + cache:
+                yield Finding("warning", "not_enough_memory", guest, detail)
 
 
 def _signs(case: Case) -> dict[str, str]:
@@ -154,24 +170,66 @@ def _signs(case: Case) -> dict[str, str]:
     return {code: line for code, sign in LOG_SIGNS.items() for line in lines if re.search(sign, line, re.IGNORECASE)}
 
 
+def _is_gone(case: Case, code: str, line: str) -> bool:
+    """Whether a cause that the log names in this line is known to be there no longer."""
+    config, evidence = case.config, case.evidence
+    if code in case.examined:
+        return True
+    if not config:
+        return False
+    has_moved = case.failed_task is not None and case.failed_task.node != case.guest.node
+    match code:
+        case "not_enough_memory":
+            # `_size` has compared it with the free memory. Huge pages come from a reserve that the API does not show.
+            is_compared = case.guest.kind == "qemu" and case.status is not None and bool(evidence.statuses)
+            return is_compared and "hugepages" not in config
+        case "device_missing":
+            devices = [str(value) for key, value in config.items() if key.startswith("hostpci")]
+            return not _may_use(devices, line) or (has_moved and not case.guest.is_ha)
+        case "kvm_unavailable":
+            return not is_on(config.get("kvm", 1)) or (has_moved and not case.guest.is_ha)
+        case "hookscript_failed":
+            return "hookscript" not in config
+        case "storage_full":
+            return _has_room(case)
+    return False
+
+
+def _may_use(devices: list[str], line: str) -> bool:
+    """Whether one of these `hostpci` settings may be the device that the line names. A mapping hides its address."""
+    address = re.search(r"[0-9a-f]{2}:[0-9a-f]{2}(?=\.[0-7]|')", line, re.IGNORECASE)
+    return any(not address or "mapping=" in device or address[0].lower() in device.lower() for device in devices)
+
+
+def _has_room(case: Case) -> bool:
+    """On its node's root disk, and on each storage that it uses."""
+    evidence, used = case.evidence, {disk.storage for disk in case.disks}
+    storages = [each for each in evidence.inventory.storages if each.node == case.guest.node and each.storage in used]
+    shares = [percent(storage.disk, storage.maxdisk) for storage in storages]
+    shares += [percent(status.rootfs.used, status.rootfs.total) for _, status in evidence.statuses]
+    is_all_seen = len(storages) == len(used) and bool(evidence.statuses)
+    return is_all_seen and all(share is not None and share <= evidence.limits.storage_critical_pct for share in shares)
+
+
 def _last_failure(case: Case, found: list[Finding]) -> Findings:
     if not (task := case.failed_task):
         return
     guest, signs = case.guest, _signs(case)
     if any(finding.code in signs and finding.severity != "info" for finding in found):
         return
-    when = f"{task.type} at {utc(task.starttime)}"
+    where = "" if task.node == guest.node else f" on {task.node}"
+    when = f"{task.type}{where} at {utc(task.starttime)}"
     said = " | ".join(dict.fromkeys(shorten(line, 150) for line in (task.verdict or "", *case.log[-2:])))
     if task.type not in cluster_checks.START_TASKS:
         yield Finding("warning", "task_failed", guest, f"{when}: {said}", f"get_job(job_id={task.upid})")
-    elif unexamined := [code for code in signs if code not in case.examined]:
+    elif unexamined := [code for code, line in signs.items() if not _is_gone(case, code, line)]:
         code = unexamined[0]
         next = "list_storage" if code == "storage_full" else ""
-        yield Finding("critical", code, guest, f"{when}: {signs[code]}", next)
+        yield Finding("critical", code, guest, f"{when}: {shorten(signs[code], 200)}", next)
     elif signs:
-        yield Finding("warning", "start_failed", guest, f"{when}: {min(signs.values())}; not seen now")
+        yield Finding("warning", "start_failed", guest, f"{when}: {shorten(min(signs.values()), 200)}; not seen now")
     else:
-        is_explained = any(finding.severity == "critical" for finding in found)
+        is_explained = any(finding.severity == "critical" and finding.code in CAUSES for finding in found)
         yield Finding(
             "warning" if is_explained else "critical",
             "start_failed",
@@ -181,4 +239,4 @@ def _last_failure(case: Case, found: list[Finding]) -> Findings:
         )
 
 
-CHECKS = (_surroundings, _state, _lock, _volumes, _bridges, _size)
+CHECKS = (_state, _lock, _volumes, _bridges, _size)

@@ -1,4 +1,4 @@
-"""Checks of guests. The first three need no request of their own; the others are the deeper pass."""
+"""Checks of guests. `DEEP_CHECKS` need requests for each guest."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from pve_steward.pve.health.decisions.findings import Finding, Findings
 from pve_steward.pve.health.decisions.node_checks import fullness
 from pve_steward.pve.health.evidence import Evidence
 from pve_steward.pve.inventory.reads import Guest
-from pve_steward.units import DAY
+from pve_steward.units import DAY, utc
 
 FAULTS = ("io-error", "internal-error", "guest-panicked")
 # These tasks are not filed under the guest that they lock.
@@ -53,6 +53,12 @@ def container_disks(evidence: Evidence) -> Findings:
             yield from fullness("guest_disk_full", guest, guest.disk, guest.maxdisk, evidence.limits)
 
 
+def missed_starts(evidence: Evidence) -> Findings:
+    for missed in evidence.missed_starts:
+        detail = f"off since {missed.guest.node} booted at {utc(missed.booted)}, despite onboot; {missed.reason}"
+        yield Finding("warning", "not_started_at_boot", missed.guest, detail)
+
+
 def pending_changes(evidence: Evidence) -> Findings:
     for guest, settings in evidence.settings:
         if keys := sorted(row.key for row in settings if row.pending is not None or row.delete):
@@ -87,6 +93,6 @@ def silent_agents(evidence: Evidence) -> Findings:
         yield Finding("warning", "agent_silent", guest, "enabled but not answering")
 
 
-CHECKS = (stale_locks, faults, container_disks)
+CHECKS = (stale_locks, faults, container_disks, missed_starts)
 DEEP_CHECKS = (pending_changes, old_snapshots, unused_disks, duplicate_macs, silent_agents)
 DEEP_CODES = ("pending_changes", "old_snapshot", "unused_disk", "duplicate_mac", "agent_silent", "disk_not_backed_up")

@@ -2,9 +2,11 @@
 
 from statistics import median_high, median_low
 
+from pve_steward.errors import some
 from pve_steward.pve.health.decisions.findings import Finding, Findings, Subject
 from pve_steward.pve.health.evidence import Evidence
 from pve_steward.pve.health.settings import Thresholds
+from pve_steward.pve.nodes.reads import ZfsDevice
 from pve_steward.units import DAY, count, percent, size_text, utc
 
 VITAL_SERVICES = ("corosync", "pve-cluster", "pvedaemon", "pveproxy")
@@ -26,12 +28,31 @@ def load(evidence: Evidence) -> Findings:
         # The status call's own CPU figure covers the time since that worker was last asked, and starts at 0.
         for code, share, limit in (
             ("node_cpu", percent(status.cpu if node.cpu is None else node.cpu), limits.cpu_pct),
-            ("node_memory", percent(status.memory.used, status.memory.total), limits.memory_pct),
             ("node_swap", percent(status.swap.used, status.swap.total), limits.swap_pct),
             ("node_iowait", percent(status.wait), limits.iowait_pct),
         ):
             if share is not None and share > limit:
                 yield Finding("warning", code, node, f"{share}%")
+
+
+def memory(evidence: Evidence) -> Findings:
+    limit = evidence.limits.memory_pct
+    with_zfs = {storage.node for storage in evidence.inventory.storages if storage.plugintype == "zfspool"}
+    for node, status in evidence.statuses:
+        used, total = status.memory.used or 0, status.memory.total
+        share, cache = percent(used, total) or 0, evidence.zfs_caches.get(node.node)
+        if share <= limit:
+            continue
+        if not cache:
+            is_untold = cache is None and node.node in with_zfs
+            detail = f"{share}%, with ZFS's cache of unknown size" if is_untold else f"{share}%"
+            yield Finding("warning", "node_memory", node, detail, f"`arc_summary` on {node.node}" if is_untold else "")
+            continue
+        detail = f"{share}%, of which {size_text(cache)} is ZFS's cache"
+        if (percent(used - cache, total) or 0) > limit:
+            yield Finding("warning", "node_memory", node, detail)
+        else:
+            yield Finding("info", "node_memory", node, detail, "None: ZFS gives it back when guests need it")
 
 
 def root_disk(evidence: Evidence) -> Findings:
@@ -82,14 +103,38 @@ def disks(evidence: Evidence) -> Findings:
             if disk.health not in NO_SMART_ALARM:
                 yield Finding("critical", "disk_failing", node, f"{disk.devpath} SMART {disk.health}")
             elif disk.life_left_pct is not None and disk.life_left_pct < evidence.limits.disk_life_left_pct:
-                yield Finding("warning", "disk_worn", node, f"{disk.devpath} {disk.life_left_pct:g}% life left")
+                left = disk.life_left_pct
+                wear = f"{left:g}% life left" if left >= 0 else f"{100 - left:g}% of its rated life used"
+                yield Finding("warning", "disk_worn", node, f"{disk.devpath} {wear}")
 
 
 def zfs(evidence: Evidence) -> Findings:
+    """A pool stays ONLINE while its redundancy makes up for a failing disk."""
+    statuses = {(node.node, status.name): status for node, status in evidence.zfs_statuses}
     for node, pools in evidence.zfs_pools:
         for pool in pools:
-            if pool.health != "ONLINE":
-                yield Finding("critical", "zfs_unhealthy", node, f"{pool.name} {pool.health}")
+            status = statuses.get((node.node, pool.name))
+            devices = [each for top in status.children for each in top.with_descendants()] if status else []
+            faults = [f"{device.name} {fault}" for device in devices if (fault := _zfs_fault(device))]
+            is_critical = pool.health != "ONLINE"
+            if status and status.has_lost_data:
+                faults.insert(0, status.errors.partition(",")[0])
+                is_critical = True
+            if is_critical or faults:
+                detail = f"{pool.name} {pool.health}" + (f" ({some(faults, 3)})" if faults else "")
+                yield Finding("critical" if is_critical else "warning", "zfs_unhealthy", node, detail)
+
+
+def _zfs_fault(device: ZfsDevice) -> str | None:
+    if device.state == "INUSE":
+        return "is a spare in use"
+    # A group's state only repeats those of its disks.
+    if not device.children and device.state not in (None, "ONLINE", "AVAIL"):
+        return f"is {device.state}"
+    # No counts are given, because Proxmox reads "1.2K" as 1.2.
+    counters = {"read": device.read, "write": device.write, "checksum": device.cksum}
+    kinds = [kind for kind, errors in counters.items() if errors]
+    return f"has {' and '.join(kinds)} errors" if kinds else None
 
 
 def thin_metadata(evidence: Evidence) -> Findings:
@@ -100,4 +145,4 @@ def thin_metadata(evidence: Evidence) -> Findings:
                 yield found
 
 
-CHECKS = (load, root_disk, services, clock_drift, certificates, updates, disks, zfs, thin_metadata)
+CHECKS = (load, memory, root_disk, services, clock_drift, certificates, updates, disks, zfs, thin_metadata)

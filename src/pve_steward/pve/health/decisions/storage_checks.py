@@ -13,7 +13,7 @@ from pve_steward.pve.health.evidence import Evidence, StorageDefinition
 from pve_steward.pve.health.reads.probe import SILENCE
 from pve_steward.pve.inventory.ids import volume_name
 from pve_steward.pve.storage.reads.holdings import GuestConfigs, Holdings
-from pve_steward.pve.storage.reads.volumes import Uses
+from pve_steward.pve.storage.reads.volumes import Uses, Volume
 from pve_steward.units import DAY, count, percent, size_text, tidy
 
 THIN_TYPES = ("lvmthin", "zfspool", "rbd")
@@ -89,10 +89,10 @@ def orphans(evidence: Evidence) -> Findings:
 
 
 def ha_on_local_disks(evidence: Evidence) -> Findings:
-    replicated = {job.guest for _, jobs in evidence.replication for job in jobs if not job.disable}
+    replicated = {job.guest for _, jobs in evidence.replication for job in jobs if job.keeps_a_replica}
     unknown = {gap.subject for gap in evidence.gaps if gap.what == "replication"}
     local: defaultdict[int, set[str]] = defaultdict(set)
-    for volume in evidence.volumes:
+    for volume in (*evidence.volumes, *_configured_disks(evidence)):
         guest, storage = evidence.inventory.by_id.get(volume.vmid or 0), volume.storage
         if guest and guest.is_ha and guest.node == storage.node and not storage.shared:
             is_covered = storage.plugintype == "zfspool" and (guest.vmid in replicated or unknown & {"", guest.node})
@@ -100,6 +100,18 @@ def ha_on_local_disks(evidence: Evidence) -> Findings:
                 local[guest.vmid].add(storage.storage)
     for vmid, names in sorted(local.items()):
         yield Finding("warning", "ha_local_disk", evidence.inventory.by_id[vmid], f"on {some(sorted(names))}")
+
+
+def _configured_disks(evidence: Evidence) -> list[Volume]:
+    """A config shows a guest's disks even to a token from which storage listings hide them."""
+    storages = {(storage.node, storage.storage): storage for storage in evidence.inventory.storages}
+    return [
+        Volume(storage, disk.volume, "images", vmid=guest.vmid)
+        for guest, settings in evidence.settings
+        if guest.is_ha
+        for disk in config_in_force(settings).disks
+        if not disk.is_cdrom and (storage := storages.get((guest.node, disk.storage or "")))
+    ]
 
 
 def backups(evidence: Evidence) -> Findings:

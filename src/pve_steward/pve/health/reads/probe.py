@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pve_steward.errors import ErrorCode, StewardError, shorten, some
 from pve_steward.gate.warnings import Warnings
+from pve_steward.pve.access.reads import Rights
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.view import Cluster, NodeOffline
 from pve_steward.units import one_line
@@ -15,7 +16,15 @@ T = TypeVar("T")
 
 SILENCE = ("timeout", "node_unreachable", "connection_lost")
 """The errors which mean that nothing answered."""
-MAX_UNCHECKED = 10
+MAX_SENTENCES = 10
+AUDITING = {
+    "/nodes": "Sys.Audit",
+    "/access": "Sys.Audit",
+    "/vms": "VM.Audit",
+    "/storage": "Datastore.Audit",
+    "/sdn": "SDN.Audit",
+}
+"""What a read-only token needs, on each path and all below it."""
 
 
 class Gap(NamedTuple):
@@ -65,16 +74,22 @@ class _BoundedReader(Reader):
 
 
 class Probe(Cluster):
-    """Keeps each failed read as a gap, and drops other warnings. What else was not checked is put in `notes`."""
+    """Keeps each failed read as a gap, and drops other warnings."""
 
     def __init__(self, cluster: Cluster, seconds: float) -> None:
         self._bounded = _BoundedReader(cluster.api, seconds)
-        super().__init__(cluster.name, cluster.settings, self._bounded, cluster.scope, cluster.access)
+        super().__init__(
+            cluster.name, cluster.settings, self._bounded, cluster.scope, cluster.access, cluster._own_changes
+        )
         self._cluster = cluster
         self._reading: asyncio.Task[ScopedInventory] | None = None
         self.gaps: list[Gap] = []
         self.warnings = _GapKeeper(self.gaps)
         self.notes: list[str] = []
+        """What else should have been checked, and was not."""
+        self.needs_write_rights: list[str] = []
+        """What else Proxmox shows only to a token that may change things."""
+        self._is_auditor = False
 
     async def scoped(self) -> ScopedInventory:
         self._reading = self._reading or asyncio.create_task(self._bounded.in_time(self._cluster.scoped()))
@@ -84,27 +99,48 @@ class Probe(Cluster):
     def extend_deadline(self, factor: float) -> None:
         self._bounded.seconds *= factor
 
-    def unchecked(self) -> list[str]:
-        """One sentence for each cause, so that a silent node costs one and not a dozen."""
-        sentences = []
-        for cause, gaps in self._reads_by_cause().items():
-            whose = f" of {cause.subjects}" if cause.subjects else ""
-            error = gaps[0].error
-            why = "no answer." if cause.code in SILENCE else f"{shorten(error.message).rstrip('.')}. {error.next}"
-            sentences.append(f"{', '.join(gap.what for gap in gaps)}{whose}: {why}")
-        every = [one_line(sentence) for sentence in (*sentences, *sorted(self.notes))]
-        return [*every[:MAX_UNCHECKED], f"{len(every) - MAX_UNCHECKED} more"] if len(every) > MAX_UNCHECKED else every
+    async def rights(self) -> Rights:
+        rights = await super().rights()
+        self._is_auditor = rights.has("/", "Sys.Audit") and all(
+            rights.has_everywhere(path, privilege) for path, privilege in AUDITING.items()
+        )
+        return rights
 
-    def _reads_by_cause(self) -> dict[_Cause, list[Gap]]:
-        """For each cause, one gap of each kind of read that it made fail."""
-        alike: dict[tuple[str, ErrorCode], list[Gap]] = {}
-        for gap in sorted(self.gaps, key=lambda gap: (gap.what, gap.subject)):
-            if not isinstance(gap.error, NodeOffline):  # An offline node is already a finding and a warning.
-                alike.setdefault((gap.what, gap.error.code), []).append(gap)
-        by_cause: dict[_Cause, list[Gap]] = {}
-        for gaps in alike.values():
-            subjects = some(dict.fromkeys(gap.subject for gap in gaps), 4)
-            error = gaps[0].error
-            cause = _Cause(subjects, error.code, "" if error.code in SILENCE else error.next)
-            by_cause.setdefault(cause, []).append(gaps[0])
-        return by_cause
+    def is_beyond_reading(self, gap: Gap) -> bool:
+        """What is refused to a token that has every right to read takes a right to write."""
+        return self._is_auditor and gap.error.code == "permission_denied"
+
+    def unchecked(self) -> list[str]:
+        """The checks that should have run, and did not."""
+        return _sentences([gap for gap in self.gaps if not self.is_beyond_reading(gap)], self.notes)
+
+    def not_visible(self) -> list[str]:
+        """The checks that no read-only token can make."""
+        return _sentences([gap for gap in self.gaps if self.is_beyond_reading(gap)], self.needs_write_rights)
+
+
+def _sentences(gaps: list[Gap], notes: list[str]) -> list[str]:
+    """One sentence for each cause, so that a silent node costs one and not a dozen."""
+    sentences = []
+    for cause, alike in _reads_by_cause(gaps).items():
+        whose = f" of {cause.subjects}" if cause.subjects else ""
+        error = alike[0].error
+        why = "no answer." if cause.code in SILENCE else f"{shorten(error.message).rstrip('.')}. {error.next}"
+        sentences.append(f"{', '.join(gap.what for gap in alike)}{whose}: {why}")
+    every = [one_line(sentence) for sentence in (*sentences, *sorted(set(notes)))]
+    return [*every[:MAX_SENTENCES], f"{len(every) - MAX_SENTENCES} more"] if len(every) > MAX_SENTENCES else every
+
+
+def _reads_by_cause(gaps: list[Gap]) -> dict[_Cause, list[Gap]]:
+    """For each cause, one gap of each kind of read that it made fail."""
+    by_read: dict[tuple[str, ErrorCode], list[Gap]] = {}
+    for gap in sorted(gaps, key=lambda gap: (gap.what, gap.subject)):
+        if not isinstance(gap.error, NodeOffline):  # An offline node is already a finding and a warning.
+            by_read.setdefault((gap.what, gap.error.code), []).append(gap)
+    by_cause: dict[_Cause, list[Gap]] = {}
+    for alike in by_read.values():
+        subjects = some(dict.fromkeys(gap.subject for gap in alike), 4)
+        error = alike[0].error
+        cause = _Cause(subjects, error.code, "" if error.code in SILENCE else error.next)
+        by_cause.setdefault(cause, []).append(alike[0])
+    return by_cause

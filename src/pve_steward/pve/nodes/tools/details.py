@@ -11,6 +11,7 @@ from pve_steward.pve.inventory.reads import Node
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.nodes import reads as nodes
 from pve_steward.pve.nodes.reads import NetworkInterface, NodeStatus, PhysicalDisk
+from pve_steward.pve.nodes.zfs_cache import read_zfs_caches
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.toolkit.results import Columns, Result, Table
@@ -29,6 +30,7 @@ STATUS: Columns[NodeStatus] = {
     "load": lambda status: next(iter(status.loadavg), None),
     "mem_gib": lambda status: gib(status.memory.total),
     "mem_pct": lambda status: percent(status.memory.used, status.memory.total),
+    "of_which_zfs_cache_pct": lambda status: percent(status.zfs_cache or None, status.memory.total),
     "swap_pct": lambda status: percent(status.swap.used, status.swap.total),
     "root_pct": lambda status: percent(status.rootfs.used, status.rootfs.total),
 }
@@ -98,6 +100,14 @@ async def get_node(
     async def one(read: Awaitable[Any]) -> list[Any]:
         return [await read]
 
+    async def status(node: Node) -> NodeStatus:
+        found, caches = await asyncio.gather(nodes.read_node_status(api, node), read_zfs_caches(cluster, [node]))
+        found.zfs_cache = caches.get(node.node)
+        if node.cpu is not None:
+            # The status call's own figure covers the time since that worker was last asked, and starts at 0.
+            found.cpu = node.cpu
+        return found
+
     async def network(node: Node) -> list[NetworkInterface]:
         answer = await api.envelope(node.path("network"), list[NetworkInterface])
         if answer.changes:
@@ -120,7 +130,7 @@ async def get_node(
         return [(await nodes.read_clock(api, node), time.time())]
 
     sections: dict[str, tuple[Callable[[Node], Awaitable[list[Any]]], Columns[Any]]] = {
-        "status": (lambda node: one(nodes.read_node_status(api, node)), STATUS),
+        "status": (lambda node: one(status(node)), STATUS),
         "network": (network, NETWORK),
         "disks": (disks, DISKS),
         "services": (lambda node: one(nodes.read_services(api, node)), SERVICES),

@@ -1,7 +1,7 @@
 """Rebooting a node, or shutting it down."""
 
 import asyncio
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -11,10 +11,11 @@ from pve_steward.gate.read_back import Finished, ReadBack, Report, not_as_planne
 from pve_steward.gate.waiting import Wait
 from pve_steward.pve.guests.reads.guest import read_config
 from pve_steward.pve.inventory.arguments import NodeName
-from pve_steward.pve.inventory.reads import Node
+from pve_steward.pve.inventory.reads import Guest, Node
 from pve_steward.pve.inventory.view import Cluster, node_offline
-from pve_steward.pve.nodes.decisions import quorum_without
+from pve_steward.pve.nodes.decisions import qdevice_fault, quorum_without
 from pve_steward.pve.nodes.reads import Member, read_members, read_qdevice, read_votes
+from pve_steward.pve.nodes.restarting import GuestsAreBack, foresee_failures
 from pve_steward.pve.nodes.steps import NODE_SECONDS, online_fact, rebooted_fact
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
@@ -36,11 +37,11 @@ async def power_node(
         if action == "shutdown":
             return Plan(f"{name} is offline already.")
         raise node_offline(name)
-    members, guest_warnings = await asyncio.gather(read_members(cluster.api), _guest_warnings(cluster, found, action))
+    members, guests = await asyncio.gather(read_members(cluster.api), _weigh_guests(cluster, found, action))
     step = Step(
         f"{verb} {name}", "POST", found.path("status"), {"command": action}, end=EndState(patience=NODE_SECONDS)
     )
-    plan = Plan(f"{verb} node {name}", [step], guest_warnings)
+    plan = Plan(f"{verb} node {name}", [step], guests.warnings)
     if others := [member for member in members if member.type == "node" and member.name != name and member.online]:
         step.guards = [online_fact(member.name, True) for member in others]
         await _weigh_quorum(cluster, plan, name, members, break_quorum)
@@ -51,6 +52,8 @@ async def power_node(
         )
     if action == "reboot":
         step.end.expect = [rebooted_fact(name)]
+        if guests.due:
+            step.end.read_back = GuestsAreBack(name, [guest.vmid for guest in guests.due])
     elif is_ours:
         step.end.read_back = FellSilent()
     else:
@@ -62,6 +65,8 @@ async def _weigh_quorum(cluster: Cluster, plan: Plan, name: str, members: list[M
     votes, qdevice = await asyncio.gather(read_votes(cluster.api), read_qdevice(cluster.api))
     quorum = quorum_without(name, members, votes, qdevice)
     figures = f"{quorum.left} of {quorum.total} votes remain, and it takes {quorum.needed}"
+    if fault := qdevice_fault(qdevice):
+        figures += f"; {fault}"
     if quorum.holds:
         plan.warnings.append(f"Quorum holds: {figures}.")
         return
@@ -75,19 +80,31 @@ async def _weigh_quorum(cluster: Cluster, plan: Plan, name: str, members: list[M
     plan.warnings.insert(0, f"Quorum is lost: {figures}. {effect}")
 
 
-async def _guest_warnings(cluster: Cluster, node: Node, action: str) -> list[str]:
-    guests = (await cluster.inventory()).guests
-    running = [guest for guest in guests if guest.node == node.node and guest.status != "stopped"]
-    plain = [guest for guest in running if not guest.is_ha]
+class _Guests(NamedTuple):
+    warnings: list[str]
+    due: list[Guest]
+    """Those that the node starts when it boots."""
+
+
+async def _weigh_guests(cluster: Cluster, node: Node, action: str) -> _Guests:
+    guests = [guest for guest in (await cluster.inventory()).guests if guest.node == node.node]
+    plain = [guest for guest in guests if not guest.is_ha and not guest.is_template]
     configs = await cluster.survey("the config", plain, lambda guest: read_config(cluster.api, guest))
+    due = [(guest, config) for guest, config in configs if config.starts_at_boot]
     groups = {
-        "Still running, and shut down with it": plain,
-        "Under HA, whose shutdown policy stops or moves them": [guest for guest in running if guest.is_ha],
-        f"Not set to start at boot, so off after the {action}": [
-            guest for guest, config in configs if not config.starts_at_boot
+        "Still running, and shut down with it": [guest for guest in plain if guest.status != "stopped"],
+        "Under HA, whose shutdown policy stops or moves them": [
+            guest for guest in guests if guest.is_ha and guest.status != "stopped"
         ],
+        f"Not set to start at boot, so off after the {action}": [
+            guest for guest, config in configs if guest.status != "stopped" and not config.starts_at_boot
+        ],
+        "Off now, but set to start when it boots": [guest for guest, _ in due if guest.status == "stopped"],
     }
-    return [f"{what}: {', '.join(each.label for each in found)}." for what, found in groups.items() if found]
+    warnings = [f"{what}: {', '.join(each.label for each in found)}." for what, found in groups.items() if found]
+    if failures := await foresee_failures(cluster, node, due):
+        warnings.append(f"Set to start at boot, but will not come back: {'; '.join(failures)}.")
+    return _Guests(warnings, [guest for guest, _ in due])
 
 
 class FellSilent(Struct, ReadBack, tag="fell_silent"):

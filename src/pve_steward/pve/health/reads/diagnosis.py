@@ -12,32 +12,24 @@ from pve_steward.pve.guests.guest_config import Disk
 from pve_steward.pve.guests.reads.guest import read_config, read_status
 from pve_steward.pve.health.decisions.cluster_checks import START_TASKS, is_worth_reporting
 from pve_steward.pve.health.decisions.diagnosis import Case
-from pve_steward.pve.health.reads.cluster import Reading
+from pve_steward.pve.health.reads.boot import GUEST_STARTS
+from pve_steward.pve.health.reads.reading import Reading
 from pve_steward.pve.inventory.ids import is_image, owner_of
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.nodes.reads import NetworkInterface
 from pve_steward.pve.storage.reads.volumes import place_of
+from pve_steward.pve.tasks.reads import read_tasks
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.reader import Json, recover_utf8
 
 RECENT_TASKS = 30
 
 
-async def read_case(reading: Reading, reference: str) -> Case:
-    probe = reading.probe
-    guest = await probe.guest(reference)
-    node = (await probe.inventory()).node(guest.node)
+async def read_case(reading: Reading, guest: Guest, general: list[Awaitable[object]]) -> Case:
+    """`general` are the reads that the whole pass makes too."""
     case = Case(guest)
-    reads: list[Awaitable[object]] = [reading.membership()]
-    if not node.is_down:
-        rights = asyncio.create_task(probe.warnings.attempt("the token's rights", probe.rights(), node.node))
-        reads += [
-            reading.statuses([node]),
-            reading.running_tasks(),
-            reading.guest_details([guest]),
-            _Examination(reading, case, rights).run(),
-        ]
-    case.evidence = await reading.collect(reads)
+    is_reachable = guest.node not in (await reading.probe.inventory()).down_nodes
+    case.evidence = await reading.collect([*general, _Examination(reading, case).run()] if is_reachable else general)
     if case.evidence.members is not None:
         case.examined.add("no_quorum")
     if case.status:
@@ -48,19 +40,18 @@ async def read_case(reading: Reading, reference: str) -> Case:
 
 
 class _Examination:
-    def __init__(self, reading: Reading, case: Case, rights: "asyncio.Task[Rights | None]") -> None:
+    def __init__(self, reading: Reading, case: Case) -> None:
+        self.reading = reading
         self.probe = reading.probe
         self.api = reading.api
         self.case = case
         self.guest = case.guest
-        self.rights = rights
 
     async def run(self) -> None:
         steps = {"state": self._status, "config": self._config, "bridges": self._bridges, "tasks": self._failure}
         await asyncio.gather(
             *(self.probe.warnings.attempt(what, step(), self.guest.label) for what, step in steps.items())
         )
-        await self.rights
 
     async def _status(self) -> None:
         self.case.status = await read_status(self.api, self.guest)
@@ -93,16 +84,18 @@ class _Examination:
             return
         present = {place_of(recover_utf8(str(row.get("volid"))), "") for row in rows}
         missing = [disk for disk in disks if place_of(disk.volume, "") not in present]
-        if missing and not are_files and not _lists_disks(await self.rights, storage, owner):
+        if missing and not are_files and not _lists_disks(await self.reading.rights(), storage, owner):
             case.examined.discard(code)
-            self.probe.notes.append(f"disks on {storage}: Proxmox hides them from a token that may not change them.")
+            note = f"disks on {storage}: Proxmox hides them from a token that may not change them."
+            self.probe.needs_write_rights.append(note)
         else:
             case.missing_disks += missing
 
     async def _bridges(self) -> None:
         """The list includes SDN networks, and leaves out what the token may not use."""
         path = api_path("nodes", self.guest.node, "network")
-        rows, rights = await asyncio.gather(self.api.rows(path, NetworkInterface, {"type": "any_bridge"}), self.rights)
+        listing = self.api.rows(path, NetworkInterface, {"type": "any_bridge"})
+        rows, rights = await asyncio.gather(listing, self.reading.rights())
         if not rights or not any(rights.has_everywhere("/sdn", each) for each in ("SDN.Audit", "SDN.Use")):
             cure = grant_lines(self.api.principal, "/sdn", "PVEAuditor")
             raise StewardError("permission_denied", "This token may not see them all.", cure)
@@ -110,9 +103,9 @@ class _Examination:
         self.case.examined.add("bridge_missing")
 
     async def _failure(self) -> None:
-        path = api_path("nodes", self.guest.node, "tasks")
-        tasks = await self.api.rows(path, Task, {"vmid": self.guest.vmid, "limit": RECENT_TASKS})
-        task = self.case.failed_task = _outstanding(tasks, self.guest)
+        """HA moves a guest on when its start fails, so that task may lie on any node."""
+        tasks = await read_tasks(self.probe, since=0, vmid=self.guest.vmid)
+        task = self.case.failed_task = _outstanding(tasks[:RECENT_TASKS], self.guest)
         if task and (upid := parse_upid(task.upid)):
             # A start's log is short, and the line with the cause often has no word of alarm.
             log = await (read_log if task.type in START_TASKS else telling_lines)(self.api, upid)
@@ -120,12 +113,12 @@ class _Examination:
 
 
 def _outstanding(tasks: list[Task], guest: Guest) -> Task | None:
-    """Its last start if that failed, or else its last failure since that nothing has made good."""
+    """Its last start if that failed, or else its last failure since that nothing has made good. Newest come first."""
     worked: set[str] = set()
     failures = []
-    for task in sorted(tasks, key=lambda task: -task.starttime):
-        # HA's own task only files a request, and ends well whatever follows.
-        is_start = task.type in START_TASKS and (task.failed or task.type != "hastart")
+    for task in tasks:
+        # `hastart` only files a request with HA. The start that follows is a task of its own, and has the cause.
+        is_start = task.type in GUEST_STARTS
         if not task.failed:
             worked.add(task.type)
         elif task.type not in worked and is_worth_reporting(task, guest):

@@ -1,0 +1,34 @@
+"""ZFS's cache (the ARC). A node counts it as used memory, although ZFS gives it back when guests need it."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from pve_steward.pve.inventory.reads import Node
+from pve_steward.pve.inventory.view import Cluster
+from pve_steward.wire.numbers import Amount
+
+ASKED_ABOVE = 0.5
+RECENT_SAMPLES = 5
+
+
+class _Sample(Struct, gc=False):
+    time: Amount = 0
+    arcsize: Amount | None = None
+
+
+async def read_zfs_caches(cluster: Cluster, nodes: Iterable[Node], above: float = ASKED_ABOVE) -> dict[str, float]:
+    """Bytes by node. Only a node's history has the figure, and only from version 9.
+
+    That call holds one of the node's workers, so it goes only to nodes whose share of used memory is `above`.
+    """
+
+    async def read(node: Node) -> float | None:
+        samples = await cluster.api.rows(node.path("rrddata"), _Sample, {"timeframe": "hour", "cf": "AVERAGE"})
+        recent = sorted(samples, key=lambda sample: -sample.time)[:RECENT_SAMPLES]
+        return next((sample.arcsize for sample in recent if sample.arcsize is not None), None)
+
+    crowded = [node for node in nodes if node.maxmem and (node.mem or 0) > above * node.maxmem and not node.is_down]
+    found = await cluster.survey("the size of ZFS's cache", crowded, read)
+    # The cache may have shrunk since its last sample.
+    return {node.node: min(max(size, 0), node.mem or 0) for node, size in found if size is not None}
