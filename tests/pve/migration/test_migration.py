@@ -67,8 +67,6 @@ async def test_memory_given_to_one_guest_is_not_given_to_the_next(assistant, sim
         (100, {"net1": "virtio=BC:24:11:00:00:09,bridge=vmbr5"}, "lacks the bridge vmbr5"),
         (100, {"scsi1": "only1:vm-100-disk-1,size=1G"}, "no usable storage only1"),
         (100, {"scsi1": "tank:vm-100-disk-1,size=9T"}, "no room"),
-        (102, {"parent": "old"}, "snapshots on local-lvm"),
-        (200, {"dev0": "/dev/dri/renderD128"}, "dev0"),
         (200, {"mp0": "/srv/share,mp=/mnt"}, "mp0 is a path"),
     ],
 )
@@ -77,6 +75,12 @@ async def test_a_blocker_is_named_in_the_plan(assistant, sim, vmid, config, says
     sim.guests[vmid].config |= config
     assert says in (await assistant.error("migrate_guests", guests=[vmid], node="pve2"))["message"]
     assert not writes(sim)
+
+
+@pytest.mark.parametrize("vmid", [102, 200])
+async def test_snapshots_on_thin_lvm_hold_a_guest(assistant, sim, vmid):
+    sim.add_snapshot(vmid, "old")
+    assert "snapshots on local-lvm" in (await assistant.error("migrate_guests", guests=[vmid], node="pve2"))["message"]
 
 
 async def test_a_replica_lets_snapshots_move_live_and_draws_the_guest(assistant, sim):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from pve_steward.gate.plan import EndState, Fact, Step
 from pve_steward.pve.guests.steps.power import HA_SECONDS, state_fact
 from pve_steward.pve.inventory.reads import Guest
-from pve_steward.pve.migration.decisions import Move, Mover
+from pve_steward.pve.migration.decisions.movers import Move, Mover
 from pve_steward.units import size_text
 from pve_steward.wire.paths import api_path
 

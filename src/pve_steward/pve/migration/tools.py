@@ -3,19 +3,18 @@
 import asyncio
 from typing import Annotated
 
-from pve_steward.errors import StewardError, some
+from pve_steward.errors import some
 from pve_steward.gate.plan import Plan
 from pve_steward.pve.client.options import parse_option
-from pve_steward.pve.guests.reads.guest import read_config, read_replications, read_status
-from pve_steward.pve.ha.reads import read_ha_rules, read_ha_status
 from pve_steward.pve.inventory.arguments import GuestList
 from pve_steward.pve.inventory.decisions.selectors import Selector
-from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, names_or_count, unprotected
-from pve_steward.pve.inventory.reads import Guest, Node
+from pve_steward.pve.inventory.planning import Skipped, inspect_each, names_or_count, unprotected
+from pve_steward.pve.inventory.reads import Node
 from pve_steward.pve.inventory.view import Cluster, node_offline
-from pve_steward.pve.migration.decisions import Mover, Surroundings, assign
+from pve_steward.pve.migration.decisions.assignment import assign
+from pve_steward.pve.migration.decisions.movers import Mover
+from pve_steward.pve.migration.preparing import inspect_mover, read_surroundings
 from pve_steward.pve.migration.steps import migration_step
-from pve_steward.pve.network.reads.bridges import read_bridges
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.wire.properties import BARE
@@ -45,9 +44,10 @@ async def migrate_guests(
             leaving.append(guest)
     storage = storage and inventory.storages_named(storage)[0].storage
     inspected, surroundings = await asyncio.gather(
-        inspect_each(cluster, leaving, lambda guest: _inspect(cluster, guest), skipped),
-        _surroundings(cluster, leaving, nodes, storage),
+        inspect_each(cluster, leaving, lambda guest: inspect_mover(cluster, guest), skipped),
+        read_surroundings(cluster, leaving, nodes),
     )
+    surroundings.storage, surroundings.is_node_named = storage, node is not None
     surroundings.destinations = {int(vmid): name for vmid, name in cluster.drafting.picks.get("nodes", {}).items()}
     # `protect` allows only a live migration.
     interrupted = await unprotected(cluster, [guest for guest, each in inspected if not each.is_live], guests, skipped)
@@ -79,34 +79,3 @@ def _has_host_cpu(mover: Mover) -> bool:
 def _destinations(nodes: list[Node], selectors: list[str]) -> list[Node]:
     emptied = {term.lower() for term in Selector(selectors).terms}
     return [node for node in nodes if not node.is_down and f"node:{node.node.lower()}" not in emptied]
-
-
-async def _inspect(cluster: Cluster, guest: Guest) -> Mover:
-    config, status = await asyncio.gather(
-        read_config(cluster.api, guest, current=True), read_status(cluster.api, guest)
-    )
-    if status.state == "hibernated":
-        raise StewardError("wrong_state", "hibernated", "Start it first.")
-    if lock := config.lock:
-        raise locked(guest, lock)
-    if status.ha.state == "error":
-        raise StewardError("wrong_state", "in HA's error state", "Disable it in HA, and mend the cause.")
-    return Mover(guest, config, status.state, status.ha.managed)
-
-
-async def _surroundings(cluster: Cluster, guests: list[Guest], nodes: list[Node], storage: str | None) -> Surroundings:
-    async def under_ha() -> Surroundings:
-        found = Surroundings((await cluster.scoped()).whole, {}, storage=storage)
-        if any(guest.is_ha for guest in guests):
-            # Without the rules, HA might take along a guest that the plan does not name.
-            found.rules, rows = await asyncio.gather(read_ha_rules(cluster.api), read_ha_status(cluster.api))
-            found.stay_put = frozenset(row.vmid for row in rows if not row.failback)
-        return found
-
-    found, bridges, replications = await asyncio.gather(
-        under_ha(),
-        read_bridges(cluster, nodes),
-        cluster.warnings.attempt("the replication jobs", read_replications(cluster.api)),
-    )
-    found.bridges, found.replications = bridges, replications or []
-    return found

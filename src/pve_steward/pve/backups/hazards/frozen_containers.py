@@ -3,12 +3,12 @@
 import asyncio
 
 from pve_steward.pve.backups.endpoints import BACK_UP
-from pve_steward.pve.guests.decisions.placement import TAKES_SNAPSHOTS
 from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.guests.reads.guest import read_guest_config
 from pve_steward.pve.inventory.reads import Inventory
 from pve_steward.pve.review.endpoint import endpoint_of
 from pve_steward.pve.review.proposal import Hazard, Proposal, names_of
+from pve_steward.pve.storage.abilities import TAKES_SNAPSHOTS
 
 
 async def frozen_containers(proposal: Proposal) -> list[Hazard]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from pve_steward.errors import StewardError, not_found, some
 from pve_steward.pve.inventory.reads import Inventory, Node, Storage
+from pve_steward.pve.storage.abilities import TAKES_SNAPSHOTS
 from pve_steward.units import size_text
 
 DISK_CONTENT = {"qemu": "images", "lxc": "rootdir"}
-TAKES_SNAPSHOTS = ("lvmthin", "zfspool", "rbd", "btrfs")
 ONLY_LISTS_LUNS = ("iscsi", "iscsidirect")
 Bridges = Mapping[str, Sequence[str]]
 """By node, the one with the default route first. A node whose bridges could not be seen has none."""

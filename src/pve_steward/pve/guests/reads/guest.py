@@ -61,6 +61,7 @@ class Snapshot(Struct):
 class Replication(Struct):
     guest: Whole
     target: str
+    remove_job: str | None = None
 
 
 class Interface(Struct):

@@ -23,10 +23,18 @@ from pve_steward.pve.guests.arguments import (
     User,
 )
 from pve_steward.pve.guests.decisions import edits
+from pve_steward.pve.guests.decisions.cloning import (
+    check_has_only_volumes,
+    copied_disks,
+    not_copied_from_snapshots,
+    why_not_linked,
+)
 from pve_steward.pve.guests.decisions.edits import NAME_KEY, Edit
-from pve_steward.pve.guests.decisions.placement import TAKES_SNAPSHOTS, Capacity, overcommit_warnings, pick_storage
+from pve_steward.pve.guests.decisions.formats import clone_format
+from pve_steward.pve.guests.decisions.placement import Capacity, overcommit_warnings, pick_storage
 from pve_steward.pve.guests.guest_config import GuestConfig
-from pve_steward.pve.guests.reads.guest import read_snapshot_config, read_snapshots, read_status
+from pve_steward.pve.guests.reads.features import has_feature
+from pve_steward.pve.guests.reads.guest import read_config, read_snapshot_config, read_snapshots, read_status
 from pve_steward.pve.guests.steps.config import resize_step, setup_step, unlocked_config
 from pve_steward.pve.guests.steps.creation import (
     chained,
@@ -37,11 +45,15 @@ from pve_steward.pve.guests.steps.creation import (
     start_step,
     unused_name,
 )
-from pve_steward.pve.inventory.reads import Guest, Inventory
+from pve_steward.pve.inventory.reads import Guest, Node
 from pve_steward.pve.inventory.view import Cluster, node_offline
-from pve_steward.pve.migration.decisions import Mover, Surroundings, assign
+from pve_steward.pve.migration.decisions.assignment import assign
+from pve_steward.pve.migration.decisions.movers import Lacking, Mover, Surroundings, Ties
+from pve_steward.pve.migration.reads import read_vm_ties
 from pve_steward.pve.migration.steps import migration_step
 from pve_steward.pve.network.reads.bridges import read_bridges
+from pve_steward.pve.storage.abilities import QCOW2, RAW, ByStorage, format_of
+from pve_steward.pve.storage.reads.abilities import read_abilities
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.wire.properties import BARE
@@ -79,7 +91,12 @@ async def clone_guest(
     target = inventory.node(node or source.node)
     if target.is_down:
         raise node_offline(target.node)
-    config, new_id = await asyncio.gather(_config_to_copy(cluster, source, snapshot), reserve_vmid(cluster, vmid))
+    config, new_id, abilities = await asyncio.gather(
+        _config_to_copy(cluster, source, snapshot), reserve_vmid(cluster, vmid), read_abilities(cluster)
+    )
+    check_has_only_volumes(source, config)
+    if snapshot:
+        await _check_snapshot_copies(cluster, source, snapshot, config, abilities)
     disks = [disk for disk in config.disks if disk.storage and not disk.is_unused]
     size = sum(disk.size or 0 for disk in disks if not disk.is_cdrom)
     home = pick_storage(inventory, source.node, source.kind, size, storage) if storage else None
@@ -88,7 +105,10 @@ async def clone_guest(
     used = [home, *(capacity.storage(source.node, str(disk.storage)) for disk in disks)]
     # Proxmox clones to another node only from and to shared storage. Any other copy is made here, and then moved.
     moves = target.node != source.node and any(each and not each.shared for each in used)
-    full = _is_full(full, _why_not_linked(capacity, source, config, bool(storage), moves))
+    stays = "a linked clone stays on its template's storage" if storage or moves else None
+    full = _is_full(full, why_not_linked(source, config, abilities) or stays)
+    homes = [storage or str(disk.storage) for disk in copied_disks(config)]
+    format = clone_format(homes, abilities, config) if full and source.kind == "qemu" else None
 
     clone = new_guest(source.kind, new_id, source.node if moves else target.node, name)
     params = {
@@ -97,6 +117,7 @@ async def clone_guest(
         "full": int(full),
         "snapname": snapshot,
         "storage": storage,
+        "format": format,
         "target": clone.node if clone.node != source.node else None,
         "pool": pool,
     }
@@ -116,7 +137,9 @@ async def clone_guest(
     if disk_size:
         steps += _growth(clone, config, disk_size)
     if moves:
-        steps.append(await _move_step(cluster, inventory, clone, edit.result, storage, target.node))
+        copied = _with_copied_disks(edit.result, source.kind, storage, format, abilities)
+        ties = await _ties_of_copy(cluster, source, config)
+        steps.append(await _move_step(cluster, Mover(clone, copied, "stopped", ties=ties), target, abilities))
     if start:
         steps.append(start_step(replace(clone, node=target.node), edit.result))
     warnings = _address_warnings(config, edit.result) + (overcommit_warnings(home, size) if home else [])
@@ -125,13 +148,18 @@ async def clone_guest(
 
 
 async def _config_to_copy(cluster: Cluster, source: Guest, snapshot: str | None) -> GuestConfig:
-    config = await unlocked_config(cluster, source)
+    """A clone gets none of the changes that are pending."""
+    _, config = await asyncio.gather(unlocked_config(cluster, source), read_config(cluster.api, source, current=True))
     if snapshot:
         names = [each.name for each in await read_snapshots(cluster.api, source)]
         if snapshot not in names:
             raise not_found(f"snapshot of {source.label} named", snapshot, names, f"It has {some(names) or 'none'}.")
         return await read_snapshot_config(cluster.api, source, snapshot)
-    if source.kind == "lxc" and (await read_status(cluster.api, source)).state != "stopped":
+    needs_rest = source.kind == "lxc" or "tpmstate0" in config
+    if needs_rest and (await read_status(cluster.api, source)).state != "stopped":
+        if source.kind == "qemu":
+            message = f"{source.label} is running, and Proxmox cannot copy a TPM's state while it is in use."
+            raise StewardError("wrong_state", message, "Shut it down, or restore a backup under a new ID.")
         message = f"{source.label} is running, and Proxmox copies a running container only from a snapshot."
         raise StewardError(
             "wrong_state", message, "Take one with create_snapshot and give `snapshot`, or shut it down."
@@ -139,19 +167,14 @@ async def _config_to_copy(cluster: Cluster, source: Guest, snapshot: str | None)
     return config
 
 
-def _why_not_linked(
-    capacity: Capacity, source: Guest, config: GuestConfig, has_storage: bool, moves: bool
-) -> str | None:
-    if not config.is_template:
-        return f"{source.label} is not a template"
-    if has_storage or moves:
-        return "a linked clone stays on its template's storage"
-    for disk in config.disks:
-        home = capacity.storage(source.node, str(disk.storage))
-        can_link = not home or home.plugintype in TAKES_SNAPSHOTS or (source.kind == "qemu" and "/" in disk.volume)
-        if disk.is_data and not can_link:
-            return f"{disk.storage} cannot link clones"
-    return None
+async def _check_snapshot_copies(
+    cluster: Cluster, source: Guest, snapshot: str, config: GuestConfig, abilities: ByStorage
+) -> None:
+    """Proxmox's answer overlooks a cloud-init drive, and names no disk."""
+    disks = [f"{disk.key} on {disk.storage}" for disk in not_copied_from_snapshots(source, config, abilities)]
+    if disks or (source.kind == "qemu" and not await has_feature(cluster.api, source, "copy", snapshot)):
+        message = f"Proxmox cannot clone a VM from a snapshot of {some(disks) or 'its disks'}."
+        raise StewardError("unsupported", message, "Leave `snapshot` out, or restore a backup under a new ID.")
 
 
 def _is_full(asked: bool | None, why_not_linked: str | None) -> bool:
@@ -175,18 +198,34 @@ def _growth(clone: Guest, config: GuestConfig, typed: str) -> list[Step]:
     return [resize_step(clone, disk.key, disk.size, size)] if size != disk.size else []
 
 
-async def _move_step(
-    cluster: Cluster, inventory: Inventory, clone: Guest, config: GuestConfig, storage: str | None, target: str
-) -> Step:
-    copies = {
-        disk.key: merge_option(disk.key, config[disk.key], {BARE: f"{storage or disk.storage}:copy"})
-        for disk in config.disks
-        if disk.storage and not disk.is_cdrom
-    }
-    node = inventory.node(target)
+def _with_copied_disks(
+    config: GuestConfig, kind: str, storage: str | None, format: str | None, abilities: ByStorage
+) -> GuestConfig:
+    """With volumes that are named as far as a migration cares: by storage and format."""
+    copies = {}
+    for disk in copied_disks(config):
+        home = storage or str(disk.storage)
+        holds_qcow2 = kind == "qemu" and home in abilities and QCOW2 in abilities[home].formats
+        ending = (format or format_of(disk.volume)) if holds_qcow2 else RAW
+        name = "copy-cloudinit" if disk.is_cloud_init else "copy"
+        copies[disk.key] = merge_option(disk.key, config[disk.key], {BARE: f"{home}:{name}.{ending}"})
+    return config.with_values(copies)
+
+
+async def _ties_of_copy(cluster: Cluster, source: Guest, config: GuestConfig) -> Ties:
+    """It has its source's devices, but is off and has disks of its own."""
+    keys = {key for key in config if key.startswith(("hostpci", "usb", "serial", "parallel", "virtiofs", "ivshmem"))}
+    if source.kind == "lxc" or not keys:
+        return Ties()
+    ties = await cluster.warnings.attempt("what ties it to its node", read_vm_ties(cluster.api, source)) or Ties()
+    lacking = {node: Lacking(devices=sorted(keys.intersection(each.devices))) for node, each in ties.lacking.items()}
+    return Ties(devices=sorted(keys.intersection(ties.devices)), lacking=lacking)
+
+
+async def _move_step(cluster: Cluster, mover: Mover, node: Node, abilities: ByStorage) -> Step:
     whole = (await cluster.scoped()).whole
-    surroundings = Surroundings(whole, await read_bridges(cluster, [node]))
-    moves, refused = assign([Mover(clone, config.with_values(copies), "stopped")], [node], surroundings)
+    surroundings = Surroundings(whole, await read_bridges(cluster, [node]), abilities, is_node_named=True)
+    moves, refused = assign([mover], [node], surroundings)
     if refused:
         [(_, error)] = refused
         raise StewardError(error.code, f"The copy could not move: {error.message}.", error.next, error.retry)

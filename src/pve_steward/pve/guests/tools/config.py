@@ -13,6 +13,7 @@ from pve_steward.pve.guests.reads.guest import read_snapshots, read_status
 from pve_steward.pve.guests.reads.images import find_image
 from pve_steward.pve.guests.steps.config import config_step, unlocked_config
 from pve_steward.pve.guests.steps.disks import find_disk, plan_growth
+from pve_steward.pve.guests.steps.formats import choose_formats
 from pve_steward.pve.guests.steps.power import state_fact
 from pve_steward.pve.inventory.arguments import GuestRef
 from pve_steward.pve.inventory.reads import Guest, Node
@@ -72,6 +73,7 @@ async def configure_guest(
     edit.address(nic, ip, gateway)
     edit.login(user, password, ssh_keys)
     edit.check()
+    await choose_formats(cluster, edit)
 
     changes = edit.changes
     is_template = config.is_template

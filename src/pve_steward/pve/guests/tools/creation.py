@@ -35,9 +35,11 @@ from pve_steward.pve.guests.steps.creation import (
     start_step,
     unused_name,
 )
+from pve_steward.pve.guests.steps.formats import choose_formats
 from pve_steward.pve.inventory.reads import Inventory, Node
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.network.reads.bridges import read_bridges
+from pve_steward.pve.storage.reads.abilities import read_abilities
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.units import count, size_text
@@ -90,8 +92,11 @@ async def create_guest(
     storage = picks.get("storage", storage)
     bridge = picks.get("bridge", bridge)
     nodes = _nodes_to_try(inventory, picks.get("node", node))
-    source, bridges, new_id = await asyncio.gather(
-        find_image(cluster, image, CONTENTS[type], nodes), read_bridges(cluster, nodes), reserve_vmid(cluster, vmid)
+    source, bridges, new_id, abilities = await asyncio.gather(
+        find_image(cluster, image, CONTENTS[type], nodes),
+        read_bridges(cluster, nodes),
+        reserve_vmid(cluster, vmid),
+        read_abilities(cluster),
     )
     kind = "lxc" if source.content == "vztmpl" else "qemu"
     size = _size_for(source, disk_size or DISK_SIZES[kind])
@@ -115,6 +120,7 @@ async def create_guest(
     edit.options(options)
     edit.name(name)
     edit.check()
+    await choose_formats(cluster, edit, abilities)
 
     guest = new_guest(kind, new_id, place.node.node, name)
     config = edit.result

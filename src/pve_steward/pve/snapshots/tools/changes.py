@@ -4,16 +4,18 @@ import asyncio
 import time
 from typing import Annotated
 
-from pve_steward.errors import StewardError, did_you_mean, invalid, not_found, shorten, some
+from pve_steward.errors import did_you_mean, invalid, not_found, shorten, some
 from pve_steward.gate.plan import EndState, Fact, Plan, Step
 from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.guests.reads.guest import Snapshot, read_config, read_snapshots, read_status
 from pve_steward.pve.guests.steps.power import HA_SECONDS, state_fact
 from pve_steward.pve.inventory.arguments import GuestFilter, GuestRef
 from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, names_or_count, unprotected
-from pve_steward.pve.inventory.reads import Guest, Inventory
+from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.nodes.reads import check_our_clock
+from pve_steward.pve.snapshots.decisions import check_can_roll_back
+from pve_steward.pve.storage.reads.abilities import read_abilities
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.units import DAY, age_days, count, utc
@@ -37,14 +39,14 @@ async def rollback_snapshot(
     whole = (await cluster.scoped()).whole
     if found.node in whole.down_nodes:
         raise node_offline(found.node)
-    snapshots, status, config = await asyncio.gather(
-        read_snapshots(api, found), read_status(api, found), read_config(api, found)
+    snapshots, status, config, abilities = await asyncio.gather(
+        read_snapshots(api, found), read_status(api, found), read_config(api, found), read_abilities(cluster)
     )
     snapshot = _named(found, snapshots, name.strip())
     if status.lock:
         raise locked(found, status.lock)
     saved = GuestConfig(await api.get(found.path("snapshot", snapshot.name, "config"), Json))
-    _check_zfs(found, snapshot, snapshots, saved, whole)
+    check_can_roll_back(found, snapshot, snapshots, saved, abilities)
     is_running = status.status == "running"
     forced = ""
     if snapshot.vmstate:
@@ -84,24 +86,6 @@ def _named(guest: Guest, snapshots: list[Snapshot], name: str) -> Snapshot:
         names = [each.name for each in snapshots]
         raise not_found(f"snapshot of {guest.label} named", name, names, f"It has {some(names, 20) or 'none'}.")
     return alike[0]
-
-
-def _check_zfs(
-    guest: Guest, snapshot: Snapshot, snapshots: list[Snapshot], saved: GuestConfig, inventory: Inventory
-) -> None:
-    zfs = {storage.storage for storage in inventory.storages if storage.plugintype in ("zfspool", "zfs")}
-    # Of two from the same second, the child is the newer.
-    newer = [
-        each.name
-        for each in snapshots
-        if (each.snaptime or 0) > (snapshot.snaptime or 0) or each.parent == snapshot.name
-    ]
-    if newer and any(disk.storage in zfs and not disk.is_cdrom for disk in saved.disks):
-        raise StewardError(
-            "unsupported",
-            f"{guest.label} has disks on ZFS, which rolls back only to the newest snapshot. Newer: {some(newer)}.",
-            f"Delete those with delete_snapshots if they are not needed, or clone the guest from {snapshot.name}.",
-        )
 
 
 def _losses(snapshot: Snapshot, config: GuestConfig, saved: GuestConfig) -> list[str]:

@@ -1,16 +1,20 @@
 """Listing and taking snapshots."""
 
+import asyncio
 import re
 import time
 from typing import Annotated
 
 from pve_steward.errors import StewardError, invalid, shorten
 from pve_steward.gate.plan import EndState, Fact, Plan, Step
-from pve_steward.pve.guests.reads.guest import Snapshot, read_snapshots
+from pve_steward.pve.guests.reads.features import has_feature
+from pve_steward.pve.guests.reads.guest import Snapshot, read_config, read_snapshots
 from pve_steward.pve.inventory.arguments import GuestFilter, GuestList
-from pve_steward.pve.inventory.planning import Skipped, locked, names_or_count
+from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, names_or_count
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.inventory.view import Cluster
+from pve_steward.pve.snapshots.decisions import check_ram_can_be_saved, takes_no_snapshots
+from pve_steward.pve.storage.reads.abilities import read_abilities
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
 from pve_steward.toolkit.results import Columns, Listing
@@ -77,10 +81,26 @@ async def create_snapshot(
             skipped.blocked(guest, locked(guest, guest.lock))
         else:
             chosen.append(guest)
+    checked = await inspect_each(
+        cluster, chosen, lambda guest: _check_can_take(cluster, guest, name, include_ram), skipped
+    )
+    chosen = [guest for guest, _ in checked]
     if not chosen:
         return Plan(skipped.nothing_left())
     steps = [_snapshot_step(guest, name, description, include_ram) for guest in chosen]
     return Plan(f"snapshot {names_or_count(chosen)} as {name}", steps, skipped.warnings, left_alone=skipped.warnings)
+
+
+async def _check_can_take(cluster: Cluster, guest: Guest, name: str, include_ram: bool) -> None:
+    api = cluster.api
+    is_able, snapshots = await asyncio.gather(has_feature(api, guest, "snapshot"), read_snapshots(api, guest))
+    if any(snapshot.name == name for snapshot in snapshots):
+        raise StewardError("already_exists", f"it has a snapshot {name} already", "Choose another name.")
+    if not is_able:
+        config, abilities = await asyncio.gather(read_config(api, guest, current=True), read_abilities(cluster))
+        raise takes_no_snapshots(guest, config, abilities)
+    if include_ram and guest.kind == "qemu":
+        check_ram_can_be_saved(await read_config(api, guest, current=True))
 
 
 def _valid_name(name: str) -> str:

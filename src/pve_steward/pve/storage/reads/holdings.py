@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from pve_steward.pve.client.devices import storage_of
 from pve_steward.pve.guests.guest_config import EMPTY_CONFIG, GuestConfig, Setting, config_in_force, pending_values
@@ -45,7 +45,7 @@ class GuestConfigs(NamedTuple):
 
 
 class Definition(Struct):
-    """Where a storage keeps its data."""
+    """Where a storage keeps its data, and in which form."""
 
     storage: str
     type: str = ""
@@ -56,6 +56,8 @@ class Definition(Struct):
     pool: str = ""
     namespace: str = ""
     vgname: str = ""
+    format: str | None = None
+    chains_snapshots: bool = field(name="snapshot-as-volume-chain", default=False)
 
     @property
     def locations(self) -> set[str]:

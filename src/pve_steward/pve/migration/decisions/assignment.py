@@ -1,70 +1,16 @@
 """Which guests can move to which node, and what keeps the others. No I/O."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 
 from pve_steward.errors import StewardError, some
-from pve_steward.pve.guests.decisions.placement import DISK_CONTENT, Bridges, Capacity, no_room, nowhere
-from pve_steward.pve.guests.guest_config import Disk, GuestConfig
-from pve_steward.pve.guests.reads.guest import Replication
+from pve_steward.pve.guests.decisions.placement import Capacity, no_room, nowhere
 from pve_steward.pve.ha.decisions import Companions
 from pve_steward.pve.ha.reads import HaRule
-from pve_steward.pve.inventory.reads import Guest, Inventory, Node
-from pve_steward.wire.properties import is_on, parse_properties
-
-
-@dataclass
-class Mover:
-    guest: Guest
-    config: GuestConfig
-    state: str
-    is_ha: bool = False
-
-    @property
-    def is_on(self) -> bool:
-        return self.state != "stopped"
-
-    @property
-    def is_live(self) -> bool:
-        return self.is_on and self.guest.kind == "qemu"
-
-    @cached_property
-    def disks(self) -> list[Disk]:
-        return self.config.disks
-
-    @cached_property
-    def memory(self) -> int:
-        """A VM may claim all that it was given; a container's figure is only a cap."""
-        if not self.is_on:
-            return 0
-        return self.config.memory if self.is_live else int(self.guest.mem or self.config.memory)
-
-
-@dataclass
-class Surroundings:
-    inventory: Inventory
-    bridges: Bridges
-    rules: Sequence[HaRule] = ()
-    replications: Sequence[Replication] = ()
-    stay_put: frozenset[int | None] = frozenset()
-    """HA guests with failback off."""
-    storage: str | None = None
-    """Where local disks go, if not to the storage of the same name."""
-    destinations: Mapping[int, str] = field(default_factory=dict)
-    """Where an earlier plan sent each guest. It goes there again if it still can, whatever the load is now."""
-
-
-@dataclass
-class Move:
-    movers: list[Mover]
-    """Several where HA keeps them together: it moves the rest after the first."""
-    target: str
-    copied: int = 0
-    storage: str | None = None
-    warnings: list[str] = field(default_factory=list)
+from pve_steward.pve.inventory.reads import Guest, Node
+from pve_steward.pve.migration.decisions.movers import Move, Mover, Surroundings
+from pve_steward.pve.migration.decisions.obstacles import Obstacles, blocked, host_devices
+from pve_steward.wire.properties import parse_properties
 
 
 def assign(
@@ -83,16 +29,12 @@ def assign(
     return sorted(moves, key=lambda move: move.movers[0].guest.vmid), refused
 
 
-def _blocked(reason: str, next: str) -> StewardError:
-    return StewardError("cannot_migrate", reason, next)
-
-
 class _Planner:
     def __init__(self, surroundings: Surroundings) -> None:
         self._around = surroundings
         self._capacity = Capacity(surroundings.inventory)
         self._node_of = {guest.vmid: guest.node for guest in surroundings.inventory.guests}
-        self._replicas = {(job.guest, job.target) for job in surroundings.replications}
+        self._obstacles = Obstacles(surroundings, self._capacity)
         self._arrivals: Counter[str] = Counter()
         self._ha_companions = Companions(surroundings.rules)
         self._rules: defaultdict[int, list[HaRule]] = defaultdict(list)
@@ -111,9 +53,9 @@ class _Planner:
     def place(self, group: list[Mover], nodes: Sequence[Node]) -> Move:
         first = group[0]
         if self._companions(first) - {mover.guest.vmid for mover in group}:
-            raise _blocked("an HA rule keeps it with guests that are not moving", "Select those too.")
+            raise blocked("an HA rule keeps it with guests that are not moving", "Select those too.")
         for mover in group:
-            self._check_untied(mover)
+            self._obstacles.check_can_leave(mover)
         memory = sum(mover.memory for mover in group)
         refusals = {}
         for node in sorted(nodes, key=lambda node: self._rank(first, node), reverse=True):
@@ -128,6 +70,11 @@ class _Planner:
             self._arrivals[node.node] += 1
             self._node_of |= {mover.guest.vmid: node.node for mover in group}
             warnings = [warning for mover in group for warning in self._failback(mover, node.node)]
+            warnings += [
+                f"{mover.guest.label} starts on {node.node} only if that has the devices of {some(devices)}."
+                for mover in group
+                if (devices := host_devices(mover.config))
+            ]
             return Move(group, node.node, sum(space.values()), self._around.storage if space else None, warnings)
         raise nowhere(refusals)
 
@@ -140,29 +87,9 @@ class _Planner:
 
     def _rank(self, mover: Mover, node: Node) -> tuple[float, ...]:
         priority = max((rule.nodes.get(node.node, -1) for rule in self._rules_of(mover) if rule.nodes), default=0)
-        has_replica = (mover.guest.vmid, node.node) in self._replicas
+        has_replica = self._obstacles.has_replica(mover, node.node)
         was_chosen = self._around.destinations.get(mover.guest.vmid) == node.node
         return was_chosen, priority, has_replica, self._capacity.memory(node) or 0, -self._arrivals[node.node]
-
-    def _is_local(self, mover: Mover, disk: Disk) -> bool:
-        storage = self._capacity.storage(mover.guest.node, str(disk.storage))
-        return storage is not None and not storage.shared
-
-    def _check_untied(self, mover: Mover) -> None:
-        """What holds it on its node, wherever it would go."""
-        if devices := [key for key, value in mover.config.items() if _is_device(key, str(value), mover.is_on)]:
-            raise _blocked(f"it uses devices of its node ({some(devices)})", "Remove them first.")
-        for disk in mover.disks:
-            if (disk.volume.startswith("/") or disk.volume == "cdrom") and not is_on(disk.properties.get("shared")):
-                raise _blocked(f"{disk.key} is a path or device of its node", "Remove it first.")
-            if not self._is_local(mover, disk) or disk.is_cloud_init:
-                continue
-            if disk.is_cdrom:
-                raise _blocked(f"{disk.key} holds a local ISO", 'Eject it: configure_guest with iso="none".')
-            if re.search(r"base(vol)?-[^/]+/", disk.volume):
-                raise _blocked("it is a linked clone on local storage", "Move its disk with configure_disk first.")
-            if mover.is_ha and self._around.storage:
-                raise _blocked("HA cannot change a disk's storage as it migrates", "Leave `storage` out.")
 
     def _check_fit(self, group: list[Mover], node: Node, memory: int) -> Counter[str]:
         """Returns what they would copy to each storage there."""
@@ -172,9 +99,8 @@ class _Planner:
             known = self._around.bridges.get(node.node)
             for nic in mover.config.nics.values():
                 if known and (bridge := parse_properties(nic).get("bridge")) and bridge not in known:
-                    raise _blocked(f"it lacks the bridge {bridge}", "Add it there, or change the guest's NIC.")
-            for disk in mover.disks:
-                space.update(self._space_for(mover, disk, node.node))
+                    raise blocked(f"it lacks the bridge {bridge}", "Add it there, or change the guest's NIC.")
+            space.update(self._obstacles.check_can_arrive(mover, node.node))
         if memory and (full := no_room("its memory", memory, self._capacity.memory(node))):
             raise full
         for name, size in space.items():
@@ -183,30 +109,12 @@ class _Planner:
                 raise full
         return space
 
-    def _space_for(self, mover: Mover, disk: Disk, node: str) -> dict[str, int]:
-        source = self._capacity.storage(mover.guest.node, str(disk.storage))
-        if source is None:
-            return {}  # No storage, or one hidden from the token, which Proxmox then judges.
-        name = source.storage if source.shared else self._around.storage or source.storage
-        target = self._capacity.storage(node, name)
-        if not target or not target.is_available or not (source.shared or target.holds(DISK_CONTENT[mover.guest.kind])):
-            next = "Enable it there." if source.shared else "Name another `storage` for its local disks."
-            raise _blocked(f"it has no usable storage {name}", next)
-        if source.shared or ((mover.guest.vmid, node) in self._replicas and name == source.storage):
-            return {}
-        if mover.config.has_snapshots and not disk.is_cloud_init:
-            if source.plugintype not in ("zfspool", "btrfs") and not disk.volume.endswith(".qcow2"):
-                raise _blocked(f"snapshots on {source.storage} cannot move", "Delete them first.")
-            if mover.is_live:
-                raise _blocked("local disks with snapshots cannot move live", "Shut it down, or delete them.")
-        return {name: disk.size or 0}
-
     def _check_rules(self, mover: Mover, node: str) -> None:
         for rule in self._rules_of(mover):
             others = (vmid for vmid in rule.guests if vmid != mover.guest.vmid)
             is_taken = rule.kind == "apart" and any(self._is_or_will_be_on(vmid, node) for vmid in others)
             if is_taken or (rule.strict and rule.nodes and node not in rule.nodes):
-                raise _blocked(f"the HA rule {rule.name} forbids it", "Choose another node, or change the rule.")
+                raise blocked(f"the HA rule {rule.name} forbids it", "Choose another node, or change the rule.")
 
     def _is_or_will_be_on(self, vmid: int, node: str) -> bool:
         """Moves run in any order, so a node is not free until its guest has left."""
@@ -225,13 +133,3 @@ class _Planner:
                     f"failback off, or run `ha-manager crm-command node-maintenance enable {best}`."
                 )
         return warnings
-
-
-def _is_device(key: str, value: str, is_on: bool) -> bool:
-    """A mapped device may exist on other nodes too, but is not carried over while in use."""
-    if re.fullmatch(r"(hostpci|usb)\d+", key):
-        mapped = "mapping=" in value
-        return "spice" not in value and (is_on or not mapped)
-    if re.fullmatch(r"serial\d", key):
-        return value != "socket"
-    return bool(re.fullmatch(r"(parallel|dev)\d+|ivshmem", key) or (is_on and key.startswith("virtiofs")))
