@@ -13,9 +13,18 @@ from pve_steward.simulator import presets
 from tests.harness import Assistant, settings_for
 
 
+class WithFeatures(FakePve):
+    """fakepve takes snapshots, but does not model the question whether it can, and so answers no."""
+
+    async def synthesise(self, match, method, info, user, values):
+        if "feature" in values:
+            return {"hasFeature": 1}
+        return await super().synthesise(match, method, info, user, values)
+
+
 @pytest.fixture
 def pve():
-    pve = FakePve(host="127.0.0.1", port=0)
+    pve = WithFeatures(host="127.0.0.1", port=0)
     pve.time_scale = 0
     pve.apitokens[presets.TOKEN_ID] = presets.TOKEN_SECRET
     disk = {"scsi0": "local-lvm:vm-100-disk-0,size=8G", "net0": "virtio=BC:24:11:00:00:01,bridge=vmbr0,firewall=1"}

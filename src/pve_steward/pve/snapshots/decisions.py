@@ -19,7 +19,7 @@ def takes_no_snapshots(guest: Guest, config: GuestConfig, abilities: ByStorage) 
         return StewardError("unsupported", f"it takes no snapshots: {some(paths)}", f"Detach that. {OR_BACK_UP}")
     known = [disk for disk in disks if disk.storage in abilities]
     unable = [disk for disk in known if format_of(disk.volume) not in abilities[str(disk.storage)].snapshots]
-    unable = unable or [disk for disk in disks if disk not in known]
+    unable = unable or [disk for disk in disks if disk not in known] or disks
     which = some(f"{disk.key} is {format_of(disk.volume)} on {disk.storage}" for disk in unable)
     return StewardError("unsupported", f"it takes no snapshots: {which}", _cure(guest, unable, abilities))
 
