@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from pve_steward.simulator import workers
 from pve_steward.simulator.routing import routes
 from tests.shared import shared_json
 
@@ -50,3 +51,16 @@ def test_routes_and_parameters_are_real(version):
 def test_no_route_is_declared_twice(version):
     declared = [(route.method, route.path) for route in routes(version)]
     assert len(declared) == len(set(declared))
+
+
+@pytest.mark.parametrize("version", [8, 9])
+def test_the_routes_that_hold_a_worker_are_the_protected_ones(version):
+    schema = dict(operations(shared_json(f"pve/api-schema-{version}.json")))
+    ours, real = {}, {}
+    for route in routes(version):
+        operation = schema[route.method, route.path]
+        if workers.is_privileged(route.method, route.path):
+            ours[route.method, route.path] = workers.stays_on_entry_node(route.path)
+        if int(operation.get("protected", 0)):
+            real[route.method, route.path] = not operation.get("proxyto")
+    assert ours == real

@@ -54,6 +54,7 @@ class Cluster:
         self.acme_plugins: dict[str, dict[str, Any]] = {"standalone": {"type": "standalone"}}
         self.samples: dict[int, dict[str, Any]] = {}  # guests' last statistics, while they lag
         self.sampled_at = 0.0
+        self.stalled_since: dict[str, float] = {}  # by node, while a hung storage blocks its statistics
 
     @property
     def release(self) -> str:

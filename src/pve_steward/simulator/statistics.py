@@ -14,6 +14,17 @@ def note_outages(cluster: Cluster) -> None:
         node.offline_since = None if node.online else node.offline_since or cluster.clock.now()
 
 
+def note_stalls(cluster: Cluster, stalled: set[str]) -> None:
+    """A node whose statistics are blocked keeps its last sample until that expires."""
+    now = cluster.clock.now()
+    for name in cluster.stalled_since.keys() - stalled:
+        del cluster.stalled_since[name]
+        cluster.nodes[name].reports = True
+    for name in stalled:
+        if now > cluster.stalled_since.setdefault(name, now) + SAMPLE_LIFETIME:
+            cluster.nodes[name].reports = False
+
+
 def sample_if_due(cluster: Cluster) -> bool:
     if not cluster.stats_lag or cluster.clock.now() < cluster.sampled_at + cluster.stats_lag:
         return False
@@ -71,7 +82,7 @@ def node_sample(cluster: Cluster, node: Node) -> dict[str, Any]:
     """A node's present figures, named as in /cluster/resources."""
     guests = [guest for guest in cluster.guests.values() if guest.node == node.name and guest.running]
     return {
-        "uptime": max(1, int(cluster.clock.now() - node.booted)),
+        "uptime": max(1, int(cluster.stalled_since.get(node.name, cluster.clock.now()) - node.booted)),
         "cpu": min(1, node.idle_cpu + sum(guest.cpu_load * guest.cpus for guest in guests) / node.cpus),
         "maxcpu": node.cpus,
         "mem": min(node.memory, node.idle_memory + sum(int(guest.memory * guest.memory_load) for guest in guests)),

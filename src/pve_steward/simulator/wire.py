@@ -9,7 +9,7 @@ from urllib.parse import unquote, unquote_plus
 
 import msgspec
 
-from . import apidoc
+from . import apidoc, workers
 from .auth import authenticate
 from .call import Call, Download, Reply
 from .endpoints import Route
@@ -54,16 +54,40 @@ async def exchange(sim: Server, request: Request, node: str | None) -> Response:
     acts_first = fault.after_acting or fault.drop == "after"
 
     await _pause(sim.latency)
+    try:
+        worker = None if fault.hang or fault.drop else await _take_worker(sim, call, request)
+    except ApiError as error:
+        received.params, received.status = _readable_params(request), error.status
+        return _refusal(error)
+
+    async def work(seconds: float) -> None:
+        await (sim.workers.keep(worker, seconds) if worker else _pause(seconds))
+
+    await work(sim.workers.seconds if worker else 0)
     response = _answer(sim, call, request, received) if acts_first else None
     if not acts_first and (injected or fault.hang or fault.drop):
         received.params = _readable_params(request)
-    await _pause(float("inf") if fault.hang else fault.delay)
+    await work(float("inf") if fault.hang else fault.delay)
     if fault.drop:
         raise Dropped
     response = injected or response or _answer(sim, call, request, received)
-    await _pause(sim.unauthorized_delay if response.status == 401 else call.held_seconds)
+    await (_pause(sim.unauthorized_delay) if response.status == 401 else work(call.held_seconds))
     received.status = response.status
     return response
+
+
+async def _take_worker(sim: Server, call: Call, request: Request) -> str | None:
+    """The node on which this call now has a worker, if it needs one."""
+    try:
+        route, in_path = find_route(sim.version, request.method, call.path)
+        node = call.local_node if workers.stays_on_entry_node(route.path) else _forward(call, in_path["node"])
+    except ApiError:
+        return None  # It is refused before it gets that far.
+    if not workers.is_privileged(request.method, route.path):
+        return None
+    touched = workers.storages_touched(sim, route.path, _readable_params(request) | in_path)
+    await sim.workers.take(node, lambda: any((node, name) in sim.hung_storages for name in touched))
+    return node
 
 
 async def _pause(seconds: float) -> None:
@@ -89,7 +113,8 @@ def _answer(sim: Server, call: Call, request: Request, received: Received) -> Re
     with sim.lock:
         sim.settle()
         try:
-            return _outside_the_api(sim, request) or _dispatch(sim, call, request, received)
+            with sim.seen_from(call.local_node):
+                return _outside_the_api(sim, request) or _dispatch(sim, call, request, received)
         except ApiError as error:
             if isinstance(error, NotSimulated):
                 sim.unsimulated.append(error.what)

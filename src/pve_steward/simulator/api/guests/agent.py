@@ -15,6 +15,7 @@ from ...privileges import needs
 from ...state.guests import Guest, Process, properties
 
 _MAX_READ = 16 * 2**20
+_PING_SECONDS = 3
 _FILE = string("Path inside the VM.", required=True)
 
 
@@ -35,7 +36,7 @@ def _agent_route(
             if not guest.running:
                 raise ApiError(f"VM {guest.vmid} is not running")
             if guest.agent_silent or guest.paused:
-                call.held_seconds = call.sim.task_seconds
+                call.held_seconds = _PING_SECONDS
                 raise ApiError("QEMU guest agent is not running")
             return handler(call)
 
