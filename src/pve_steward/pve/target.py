@@ -13,9 +13,10 @@ from pve_steward.gate.kinds import EndedTask
 from pve_steward.gate.plan import Plan, Step, ToolCall
 from pve_steward.gate.settling import Unknown
 from pve_steward.pve.client.dialect import DIALECT
-from pve_steward.pve.client.paths import subject_of_step
+from pve_steward.pve.client.paths import guest_id_of, subject_of_step
 from pve_steward.pve.client.secrets import redact_answer
 from pve_steward.pve.client.tasks import TaskWatcher, parse_upid, succeeded, task_error, telling_lines
+from pve_steward.pve.guests.reads.silent_agents import forget_silence
 from pve_steward.pve.guests.steps.commands import CommandOutput
 from pve_steward.pve.inventory.decisions.scope import Scope
 from pve_steward.pve.inventory.own_changes import OwnChanges
@@ -35,7 +36,8 @@ class ClusterTarget:
     def __init__(self, name: str, settings: Settings, transport: httpx2.AsyncBaseTransport | None = None) -> None:
         self._name = name
         self._settings = settings
-        self.connection = Connection(settings.targets[name], DIALECT, transport)
+        hung_storages = state_path(settings) / f"hung-storages-{name}.json"
+        self.connection = Connection(settings.targets[name], DIALECT, transport, hung_storages)
         self._reader = Reader(self.connection)
         self._tasks = TaskWatcher(self._reader)
         self._claimed_ids: set[int] = set()
@@ -73,6 +75,8 @@ class ClusterTarget:
 
             assert isinstance(step.end.read_back, CommandOutput)
             return await run_over_ssh(step, step.end.read_back.timeout, self.connection.target, self._reader)
+        if vmid := guest_id_of(step):
+            forget_silence(self._reader, vmid)
         return decode(await self.connection.write(step.method, step.path, params), Any, step.path).data
 
     def task_in(self, step: Step, answer: Any) -> str:

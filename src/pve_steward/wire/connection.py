@@ -3,24 +3,26 @@
 import asyncio
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from pathlib import Path
 from urllib.parse import quote, urlencode
 
 import httpx2
-import msgspec
 
 from pve_steward import __version__
 from pve_steward.config.settings import Target
 from pve_steward.wire import failures
+from pve_steward.wire.dialect import Dialect, Params
 from pve_steward.wire.failures import ProxmoxError
+from pve_steward.wire.load.deadlines import Progress, current_turn, note_awaited
+from pve_steward.wire.load.workers import VERDICT_SECONDS, Claim, Workers
+from pve_steward.wire.login import Login
 from pve_steward.wire.paths import escape, node_of
 from pve_steward.wire.recent import RecentAnswers
 from pve_steward.wire.tls import tls_context
 from pve_steward.wire.tunnel import Tunnel
-
-Params = Mapping[str, Any]
 
 API = "/api2/json"
 REQUESTS_PER_NODE = 12
@@ -28,30 +30,8 @@ REQUESTS_PER_CLUSTER = 32
 MAX_LOCATION = 32_768
 MAX_ANSWER_MIB = 128
 CONNECT_SECONDS = 4
-TICKET_RENEWAL_SECONDS = 3600  # A ticket lasts two hours.
 IDLE_SECONDS = 4  # Proxmox drops a connection after five.
-
-
-class Dialect(NamedTuple):
-    """How one product takes a login, and words its errors."""
-
-    token_header: str
-    """With {id} and {secret} in their places."""
-    ticket_cookie: str
-    api_viewer: str
-    """The path of the script in which it publishes its API schema."""
-    error_in: Callable[[httpx2.Response, str, str], ProxmoxError]
-    """From a response other than 200, the path that was asked for, and who asked."""
-
-
-class _Ticket(msgspec.Struct):
-    ticket: str
-    CSRFPreventionToken: str = ""
-    NeedTFA: int = 0
-
-
-class _Login(msgspec.Struct):
-    data: _Ticket
+QUORUM_SEARCH_GAP_SECONDS = 10
 
 
 def encode(params: Params) -> str:
@@ -65,8 +45,26 @@ def encode(params: Params) -> str:
     return urlencode(pairs, quote_via=quote)
 
 
+@dataclass
+class _Request:
+    method: str
+    path: str
+    form: str
+    timeout: float
+    progress: Progress
+    claim: Claim | None = None
+    """Of a privileged call."""
+    answered_by: str = ""
+
+
 class Connection:
-    def __init__(self, target: Target, dialect: Dialect, transport: httpx2.AsyncBaseTransport | None = None) -> None:
+    def __init__(
+        self,
+        target: Target,
+        dialect: Dialect,
+        transport: httpx2.AsyncBaseTransport | None = None,
+        stuck_work_file: Path | None = None,
+    ) -> None:
         self.target = target
         self.dialect = dialect
         self.principal = target.token_id or target.user or ""
@@ -77,12 +75,14 @@ class Connection:
         self._node_slots: defaultdict[str | None, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(REQUESTS_PER_NODE)
         )
+        self._workload = dialect.workload(stuck_work_file)
+        self._workers = Workers(self._workload, self._find_entry_node)
+        self._has_sought_entry_node = False
+        self._quorum_lock = asyncio.Lock()
+        self._next_quorum_search = 0.0
         self._reads: dict[tuple[str, str, float | None], _SharedRead] = {}
         self._recent = RecentAnswers()
-        self._login_lock = asyncio.Lock()
-        self._ticket_headers: dict[str, str] = {}
-        self._ticket_time = 0.0
-        self._login_failure: ProxmoxError | None = None
+        self._login = Login(target, dialect, self._post_without_login)
 
     @cached_property
     def _http(self) -> httpx2.AsyncBaseTransport:
@@ -96,7 +96,9 @@ class Connection:
         key = (path, encode(params), timeout)
         shared = self._reads.get(key)
         if shared is None or shared.task.done():
-            shared = self._reads[key] = _SharedRead(asyncio.create_task(self._request("GET", path, params, timeout)))
+            request = self._prepare("GET", path, params, timeout or self.target.timeout)
+            shared = self._reads[key] = _SharedRead(request, asyncio.create_task(self._read_with_quorum(request)))
+        self._line_up(shared.request)
         shared.waiting += 1
         try:
             return await asyncio.shield(shared.task)
@@ -119,9 +121,11 @@ class Connection:
         return body
 
     async def write(self, method: str, path: str, params: Params) -> bytes:
+        # Longer than Proxmox's own 30 seconds between nodes, so that its verdict arrives.
+        request = self._prepare(method, path, params, self.target.timeout * 2)
+        self._line_up(request)
         try:
-            # Longer than Proxmox's own 30 seconds between nodes, so that its verdict arrives.
-            return await self._request(method, path, params, self.target.timeout * 2)
+            return await self._in_turn(request)
         finally:
             self.forget_reads()
 
@@ -132,60 +136,113 @@ class Connection:
 
     async def download(self, path: str) -> bytes:
         """Without a login, and from any path that the node serves."""
-        return (await self._exchange("GET", path, "", {}, self.target.timeout, prefix="")).content
+        return (await self._exchange(self._prepare("GET", path, {}, self.target.timeout), {}, prefix="")).content
 
     async def close(self) -> None:
+        await self._workers.close()
         if "_http" in self.__dict__:
             await self._http.aclose()
 
-    async def _request(self, method: str, path: str, params: Params, timeout: float | None) -> bytes:
-        timeout = timeout or self.target.timeout
-        async with self._node_slots[node_of(path)], self._cluster_slots:
-            credentials = await self._credentials()
+    def _prepare(self, method: str, path: str, params: Params, timeout: float) -> _Request:
+        progress, work = Progress(), self._workload.work_of(method, path, params)
+        return _Request(method, path, encode(params), timeout, progress, Claim(work, progress) if work else None)
+
+    def _line_up(self, request: _Request) -> None:
+        """Each survey has a turn of its own in a node's queue, and so has each kind of call outside a survey."""
+        note_awaited(request.progress)
+        if request.claim:
+            self._workers.join(request.claim, current_turn() or (request.method, request.path.rpartition("/")[2]))
+
+    async def _read_with_quorum(self, request: _Request) -> bytes:
+        """A node without quorum takes the others for dead, so another address is asked if one has quorum."""
+        body = await self._in_turn(request)
+        if len(self.target.url) > 1 and self.dialect.casts_doubt_on_quorum(request.path, body):
+            asked = request.answered_by
+            await self._move_to_quorum(asked)
+            if self._address != asked:
+                again = Claim(request.claim.work, request.progress) if request.claim else None
+                request = replace(request, claim=again)
+                self._line_up(request)
+                body = await self._in_turn(request)
+        self._workload.learn_from(request.path, body)
+        self._workers.grant()
+        return body
+
+    async def _move_to_quorum(self, doubted: str) -> None:
+        async def has_quorum(address: str) -> bool:
+            async def read(path: str) -> bytes:
+                request = _Request("GET", path, "", min(CONNECT_SECONDS, self.target.timeout), Progress())
+                return (await self._exchange(request, await self._login.credentials(), only_to=address)).content
+
             try:
-                return (await self._exchange(method, path, encode(params), credentials, timeout)).content
-            except ProxmoxError as error:
-                # A refused ticket means that nothing was done, and Proxmox may close a kept connection at any time.
-                expired = error.code == "auth_failed" and not self.target.token_id
-                if not expired and not (error.code == "connection_lost" and method == "GET"):
-                    raise
-            credentials = await self._credentials(refused=credentials if expired else None)
-            return (await self._exchange(method, path, encode(params), credentials, timeout)).content
+                return await self.dialect.has_quorum(read)
+            except ProxmoxError:
+                return False
 
-    async def _credentials(self, refused: dict[str, str] | None = None) -> dict[str, str]:
-        if self.target.token_id:
-            header = self.dialect.token_header.format(id=self.target.token_id, secret=self.target.token_secret)
-            return {"Authorization": header}
-        earlier_failure = self._login_failure
-        async with self._login_lock:
-            if self._login_failure and self._login_failure is not earlier_failure:
-                # Those who waited share the verdict: each refusal takes three seconds, and counts towards a ban.
-                raise self._login_failure
-            if refused is self._ticket_headers or time.time() - self._ticket_time > TICKET_RENEWAL_SECONDS:
-                try:
-                    self._ticket_headers, self._ticket_time = await self._log_in(), time.time()
-                except ProxmoxError as error:
-                    error.may_have_acted = False  # The request that needed the ticket never left.
-                    self._login_failure = error
-                    raise
-            return self._ticket_headers
+        async with self._quorum_lock:
+            if self._address != doubted or time.monotonic() < self._next_quorum_search:
+                return
+            candidates = [doubted, *(address for address in self.target.url if address != doubted)]
+            verdicts = [asyncio.create_task(has_quorum(address)) for address in candidates]
+            try:
+                for address, verdict in zip(candidates, verdicts, strict=True):
+                    if await verdict:
+                        self._move_to(address)
+                        break
+            finally:
+                for verdict in verdicts:
+                    verdict.cancel()
+            if self._address == doubted:
+                self._next_quorum_search = time.monotonic() + QUORUM_SEARCH_GAP_SECONDS
+            else:
+                self._recent = RecentAnswers()
 
-    async def _log_in(self) -> dict[str, str]:
-        form = encode({"username": self.target.user, "password": self.target.password})
-        response = await self._exchange("POST", "/access/ticket", form, {}, self.target.timeout)
+    def _move_to(self, address: str) -> None:
+        if address != self._address:
+            self._address = address
+            self._workload.entry_node, self._has_sought_entry_node = None, False
+
+    async def _find_entry_node(self) -> None:
+        if not self._has_sought_entry_node:
+            self._has_sought_entry_node = True
+            with suppress(ProxmoxError):
+                await self.read(self.dialect.names_entry_node, {})
+
+    async def _in_turn(self, request: _Request) -> bytes:
         try:
-            login = msgspec.json.decode(response.content, type=_Login, strict=False).data
-        except msgspec.DecodeError:
-            raise failures.not_proxmox("a login without a ticket") from None
-        if login.NeedTFA:
-            raise ProxmoxError("auth_failed", f"{self.principal} needs a second factor.", "Use an API token instead.")
-        cookie = quote(login.ticket, safe=":@+/=!")
-        return {"Cookie": f"{self.dialect.ticket_cookie}={cookie}", "CSRFPreventionToken": login.CSRFPreventionToken}
+            if request.claim:
+                async with self._workers.holding(request.claim, request.timeout):
+                    body = await self._with_login(request)
+            else:
+                async with self._node_slots[node_of(request.path)], self._cluster_slots:
+                    body = await self._with_login(request)
+        except ProxmoxError:
+            request.progress.has_ended = True
+            raise
+        request.progress.has_ended = True
+        return body
+
+    async def _with_login(self, request: _Request) -> bytes:
+        request.progress.left_at = time.monotonic()
+        credentials = await self._login.credentials()
+        try:
+            return (await self._exchange(request, credentials)).content
+        except ProxmoxError as error:
+            # A refused ticket means that nothing was done, and Proxmox may close a kept connection at any time.
+            expired = error.code == "auth_failed" and not self.target.token_id
+            if not expired and not (error.code == "connection_lost" and request.method == "GET"):
+                raise
+        credentials = await self._login.credentials(refused=credentials if expired else None)
+        return (await self._exchange(request, credentials)).content
+
+    async def _post_without_login(self, path: str, params: Params) -> httpx2.Response:
+        return await self._exchange(_Request("POST", path, encode(params), self.target.timeout, Progress()), {})
 
     async def _exchange(
-        self, method: str, path: str, form: str, credentials: dict[str, str], timeout: float, prefix: str = API
+        self, request: _Request, credentials: dict[str, str], prefix: str = API, only_to: str | None = None
     ) -> httpx2.Response:
         """Tries the next address only where the request provably never left; else the next request starts there."""
+        method, path, form = request.method, request.path, request.form
         headers = {"User-Agent": f"pve-steward/{__version__}", "Accept-Encoding": "gzip", **credentials}
         in_body = method in ("POST", "PUT")
         if in_body:
@@ -195,35 +252,45 @@ class Connection:
             raise ProxmoxError("too_large", f"A path and its query take at most {MAX_LOCATION} bytes.", "Shorten them.")
         errors = []
         first = self.target.url.index(self._address)
-        addresses = self.target.url[first:] + self.target.url[:first]
+        addresses = [only_to] if only_to else self.target.url[first:] + self.target.url[:first]
         for address, following in zip(addresses, [*addresses[1:], addresses[0]], strict=True):
-            request = httpx2.Request(
+            sent = httpx2.Request(
                 method,
                 address + location,
                 headers=headers,
                 content=form.encode() if in_body else None,
-                extensions={"timeout": {"connect": min(CONNECT_SECONDS, timeout / 2)}},
+                extensions={"timeout": {"connect": min(CONNECT_SECONDS, request.timeout / 2)}},
             )
             try:
-                response = await self._send(request, timeout)
+                response = await self._send(sent, request.timeout, request.claim)
             except (httpx2.HTTPError, OSError, ProxmoxError) as cause:
                 error = cause if isinstance(cause, ProxmoxError) else failures.from_transport(cause, address, path)
                 self.request_counts[method, error.code] += 1
                 if error.may_have_acted:
                     # A call for one node that hangs says nothing of the node that forwards it.
-                    if error.code == "connection_lost" or not node_of(path):
-                        self._address = following
+                    if not only_to and (error.code == "connection_lost" or not node_of(path)):
+                        self._move_to(following)
                     raise error from None
                 errors.append(error)
                 continue
-            self._address = address
+            if errors:
+                self._move_to(address)
+            request.answered_by = address
             self.request_counts[method, str(response.status_code)] += 1
             if response.status_code != 200:
                 raise self.dialect.error_in(response, path, self.principal)
             return response
         raise failures.from_every_address(errors)
 
-    async def _send(self, request: httpx2.Request, timeout: float) -> httpx2.Response:
+    async def _send(self, request: httpx2.Request, timeout: float, claim: Claim | None) -> httpx2.Response:
+        if claim is None:
+            return await self._fetch(request, timeout)
+        claim.exchange = asyncio.create_task(self._fetch(request, max(timeout, VERDICT_SECONDS)))
+        if not (await asyncio.wait([claim.exchange], timeout=timeout))[0]:
+            raise TimeoutError
+        return claim.exchange.result()
+
+    async def _fetch(self, request: httpx2.Request, timeout: float) -> httpx2.Response:
         async with asyncio.timeout(timeout):
             response = await self._http.handle_async_request(request)
             try:
@@ -250,6 +317,7 @@ async def _read_within_limit(response: httpx2.Response) -> bytes:
 
 
 class _SharedRead:
-    def __init__(self, task: "asyncio.Task[bytes]") -> None:
+    def __init__(self, request: _Request, task: "asyncio.Task[bytes]") -> None:
+        self.request = request
         self.task = task
         self.waiting = 0

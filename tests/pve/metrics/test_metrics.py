@@ -182,7 +182,8 @@ async def test_the_guests_that_are_compared_are_the_busiest_by_what_is_asked(ass
 
 
 async def test_what_hangs_is_named_and_the_rest_is_answered(connect, sim):
-    sim.faults += [Fault(path=path, hang=True) for path in ("*/time", "*/107/rrddata", "/nodes/pve2/rrddata")]
+    sim.faults += [Fault(path=path, hang=True) for path in ("*/time", "*/107/rrddata")]
+    sim.faults.append(Fault(path="/nodes/pve2/rrddata", status=596))
     answer = await (await connect(sim, target={"timeout": 0.3})).read("get_metrics", when="since 30 minutes ago")
     assert answer["busiest"]
     assert [row["node"] for row in answer["nodes"] if row["cpu_avg_pct"] is None] == ["pve2"]

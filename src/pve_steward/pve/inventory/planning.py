@@ -10,6 +10,7 @@ from pve_steward.pve.inventory.decisions.selectors import Selector, names_one_gu
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.units import count
+from pve_steward.wire.load.deadlines import taking_turn
 
 T = TypeVar("T")
 
@@ -80,13 +81,14 @@ async def inspect_each(
     cluster: Cluster, guests: Sequence[Guest], read: Callable[[Guest], Awaitable[T]], skipped: Skipped
 ) -> list[tuple[Guest, T]]:
     """Reads something of each guest at once. A guest for which `read` raises is skipped, with that reason."""
-    down = (await cluster.scoped()).whole.down_nodes
+    scoped, turn = await cluster.scoped(), object()
 
     async def inspect(guest: Guest) -> list[tuple[Guest, T]]:
         try:
-            if guest.node in down:
-                raise node_offline(guest.node)
-            return [(guest, await read(guest))]
+            if guest.node in scoped.whole.down_nodes:
+                raise node_offline(guest.node, scoped.visible)
+            with taking_turn(turn):
+                return [(guest, await read(guest))]
         except StewardError as error:
             skipped.blocked(guest, error)
             return []

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from pve_steward.config.settings import GuestType
 from pve_steward.errors import StewardError, not_found, shorten, some
+from pve_steward.pve.client.membership import read_quorate
 from pve_steward.wire.numbers import Amount, Whole
 from pve_steward.wire.paths import api_path
 from pve_steward.wire.properties import split_list
@@ -17,6 +18,9 @@ from pve_steward.wire.reader import Reader
 
 HOSTS_VIEW = "is the host's view, as no balloon driver reports from inside. It does not tell what a guest needs."
 LIST_GUESTS = "list_guests shows those that this token and scope may see."
+
+OUT_OF_SIGHT = "out of sight"
+"""In place of `offline`, where the node that says so has no quorum, and may itself be the one at fault."""
 
 
 class Resource(Struct, tag_field="type", gc=False, kw_only=True):
@@ -103,7 +107,7 @@ class Node(Machine, tag="node"):
     @property
     def is_down(self) -> bool:
         """`unknown` is a live node whose statistics are stuck, so it is still worth asking."""
-        return self.status == "offline"
+        return self.status in ("offline", OUT_OF_SIGHT)
 
     def path(self, *segments: object) -> str:
         return api_path("nodes", self.node, *segments)
@@ -178,6 +182,16 @@ class Inventory:
     @cached_property
     def down_nodes(self) -> set[str]:
         return {node.node for node in self.nodes if node.is_down}
+
+    @property
+    def cut_off(self) -> str | None:
+        """Says so, if the node that we talk to has lost the others and with them its quorum."""
+        unseen = [node.node for node in self.nodes if node.status == OUT_OF_SIGHT]
+        seen = [node.node for node in self.nodes if not node.is_down]
+        if not unseen:
+            return None
+        subject = f"{some(seen)} are" if len(seen) > 1 else f"{some(seen) or 'The node that we talk to'} is"
+        return f"{subject} cut off without quorum, so the state of {some(unseen)} is unknown"
 
     @cached_property
     def distinct_storages(self) -> list[Storage]:
@@ -269,9 +283,21 @@ async def read_inventory(api: Reader) -> Inventory:
         pools=sorted(row.pool for row in rows if isinstance(row, _Pool)),
     )
     if inventory.down_nodes:
+        await _doubt_outages(inventory, api)
         _forget_samples(inventory)
         inventory.nameless_nodes = inventory.down_nodes & {guest.node for guest in inventory.guests if not guest.name}
     return inventory
+
+
+async def _doubt_outages(inventory: Inventory, api: Reader) -> None:
+    down = [node for node in inventory.nodes if node.is_down]
+    up = len(inventory.nodes) - len(down)
+    if up > len(down):
+        return
+    quorate = await read_quorate(api)
+    if quorate is False or (quorate is None and up < len(down)):
+        for node in down:
+            node.status = OUT_OF_SIGHT
 
 
 def _forget_samples(inventory: Inventory) -> None:

@@ -19,6 +19,7 @@ from pve_steward.pve.inventory.drafting import Drafting
 from pve_steward.pve.inventory.ids import id_is_free
 from pve_steward.pve.inventory.own_changes import OwnChanges
 from pve_steward.pve.inventory.reads import Guest, Inventory, Resource, read_inventory
+from pve_steward.wire.load.deadlines import Deadline
 from pve_steward.wire.reader import Json, Reader
 
 T = TypeVar("T")
@@ -27,6 +28,7 @@ R = TypeVar("R", bound=Resource)
 SURVEY_SECONDS = 40
 MAX_NEWCOMERS = 50
 NAMING_SECONDS = 3
+CUT_OFF_CURE = "Check the cluster network and the other nodes. List their addresses in `url` to fail over."
 # Proxmox leaves out of its lists whatever the token lacks this privilege on.
 SIGHT = {"guest": ("/vms", "VM.Audit"), "storage": ("/storage", "Datastore.Audit")}
 
@@ -146,21 +148,17 @@ class Cluster(View):
         self, what: str, subjects: Iterable[R], read: Callable[[R], Awaitable[T]], seconds: float = SURVEY_SECONDS
     ) -> list[tuple[R, T]]:
         """Reads something of many guests, nodes or storages at once. Those that fail or hang become a warning."""
-        down = (await self.scoped()).whole.down_nodes
-        deadline = asyncio.get_running_loop().time() + seconds
+        scoped, deadline = await self.scoped(), Deadline(seconds)
 
         async def ask(subject: R) -> list[tuple[R, T]]:
             try:
-                if subject.node in down:
-                    raise node_offline(subject.node)
-                async with asyncio.timeout_at(deadline):
+                if subject.node in scoped.whole.down_nodes:
+                    raise node_offline(subject.node, scoped.visible)
+                async with deadline.applied():
                     return [(subject, await read(subject))]
-            except TimeoutError:
-                failure = StewardError("timeout", f"no answer in {seconds:g} s", "Check it, or ask about less.")
             except StewardError as error:
-                failure = error
-            self.warnings.unseen(what, failure, getattr(subject, "label", subject.node))
-            return []
+                self.warnings.unseen(what, error, getattr(subject, "label", subject.node))
+                return []
 
         return [pair for answer in await asyncio.gather(*map(ask, subjects)) for pair in answer]
 
@@ -183,7 +181,9 @@ class Cluster(View):
 
     def _warn_of_blind_spots(self, scoped: ScopedInventory) -> None:
         whole = scoped.whole
-        if down := sorted(scoped.visible.down_nodes):
+        if cut_off := scoped.visible.cut_off:
+            self.warnings.add(f"{cut_off}. {CUT_OFF_CURE}")
+        elif down := sorted(scoped.visible.down_nodes):
             self.warnings.add(f"Offline: {some(down)}. The state of guests and local storage there is unknown.")
         if nameless := sorted(scoped.visible.nameless_nodes):
             self.warnings.add(f"Guests on {some(nameless)} have no known name, so no name or glob selects them.")
@@ -200,5 +200,7 @@ class NodeOffline(StewardError):
     """The inventory lists the node as offline, so it was not asked."""
 
 
-def node_offline(node: str) -> NodeOffline:
+def node_offline(node: str, inventory: Inventory | None = None) -> NodeOffline:
+    if inventory and inventory.cut_off:
+        return NodeOffline("node_unreachable", f"{inventory.cut_off}.", CUT_OFF_CURE, "later")
     return NodeOffline("node_unreachable", f"Node {node} is offline.", "Bring it back.", "later")

@@ -15,6 +15,7 @@ from pve_steward.pve.backups.reads.backups import Backup, read_backups
 from pve_steward.pve.client.tasks import Task
 from pve_steward.pve.guests.guest_config import Disk
 from pve_steward.pve.guests.reads.guest import GuestStatus, read_config, read_interfaces, read_status
+from pve_steward.pve.guests.reads.silent_agents import asking_agent
 from pve_steward.pve.ha.reads import read_ha_rules, read_ha_status
 from pve_steward.pve.inventory.arguments import GuestRef
 from pve_steward.pve.inventory.reads import Guest
@@ -143,7 +144,9 @@ async def _disks(cluster: Cluster, guest: Guest) -> Table:
 
 async def _addresses(cluster: Cluster, guest: Guest) -> dict[str, list[str]]:
     try:
-        if interfaces := await read_interfaces(cluster.api, guest):
+        with asking_agent(cluster.api, guest):
+            interfaces = await read_interfaces(cluster.api, guest)
+        if interfaces:
             return {interface.name: interface.addresses for interface in interfaces}
         cluster.warnings.add(f"{guest.label} reports no address: it is stopped, or has not been given one yet.")
     except StewardError as error:
@@ -156,7 +159,8 @@ async def _agent(cluster: Cluster, guest: Guest) -> str:
     if guest.kind == "lxc":
         return "a container needs none"
     try:
-        await cluster.api.probe_agent(guest.path())
+        with asking_agent(cluster.api, guest):
+            await cluster.api.probe_agent(guest.path())
     except StewardError as error:
         if error.code not in ("agent_unavailable", "wrong_state"):
             raise

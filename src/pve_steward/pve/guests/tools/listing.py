@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 
 from pve_steward.config.settings import GuestType
 from pve_steward.errors import invalid, shorten
-from pve_steward.pve.guests.reads.guest import read_config, read_interfaces
+from pve_steward.pve.guests.reads.guest import Interface, read_config, read_interfaces
+from pve_steward.pve.guests.reads.silent_agents import asking_agent
 from pve_steward.pve.inventory.arguments import GuestList
 from pve_steward.pve.inventory.reads import Guest, state_of
 from pve_steward.pve.inventory.view import Cluster
@@ -69,9 +70,12 @@ async def list_guests(
 
 async def _read_addresses(cluster: Cluster, guests: list[Guest], known: dict[int, list[str]]) -> None:
     running = [guest for guest in guests if guest.status == "running"]
-    for guest, interfaces in await cluster.survey(
-        "the addresses", running, lambda guest: read_interfaces(cluster.api, guest)
-    ):
+
+    async def read(guest: Guest) -> list[Interface]:
+        with asking_agent(cluster.api, guest, among_many=len(running) > 1):
+            return await read_interfaces(cluster.api, guest)
+
+    for guest, interfaces in await cluster.survey("the addresses", running, read):
         known[guest.vmid] = [address for interface in interfaces for address in interface.addresses]
 
 

@@ -1,0 +1,1 @@
+"""How we share a node with its other clients, and among our own calls."""
