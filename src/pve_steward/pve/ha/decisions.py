@@ -1,11 +1,11 @@
-"""Which guests HA moves together, and when it takes a request."""
+"""Which guests HA moves together, when it takes a request, and which nodes it keeps empty."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
 from pve_steward.errors import StewardError
 from pve_steward.pve.ha.reads import HaRule, Service
-from pve_steward.pve.inventory.reads import Inventory
+from pve_steward.pve.inventory.reads import Inventory, Node
 
 
 def is_busy(service: Service) -> bool:
@@ -32,6 +32,12 @@ def refusal_in(crm_state: str | None) -> StewardError | None:
 def nodes_in_maintenance(inventory: Inventory) -> set[str]:
     """HA has emptied them, so by their load they look like the best place for a guest."""
     return {node.node for node in inventory.nodes if node.hastate == "maintenance" and not node.is_down}
+
+
+def nodes_for_guests(inventory: Inventory) -> list[Node]:
+    """Those that a tool may pick."""
+    avoided = inventory.down_nodes | nodes_in_maintenance(inventory)
+    return [node for node in inventory.nodes if node.node not in avoided]
 
 
 def refusal_of_maintenance(node: str) -> StewardError:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from pve_steward.errors import StewardError
 from pve_steward.pve.guests.reads.guest import read_config, read_replications, read_status
+from pve_steward.pve.ha.decisions import refusal_in
 from pve_steward.pve.ha.reads import read_ha_rules, read_ha_status
 from pve_steward.pve.inventory.planning import locked
 from pve_steward.pve.inventory.reads import Guest, Node
@@ -30,8 +31,8 @@ async def inspect_mover(cluster: Cluster, guest: Guest) -> Mover:
         raise StewardError("wrong_state", "hibernated", "Start it first.")
     if lock := config.lock:
         raise locked(guest, lock)
-    if status.ha.state == "error":
-        raise StewardError("wrong_state", "in HA's error state", "Disable it in HA, and mend the cause.")
+    if refusal := refusal_in(status.ha.state):
+        raise refusal
     if isinstance(ties, StewardError):
         raise ties
     if guest.kind == "lxc":

@@ -6,6 +6,7 @@ from typing import Annotated
 from pve_steward.errors import some
 from pve_steward.gate.plan import Plan
 from pve_steward.pve.client.options import parse_option
+from pve_steward.pve.ha.decisions import nodes_for_guests
 from pve_steward.pve.inventory.arguments import GuestList
 from pve_steward.pve.inventory.decisions.selectors import Selector
 from pve_steward.pve.inventory.planning import Skipped, inspect_each, names_or_count, unprotected
@@ -33,7 +34,7 @@ async def migrate_guests(
     """Move guests to other nodes; node:x empties x. VMs move live, containers restart. dry_run shows blockers."""
     inventory = await cluster.inventory()
     skipped = Skipped()
-    nodes = _destinations(inventory.nodes, guests) if node is None else [inventory.node(node)]
+    nodes = _destinations(nodes_for_guests(inventory), guests) if node is None else [inventory.node(node)]
     if node and nodes[0].is_down:
         raise node_offline(nodes[0].node)
     leaving = []
@@ -78,4 +79,4 @@ def _has_host_cpu(mover: Mover) -> bool:
 
 def _destinations(nodes: list[Node], selectors: list[str]) -> list[Node]:
     emptied = {term.lower() for term in Selector(selectors).terms}
-    return [node for node in nodes if not node.is_down and f"node:{node.node.lower()}" not in emptied]
+    return [node for node in nodes if f"node:{node.node.lower()}" not in emptied]

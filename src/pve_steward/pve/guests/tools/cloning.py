@@ -45,7 +45,8 @@ from pve_steward.pve.guests.steps.creation import (
     start_step,
     unused_name,
 )
-from pve_steward.pve.inventory.reads import Guest, Node
+from pve_steward.pve.ha.decisions import nodes_for_guests, nodes_in_maintenance
+from pve_steward.pve.inventory.reads import Guest, Inventory, Node, Storage
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.migration.decisions.assignment import assign
 from pve_steward.pve.migration.decisions.movers import Lacking, Mover, Surroundings, Ties
@@ -88,7 +89,7 @@ async def clone_guest(
     inventory = await cluster.named_inventory()
     name = unused_name(inventory, name)
     pool = known_pool(inventory, pool)
-    target = inventory.node(node or source.node)
+    target = inventory.node(node or cluster.drafting.picks.get("node") or source.node)
     if target.is_down:
         raise node_offline(target.node)
     config, new_id, abilities = await asyncio.gather(
@@ -103,6 +104,9 @@ async def clone_guest(
     storage = home.storage if home else None
     capacity = Capacity((await cluster.scoped()).whole)
     used = [home, *(capacity.storage(source.node, str(disk.storage)) for disk in disks)]
+    if not node and target.node in nodes_in_maintenance(inventory):
+        target = _other_node(inventory, capacity, [each for each in used if each]) or target
+        cluster.drafting.picks["node"] = target.node
     # Proxmox clones to another node only from and to shared storage. Any other copy is made here, and then moved.
     moves = target.node != source.node and any(each and not each.shared for each in used)
     stays = "a linked clone stays on its template's storage" if storage or moves else None
@@ -175,6 +179,16 @@ async def _check_snapshot_copies(
     if disks or (source.kind == "qemu" and not await has_feature(cluster.api, source, "copy", snapshot)):
         message = f"Proxmox cannot clone a VM from a snapshot of {some(disks) or 'its disks'}."
         raise StewardError("unsupported", message, "Leave `snapshot` out, or restore a backup under a new ID.")
+
+
+def _other_node(inventory: Inventory, capacity: Capacity, storages: list[Storage]) -> Node | None:
+    """The one with the most free memory among those that have storages of these names."""
+
+    def has_them(node: Node) -> bool:
+        there = (capacity.storage(node.node, storage.storage) for storage in storages)
+        return all(storage and storage.is_available for storage in there)
+
+    return max(filter(has_them, nodes_for_guests(inventory)), key=lambda node: capacity.memory(node) or 0, default=None)
 
 
 def _is_full(asked: bool | None, why_not_linked: str | None) -> bool:

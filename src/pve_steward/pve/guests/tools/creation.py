@@ -4,7 +4,7 @@ import asyncio
 import re
 from typing import Annotated
 
-from pve_steward.config.settings import GuestType
+from pve_steward.config.settings import Access, GuestType
 from pve_steward.errors import StewardError, invalid
 from pve_steward.gate.plan import Plan
 from pve_steward.pve.client.options import merge_option
@@ -36,6 +36,7 @@ from pve_steward.pve.guests.steps.creation import (
     unused_name,
 )
 from pve_steward.pve.guests.steps.formats import choose_formats
+from pve_steward.pve.ha.decisions import nodes_for_guests
 from pve_steward.pve.inventory.reads import Inventory, Node
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.network.reads.bridges import read_bridges
@@ -136,20 +137,21 @@ async def create_guest(
     summary = f"create {guest.label} from {source.volume}: {figures}{extras}"
     steps = [guest_creation_step(summary, path, params, guest, "" if vmid else "vmid")]
     if vm_password:
-        steps[0].leaves += " A retry cannot set its password; configure_guest can."
+        steps[0].leaves += f" A retry cannot set its password. {_later_login(cluster.access)}"
         steps.append(setup_step(guest, EMPTY_CONFIG, {"cipassword": vm_password}))
     if source.content == "import":
         steps.append(resize_step(guest, "scsi0", None, size))
     if start:
         steps.append(start_step(guest, config, installs=source.content == "iso"))
-    warnings = overcommit_warnings(place.storage, size) + _warnings(source, config, bool(ip and "/" in ip), gateway)
+    warnings = overcommit_warnings(place.storage, size)
+    warnings += _warnings(source, config, bool(ip and "/" in ip), gateway, cluster.access)
     facts = {"vmid": new_id, "node": guest.node, "storage": place.storage.storage, "bridge": place.bridge}
     return Plan(f"create {what}", chained(steps, new_id), warnings, facts)
 
 
 def _nodes_to_try(inventory: Inventory, chosen: str | None) -> list[Node]:
     if not chosen:
-        return [node for node in inventory.nodes if not node.is_down]
+        return nodes_for_guests(inventory)
     node = inventory.node(chosen)
     if node.is_down:
         raise node_offline(node.node)
@@ -185,10 +187,17 @@ def _drives(image: Image, storage: str, size: int) -> Json:
     }
 
 
-def _warnings(image: Image, config: GuestConfig, is_static: bool, gateway: str | None) -> list[str]:
+def _later_login(access: Access) -> str:
+    """A way into a guest that exists is a destructive change."""
+    if access == "full":
+        return "configure_guest can add a login."
+    return f"At access {access} a login can only be given when a guest is created; later, in Proxmox under Cloud-Init."
+
+
+def _warnings(image: Image, config: GuestConfig, is_static: bool, gateway: str | None, access: Access) -> list[str]:
     warnings = []
     if image.content == "import" and not config.keys() & {"cipassword", "sshkeys", "cicustom"}:
-        warnings.append("Nobody can log in to it until configure_guest gives it a password or ssh_keys.")
+        warnings.append(f"Nobody can log in to it without a password or ssh_keys. {_later_login(access)}")
     if image.content == "vztmpl" and not config.keys() & {"password", "ssh-public-keys"}:
         warnings.append("It has no password or key: get in with `pct enter` on its node.")
     if config.get("cipassword") and config.ostype.startswith("w"):

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from pve_steward.config.settings import GuestType
-from pve_steward.errors import StewardError, shorten
+from pve_steward.errors import StewardError, abridge
 from pve_steward.pve.backups.reads.backups import Backup, read_backups
 from pve_steward.pve.client.tasks import Task
 from pve_steward.pve.guests.guest_config import Disk
@@ -47,7 +47,7 @@ TASKS: Columns[Task] = {
     "started": lambda task: utc(task.starttime),
     "type": lambda task: task.type,
     "user": lambda task: task.owner,
-    "result": lambda task: shorten(redact_text(task.verdict or "running")),
+    "result": lambda task: abridge(redact_text(task.verdict or "running")),
     "job_id": lambda task: task.upid if task.failed or task.verdict is None else None,
 }
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from pve_steward.errors import StewardError, shorten, some
+from pve_steward.errors import StewardError, abridge, some
 from pve_steward.pve.client.tasks import Task
 from pve_steward.pve.guests.guest_config import EMPTY_CONFIG, Disk, GuestConfig
 from pve_steward.pve.guests.reads.guest import GuestStatus
@@ -219,15 +219,15 @@ def _last_failure(case: Case, found: list[Finding]) -> Findings:
         return
     where = "" if task.node == guest.node else f" on {task.node}"
     when = f"{task.type}{where} at {utc(task.starttime)}"
-    said = " | ".join(dict.fromkeys(shorten(line, 150) for line in (task.verdict or "", *case.log[-2:])))
+    said = " | ".join(dict.fromkeys(abridge(line, 150) for line in (task.verdict or "", *case.log[-2:])))
     if task.type not in cluster_checks.START_TASKS:
         yield Finding("warning", "task_failed", guest, f"{when}: {said}", f"get_job(job_id={task.upid})")
     elif unexamined := [code for code, line in signs.items() if not _is_gone(case, code, line)]:
         code = unexamined[0]
         next = "list_storage" if code == "storage_full" else ""
-        yield Finding("critical", code, guest, f"{when}: {shorten(signs[code], 200)}", next)
+        yield Finding("critical", code, guest, f"{when}: {abridge(signs[code], 200)}", next)
     elif signs:
-        yield Finding("warning", "start_failed", guest, f"{when}: {shorten(min(signs.values()), 200)}; not seen now")
+        yield Finding("warning", "start_failed", guest, f"{when}: {abridge(min(signs.values()), 200)}; not seen now")
     else:
         is_explained = any(finding.severity == "critical" and finding.code in CAUSES for finding in found)
         yield Finding(

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from pve_steward.errors import shorten
+from pve_steward.errors import abridge
 from pve_steward.pve.client.tasks import Task
 from pve_steward.pve.guests.reads.guest import read_config
 from pve_steward.pve.health.evidence import MissedStart
@@ -43,7 +43,7 @@ def startall_of(tasks: Sequence[Task]) -> Task | None:
 def why_not_started(guest: Guest, tasks: Sequence[Task]) -> str | None:
     """From its last start among these tasks, if that failed."""
     starts = [task for task in tasks if task.vmid == guest.vmid and task.type in GUEST_STARTS]
-    return shorten(starts[-1].verdict or "", 100) if starts and starts[-1].failed else None
+    return abridge(starts[-1].verdict or "", 100) if starts and starts[-1].failed else None
 
 
 async def read_missed_starts(cluster: Cluster, guests: Sequence[Guest]) -> list[MissedStart]:
@@ -71,7 +71,7 @@ async def _read_suspects(api: Reader, node: Node, stopped: Sequence[Guest]) -> l
     elif startall.verdict is None:
         for_all = "the node's startall is stuck, or waits for quorum" if uptime > BOOT_SECONDS else None
     else:
-        for_all = f"the node's startall ended: {shorten(startall.verdict, 100)}" if startall.failed else None
+        for_all = f"the node's startall ended: {abridge(startall.verdict, 100)}" if startall.failed else None
         if (took := (startall.endtime or 0) - booted) > BOOT_SECONDS:
             tasks = await read_boot_tasks(api, node, booted, took)
     reasons = ((guest, why_not_started(guest, tasks) or for_all) for guest in stopped)

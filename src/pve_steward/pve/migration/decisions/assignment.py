@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from pve_steward.errors import StewardError, some
 from pve_steward.pve.guests.decisions.placement import Capacity, no_room, nowhere
-from pve_steward.pve.ha.decisions import Companions
+from pve_steward.pve.ha.decisions import Companions, nodes_in_maintenance, refusal_of_maintenance
 from pve_steward.pve.ha.reads import HaRule
 from pve_steward.pve.inventory.reads import Guest, Node
 from pve_steward.pve.migration.decisions.movers import Move, Mover, Surroundings
@@ -35,6 +35,7 @@ class _Planner:
         self._capacity = Capacity(surroundings.inventory)
         self._node_of = {guest.vmid: guest.node for guest in surroundings.inventory.guests}
         self._obstacles = Obstacles(surroundings, self._capacity)
+        self._in_maintenance = nodes_in_maintenance(surroundings.inventory)
         self._arrivals: Counter[str] = Counter()
         self._ha_companions = Companions(surroundings.rules)
         self._rules: defaultdict[int, list[HaRule]] = defaultdict(list)
@@ -110,6 +111,8 @@ class _Planner:
         return space
 
     def _check_rules(self, mover: Mover, node: str) -> None:
+        if mover.is_ha and node in self._in_maintenance:
+            raise refusal_of_maintenance(node)
         for rule in self._rules_of(mover):
             others = (vmid for vmid in rule.guests if vmid != mover.guest.vmid)
             is_taken = rule.kind == "apart" and any(self._is_or_will_be_on(vmid, node) for vmid in others)
@@ -122,9 +125,9 @@ class _Planner:
         return guest is not None and node in (guest.node, self._node_of[vmid])
 
     def _failback(self, mover: Mover, node: str) -> list[str]:
-        warnings = []
+        warnings, closed = [], self._around.inventory.down_nodes | self._in_maintenance
         for rule in self._rules_of(mover):
-            online = {name: rank for name, rank in rule.nodes.items() if name not in self._around.inventory.down_nodes}
+            online = {name: rank for name, rank in rule.nodes.items() if name not in closed}
             returns = mover.is_on and not rule.nofailback and mover.guest.vmid not in self._around.stay_put
             if returns and online and online.get(node, -1) < max(online.values()):
                 best = max(online, key=online.__getitem__)

@@ -8,7 +8,7 @@ from ...errors import ApiError, bad_param
 from ...formats import DELETE
 from ...guests import pending, settings, volumes
 from ...guests.keys import KEYS, family
-from ...guests.locks import check_file_free
+from ...guests.locks import check_file_free, check_writable
 from ...params import boolean, integer, split_list, string
 from ...state.guests import DISK_KEY, MIB, Config, Disk, Guest, disks_of
 from ...tasks import Task
@@ -148,11 +148,7 @@ def _prepare(call: Call, delete: str | None) -> Callable[[], None]:
     if not call.get("skiplock"):
         guest.check_unlocked()
     _check_consistent(guest, changes)
-    if not call.sim.has_quorum:
-        folder = "qemu-server" if guest.kind == "qemu" else "lxc"
-        raise ApiError(
-            f"unable to open file '/etc/pve/nodes/{guest.node}/{folder}/{guest.vmid}.conf.tmp.2718' - Permission denied"
-        )
+    check_writable(call.sim, guest)
 
     def apply() -> None:
         for key in reverted:
