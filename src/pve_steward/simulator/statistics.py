@@ -7,6 +7,8 @@ from .state.guests import Disk, Guest, properties
 from .state.nodes import Node
 
 SAMPLE_LIFETIME = 300
+WORKERS = 3
+HOST_OVERHEAD = 1.02
 
 
 def note_outages(cluster: Cluster) -> None:
@@ -42,12 +44,19 @@ def has_samples(cluster: Cluster, node: Node) -> bool:
     return node.reports and (node.offline_since is None or cluster.clock.now() < node.offline_since + SAMPLE_LIFETIME)
 
 
+def is_workers_first_call(subject: Node | Guest) -> bool:
+    """Each worker measures CPU time from its own last status call, so on its first it answers 0."""
+    subject.status_calls += 1
+    return subject.status_calls <= WORKERS
+
+
 def guest_sample(cluster: Cluster, guest: Guest) -> dict[str, Any]:
     """A guest's present figures, named as in /cluster/resources."""
     is_vm, maxmem, maxdisk = guest.kind == "qemu", guest.memory, _boot_disk_size(guest)
     uptime = max(1, int(cluster.clock.now() - guest.started)) if guest.running else 0
-    # Without a balloon device the host cannot see inside, and reports all memory as used.
-    load = 1 if is_vm and str(guest.config.get("balloon")) == "0" else guest.memory_load
+    # In time a VM touches all its memory. Where the host cannot see inside, it reports what the process holds.
+    on_host = int(maxmem * HOST_OVERHEAD) if uptime and is_vm else 0
+    inside = int(maxmem * guest.memory_load) if uptime else 0
     sample = {
         "status": "paused" if guest.running and guest.paused else guest.status,
         "name": guest.name,
@@ -55,7 +64,7 @@ def guest_sample(cluster: Cluster, guest: Guest) -> dict[str, Any]:
         "uptime": uptime,
         "cpu": guest.cpu_load if uptime and not guest.paused else 0,
         "maxcpu": guest.cpus,
-        "mem": int(maxmem * load) if uptime else 0,
+        "mem": inside if guest.reports_memory else on_host,
         "maxmem": maxmem,
         "disk": int(maxdisk * guest.disk_load) if uptime and not is_vm else 0,
         "maxdisk": maxdisk,
@@ -65,7 +74,7 @@ def guest_sample(cluster: Cluster, guest: Guest) -> dict[str, Any]:
         "diskwrite": uptime * 14000,
     }
     if cluster.version >= 9:
-        sample["memhost"] = sample["mem"] if is_vm else 0
+        sample["memhost"] = on_host
     return sample
 
 

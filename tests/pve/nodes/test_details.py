@@ -20,7 +20,12 @@ async def test_zfs_cache_is_named_beside_the_used_memory(assistant, sim):
     vars(sim.nodes["pve3"]).update(idle_memory=112 * 2**30, zfs_cache=96 * 2**30)
     status = (await assistant.read("get_node"))["status"]
     assert [row["of_which_zfs_cache_pct"] for row in status] == [None, None, 75]
-    assert len([request for request in sim.requests if request.path.endswith("/rrddata")]) == 1
+
+
+async def test_a_busy_node_shows_its_sampled_load_on_the_first_call(assistant, sim):
+    vars(sim.nodes["pve1"]).update(idle_cpu=1, iowait=0.3)
+    [row] = (await assistant.read("get_node", node="pve1"))["status"]
+    assert (row["cpu_pct"], row["iowait_pct"]) == (100, 30)
 
 
 async def test_an_nvme_beyond_its_rated_life_is_worn(assistant, sim):

@@ -40,8 +40,6 @@ class _Processor(Struct):
 
 class NodeStatus(Struct):
     uptime: Amount | None = None
-    cpu: Amount | None = None
-    wait: Amount | None = None
     loadavg: list[Amount] = []
     pveversion: str = ""
     kversion: str = ""
@@ -51,6 +49,9 @@ class NodeStatus(Struct):
     rootfs: Usage = field(default_factory=Usage)
     zfs_cache: Amount | None = None
     """Part of the used memory. Proxmox does not send it here: see `read_zfs_caches`."""
+    sampled_cpu: Amount | None = None
+    sampled_iowait: Amount | None = None
+    """These stand in for Proxmox's `cpu` and `wait`. `samples.py` says why."""
 
     @property
     def version(self) -> str | None:

@@ -2,19 +2,11 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct
-
 from pve_steward.pve.inventory.reads import Node
 from pve_steward.pve.inventory.view import Cluster
-from pve_steward.wire.numbers import Amount
+from pve_steward.pve.nodes.samples import read_recent_samples
 
 ASKED_ABOVE = 0.5
-RECENT_SAMPLES = 5
-
-
-class _Sample(Struct, gc=False):
-    time: Amount = 0
-    arcsize: Amount | None = None
 
 
 async def read_zfs_caches(cluster: Cluster, nodes: Iterable[Node], above: float = ASKED_ABOVE) -> dict[str, float]:
@@ -24,8 +16,7 @@ async def read_zfs_caches(cluster: Cluster, nodes: Iterable[Node], above: float 
     """
 
     async def read(node: Node) -> float | None:
-        samples = await cluster.api.rows(node.path("rrddata"), _Sample, {"timeframe": "hour", "cf": "AVERAGE"})
-        recent = sorted(samples, key=lambda sample: -sample.time)[:RECENT_SAMPLES]
+        recent = await read_recent_samples(cluster.api, node)
         return next((sample.arcsize for sample in recent if sample.arcsize is not None), None)
 
     crowded = [node for node in nodes if node.maxmem and (node.mem or 0) > above * node.maxmem and not node.is_down]

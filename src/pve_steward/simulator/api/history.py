@@ -33,7 +33,7 @@ _PARAMS = {
 }
 _WITH_DECADE = _PARAMS | {"timeframe": choice(" ".join(_FRAMES[9]), "How far back.", required=True)}
 _PRESSURES = ("pressurecpusome", "pressureiosome", "pressureiofull", "pressurememorysome", "pressurememoryfull")
-_SWINGS = {"cpu": 0.4, "loadavg": 0.4, "iowait": 0.4, "mem": 0.03, "memused": 0.03}
+_SWINGS = {"cpu": 0.4, "loadavg": 0.4, "mem": 0.03, "memused": 0.03}
 _SWINGS |= dict.fromkeys(("netin", "netout", "diskread", "diskwrite"), 0.6)
 _LIMITS = {"cpu": "", "mem": "maxmem", "memused": "memtotal"}
 
@@ -53,6 +53,8 @@ def _series(call: Call, subject: object, node: Node, usual: dict[str, Any], peak
         row = usual | {key: usual[key] * (1 + size * swing) for key, size in _SWINGS.items() if key in usual}
         for key in _LIMITS.keys() & row.keys():
             row[key] = min(row[key], row.get(_LIMITS[key], 1))
+        if "memhost" in usual and usual["memhost"] == usual["mem"]:
+            row["mem"] = row["memhost"]
         for peak in peaks:
             # A row stands for the step that ends at its time.
             overlap = min(time, peak.start + peak.seconds) - max(time - times.step, peak.start)

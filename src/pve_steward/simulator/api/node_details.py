@@ -10,7 +10,7 @@ from ..endpoints import route
 from ..params import boolean, string
 from ..privileges import needs
 from ..state.nodes import Update
-from ..statistics import node_sample
+from ..statistics import is_workers_first_call, node_sample
 from ..tasks import Task
 
 AUDIT = needs("/nodes/{node}", "Sys.Audit")
@@ -68,12 +68,13 @@ def status(call: Call) -> dict[str, Any]:
 
     node, kernel = call.node, _KERNELS[call.sim.version]
     sample, build = node_sample(call.sim, node), f"#1 SMP PREEMPT_DYNAMIC PMX {kernel.removesuffix('-pve')}"
+    is_first = is_workers_first_call(node)
     return {
         "uptime": sample["uptime"],
-        "cpu": sample["cpu"],
-        "wait": node.iowait,
+        "cpu": 0 if is_first else sample["cpu"],
+        "wait": 0 if is_first else node.iowait,
         "idle": 0,
-        "loadavg": [f"{sample['cpu'] * node.cpus * drift:.2f}" for drift in (1, 0.96, 0.92)],
+        "loadavg": [f"{(sample['cpu'] + node.iowait) * node.cpus * drift:.2f}" for drift in (1, 0.96, 0.92)],
         "cpuinfo": {
             "model": "Example x86-64 Processor",
             "cpus": node.cpus,

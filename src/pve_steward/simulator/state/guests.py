@@ -100,6 +100,8 @@ class Guest:
     cpu_load: float = 0.03  # fractions of what it was given
     memory_load: float = 0.4
     disk_load: float = 0.3
+    has_balloon_driver: bool = True
+    status_calls: int = 0
     sampled: bool = True  # False: its row in /cluster/resources has no statistics
     ignores_shutdown: bool = False
     agent_silent: bool = False
@@ -113,6 +115,11 @@ class Guest:
     @property
     def label(self) -> str:
         return "VM" if self.kind == "qemu" else "CT"
+
+    @property
+    def reports_memory(self) -> bool:
+        """Whether the host learns how much of it is in use inside."""
+        return self.kind == "lxc" or (self.has_balloon_driver and str(self.config.get("balloon")) != "0")
 
     @property
     def sid(self) -> str:

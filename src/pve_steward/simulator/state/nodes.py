@@ -58,6 +58,7 @@ class Node:
     swap_size: int = 8 * GIB
     swap_used: int = 0
     iowait: float = 0.002
+    status_calls: int = 0
     clock_offset: float = 0.0  # seconds ahead of the cluster's clock
     certificate_days: float = 500  # until its certificate expires
     subscription_key: str | None = None

@@ -5,11 +5,11 @@ import re
 from typing import Annotated, Literal
 
 from pve_steward.config.settings import GuestType
-from pve_steward.errors import invalid, shorten
+from pve_steward.errors import invalid, shorten, some
 from pve_steward.pve.guests.reads.guest import Interface, read_config, read_interfaces
 from pve_steward.pve.guests.reads.silent_agents import asking_agent
 from pve_steward.pve.inventory.arguments import GuestList
-from pve_steward.pve.inventory.reads import Guest, state_of
+from pve_steward.pve.inventory.reads import HOSTS_VIEW, Guest, state_of
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
@@ -57,6 +57,9 @@ async def list_guests(
     if status:
         wanted = ("stopped", "hibernated") if status == "stopped" else (status,)
         found = [guest for guest in found if state_of(guest) in wanted]
+    shows_memory = "mem_gib" in fields if fields else not (addresses or address)
+    if shows_memory and (unseen := [guest.vmid for guest in found if guest.mem_is_hosts]):
+        cluster.warnings.add(f"mem_gib of {some(unseen, 20)} {HOSTS_VIEW}")
     if not (addresses or address or "addresses" in (fields or ())):
         return Listing(found, COLUMNS, lambda guest: guest.vmid, SHOWN)
     known: dict[int, list[str]] = {}

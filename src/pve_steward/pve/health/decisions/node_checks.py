@@ -25,11 +25,10 @@ def fullness(code: str, subject: Subject, used: float | None, total: float | Non
 def load(evidence: Evidence) -> Findings:
     limits = evidence.limits
     for node, status in evidence.statuses:
-        # The status call's own CPU figure covers the time since that worker was last asked, and starts at 0.
         for code, share, limit in (
-            ("node_cpu", percent(status.cpu if node.cpu is None else node.cpu), limits.cpu_pct),
+            ("node_cpu", percent(node.cpu), limits.cpu_pct),
             ("node_swap", percent(status.swap.used, status.swap.total), limits.swap_pct),
-            ("node_iowait", percent(status.wait), limits.iowait_pct),
+            ("node_iowait", percent(status.sampled_iowait), limits.iowait_pct),
         ):
             if share is not None and share > limit:
                 yield Finding("warning", code, node, f"{share}%")

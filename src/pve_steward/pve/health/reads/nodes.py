@@ -8,6 +8,7 @@ from pve_steward.pve.health.evidence import ClockOffset, ThinPool
 from pve_steward.pve.health.reads.reading import Reading
 from pve_steward.pve.inventory.reads import Inventory, Node
 from pve_steward.pve.nodes import reads
+from pve_steward.pve.nodes.samples import read_iowait
 from pve_steward.pve.nodes.zfs_cache import read_zfs_caches
 from pve_steward.wire.reader import Reader
 
@@ -20,9 +21,18 @@ async def load(reading: Reading) -> None:
     inventory = await reading.probe.inventory()
     chosen = [node for node in inventory.nodes if not reading.only or node.node == reading.only.node]
     await asyncio.gather(
-        reading.each("statuses", "status", chosen, lambda node: reads.read_node_status(reading.api, node)),
+        reading.each("statuses", "status", chosen, lambda node: _read_status(reading, node)),
         reading.one("zfs_caches", "ZFS's cache", lambda: read_zfs_caches(reading.probe, chosen)),
     )
+
+
+async def _read_status(reading: Reading, node: Node) -> reads.NodeStatus:
+    status = await reads.read_node_status(reading.api, node)
+    # Whatever waits for I/O counts as load. So a node with little load is spared the call, which holds a worker.
+    load_pct = 100 * max(status.loadavg, default=0) / (status.cpuinfo.cpus or 1)
+    if load_pct > reading.settings.limits.iowait_pct:
+        status.sampled_iowait = await read_iowait(reading.probe, node)
+    return status
 
 
 async def system(reading: Reading) -> None:

@@ -11,6 +11,7 @@ from pve_steward.pve.inventory.reads import Node
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.nodes import reads as nodes
 from pve_steward.pve.nodes.reads import NetworkInterface, NodeStatus, PhysicalDisk
+from pve_steward.pve.nodes.samples import read_iowait
 from pve_steward.pve.nodes.zfs_cache import read_zfs_caches
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
@@ -25,8 +26,8 @@ STATUS: Columns[NodeStatus] = {
     "uptime_days": lambda status: days(status.uptime),
     "cpu": lambda status: status.cpuinfo.model,
     "cores": lambda status: status.cpuinfo.cpus,
-    "cpu_pct": lambda status: percent(status.cpu),
-    "iowait_pct": lambda status: percent(status.wait, digits=1),
+    "cpu_pct": lambda status: percent(status.sampled_cpu),
+    "iowait_pct": lambda status: percent(status.sampled_iowait, digits=1),
     "load": lambda status: next(iter(status.loadavg), None),
     "mem_gib": lambda status: gib(status.memory.total),
     "mem_pct": lambda status: percent(status.memory.used, status.memory.total),
@@ -101,11 +102,10 @@ async def get_node(
         return [await read]
 
     async def status(node: Node) -> NodeStatus:
-        found, caches = await asyncio.gather(nodes.read_node_status(api, node), read_zfs_caches(cluster, [node]))
-        found.zfs_cache = caches.get(node.node)
-        if node.cpu is not None:
-            # The status call's own figure covers the time since that worker was last asked, and starts at 0.
-            found.cpu = node.cpu
+        found, caches, iowait = await asyncio.gather(
+            nodes.read_node_status(api, node), read_zfs_caches(cluster, [node]), read_iowait(cluster, node)
+        )
+        found.zfs_cache, found.sampled_cpu, found.sampled_iowait = caches.get(node.node), node.cpu, iowait
         return found
 
     async def network(node: Node) -> list[NetworkInterface]:

@@ -10,7 +10,7 @@ from ...guests.keys import family
 from ...guests.network import interfaces, nics
 from ...params import boolean
 from ...state.guests import MIB, Guest
-from ...statistics import guest_sample
+from ...statistics import guest_sample, is_workers_first_call
 from . import guest_route
 from .agent import has_agent
 
@@ -56,8 +56,11 @@ def _from_qemu(call: Call, guest: Guest) -> dict[str, Any]:
     }
     if str(guest.config.get("balloon")) == "0":
         return row
+    info = {"actual": guest.memory, "max_mem": guest.memory}
+    if not guest.has_balloon_driver:
+        return row | {"balloon": guest.memory, "ballooninfo": info}
     free = guest.memory - sample["mem"]
-    info = {"actual": guest.memory, "max_mem": guest.memory, "total_mem": guest.memory, "free_mem": free}
+    info |= {"total_mem": guest.memory, "free_mem": free}
     info |= dict.fromkeys(_PAGING, 0) | {"last_update": int(call.sim.clock.now())}
     return row | {"balloon": guest.memory, "freemem": free, "ballooninfo": info}
 
@@ -90,6 +93,8 @@ def index(call: Call) -> list[dict[str, str]]:
 def current(call: Call) -> dict[str, Any]:
     guest = call.guest
     row: dict[str, Any] = _status(call, guest) | {"ha": {"managed": 0}}
+    if is_workers_first_call(guest):
+        row["cpu"] = 0
     if resource := call.sim.ha.managing(guest.sid):
         row["ha"] = {"managed": 1, "state": ha_manager.crm_state(call.sim, resource)}
         row["ha"] |= {"group": resource.options["group"]} if "group" in resource.options else {}
