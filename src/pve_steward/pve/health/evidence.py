@@ -56,10 +56,6 @@ class ThinPool(Struct):
     metadata_used: Amount | None = None
 
 
-class StorageState(Struct):
-    active: bool = False
-
-
 class StorageDefinition(Struct, rename="kebab"):
     storage: str
     type: str = ""
@@ -168,7 +164,8 @@ class Evidence:
     thin_pools: list[tuple[Node, list[ThinPool]]] = field(default_factory=list)
     replication: list[tuple[Node, list[Replication]]] = field(default_factory=list)
 
-    storage_states: list[tuple[Storage, StorageState]] = field(default_factory=list)
+    stalling_storages: list[tuple[Storage, str]] = field(default_factory=list)
+    """Those that fail on a node whose statistics are stuck, and how."""
     """Asked for only on nodes that send no statistics."""
     storage_definitions: list[StorageDefinition] = field(default_factory=list)
     growth: dict[str, Growth] = field(default_factory=dict)
@@ -198,6 +195,6 @@ class Evidence:
 
     @property
     def silent_nodes(self) -> set[str]:
-        """Those that count as online, but did not answer."""
-        silent = {gap.subject for gap in self.gaps if gap.what == "status" and gap.error.code in SILENCE}
+        """Those that count as online, but did not answer. Only the second read needs one of the node's workers."""
+        silent = {gap.subject for gap in self.gaps if gap.what in ("status", "services") and gap.error.code in SILENCE}
         return silent - self.inventory.down_nodes

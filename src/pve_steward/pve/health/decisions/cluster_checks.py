@@ -21,7 +21,9 @@ CANCELLED = ("received interrupt", "interrupted by signal")
 
 def quorum(evidence: Evidence) -> Findings:
     head = evidence.cluster_row
-    if head and not head.quorate:
+    if cut_off := evidence.inventory.cut_off:
+        yield Finding("critical", "no_quorum", "", f"{cut_off}; no guest can start there")
+    elif head and not head.quorate:
         online = sum(member.online for member in evidence.members or ())
         yield Finding("critical", "no_quorum", "", f"{online} of {head.nodes} nodes online; no guest can start")
     elif evidence.votes and not evidence.votes.survives_any_node:
@@ -40,7 +42,7 @@ def qdevice(evidence: Evidence) -> Findings:
 def nodes_down(evidence: Evidence) -> Findings:
     silent = evidence.silent_nodes
     for node in evidence.inventory.nodes:
-        if node.is_down:
+        if node.status == "offline":
             guests = sum(guest.node == node.node for guest in evidence.inventory.guests)
             yield Finding("critical", "node_down", node, f"offline with {count(guests, 'guest')}")
         elif node.node in silent:

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from pve_steward.errors import shorten, some
 from pve_steward.pve.backups.decisions.retention import from_proxmox, keep_rules
-from pve_steward.pve.backups.reads.backups import total_size
+from pve_steward.pve.backups.reads.backups import is_backup_server, total_size
 from pve_steward.pve.backups.reads.jobs import BackupJob
 from pve_steward.pve.guests.guest_config import config_in_force, pending_values
 from pve_steward.pve.health.decisions.findings import Finding, Findings, Severity
@@ -17,14 +17,13 @@ from pve_steward.pve.storage.reads.volumes import Uses, Volume
 from pve_steward.units import DAY, count, percent, size_text, tidy
 
 THIN_TYPES = ("lvmthin", "zfspool", "rbd")
-STORAGE_READS = ("backups", "volumes", "state")
+STORAGE_READS = ("backups", "volumes")
 """Those that touch the storage itself, unlike its history."""
 
 
 def unreachable(evidence: Evidence) -> Findings:
     reporting = {node.node for node in evidence.inventory.nodes if node.status == "online"}
     inactive = [row for row in evidence.inventory.storages if row.node in reporting and not row.is_available]
-    inactive += [storage for storage, state in evidence.storage_states if not state.active]
     for storage in inactive:
         yield Finding(
             "critical", "storage_unreachable", storage, f"inactive on {storage.node}" if storage.shared else ""
@@ -32,10 +31,17 @@ def unreachable(evidence: Evidence) -> Findings:
     errors = {gap.subject: gap.error for gap in evidence.gaps if gap.what in STORAGE_READS}
     explained = evidence.silent_nodes | evidence.inventory.down_nodes
     named = {storage.label for storage in inactive}
+    for storage, fault in evidence.stalling_storages:
+        if storage.node not in explained:
+            named.add(storage.label)
+            where = f" on {storage.node}" if storage.shared else ""
+            yield Finding("critical", "storage_unreachable", storage, fault + where)
     for storage in evidence.inventory.distinct_storages:
         error = errors.get(storage.label)
         if not error or storage.label in named or storage.node in explained:
             continue
+        if error.code == "timeout" and is_backup_server(storage) and storage.is_available:
+            continue  # A large datastore takes long to list. One that is down shows as inactive.
         if error.code in SILENCE:
             yield Finding("critical", "storage_unreachable", storage, "no answer")
         elif error.code == "storage_unavailable":

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pve_steward.errors import StewardError
 from pve_steward.pve.guests.guest_config import GuestConfig, Setting, config_in_force
 from pve_steward.pve.guests.reads.guest import read_snapshots
+from pve_steward.pve.guests.reads.silent_agents import asking_agent
 from pve_steward.pve.health.evidence import Replication
 from pve_steward.pve.health.reads.boot import read_missed_starts
 from pve_steward.pve.health.reads.reading import Reading
@@ -65,7 +66,7 @@ async def _configs_and_agents(reading: Reading, guests: Sequence[Guest], pinged:
         rows = await reading.api.rows(guest.path("pending"), Setting)
         is_wanted = guest.vmid in pinged and reading.settings.wants("agent_silent")
         is_asked = is_wanted and _expects_agent(guest, config_in_force(rows))
-        if is_asked and await attempt("the agent", _is_silent(reading.api, guest), guest.label):
+        if is_asked and await attempt("the agent", _is_silent(reading.api, guest, len(pinged) > 1), guest.label):
             silent.append(guest)
         return rows
 
@@ -78,9 +79,10 @@ def _expects_agent(guest: Guest, config: GuestConfig) -> bool:
     return has_booted and config.has_agent
 
 
-async def _is_silent(api: Reader, guest: Guest) -> bool:
+async def _is_silent(api: Reader, guest: Guest, among_many: bool) -> bool:
     try:
-        await api.probe_agent(guest.path())
+        with asking_agent(api, guest, among_many=among_many):
+            await api.probe_agent(guest.path())
     except StewardError as error:
         if error.code in ("agent_unavailable", "wrong_state"):
             return error.code == "agent_unavailable"

@@ -10,6 +10,7 @@ from pve_steward.pve.access.reads import Rights
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.view import Cluster, NodeOffline
 from pve_steward.units import one_line
+from pve_steward.wire.load.deadlines import Deadline
 from pve_steward.wire.reader import Envelope, Reader
 
 T = TypeVar("T")
@@ -53,16 +54,11 @@ class _BoundedReader(Reader):
         self.principal = api.principal
         self.origin = api.origin
         self._api = api
-        self.seconds = seconds
-        self._started = asyncio.get_running_loop().time()
+        self.deadline = Deadline(seconds)
 
     async def in_time(self, read: Awaitable[T]) -> T:
-        try:
-            async with asyncio.timeout_at(self._started + self.seconds):
-                return await read
-        except TimeoutError:
-            message = f"No answer in {self.seconds:.3g} s."
-            raise StewardError("timeout", message, "Check the node's load and its storage.", "later") from None
+        async with self.deadline.applied():
+            return await read
 
     async def envelope(
         self, path: str, shape: Any, params: Mapping[str, Any] | None = None, *, timeout: float | None = None
@@ -97,7 +93,7 @@ class Probe(Cluster):
         return self._scoped
 
     def extend_deadline(self, factor: float) -> None:
-        self._bounded.seconds *= factor
+        self._bounded.deadline.seconds *= factor
 
     async def rights(self) -> Rights:
         rights = await super().rights()
@@ -138,9 +134,11 @@ def _reads_by_cause(gaps: list[Gap]) -> dict[_Cause, list[Gap]]:
         if not isinstance(gap.error, NodeOffline):  # An offline node is already a finding and a warning.
             by_read.setdefault((gap.what, gap.error.code), []).append(gap)
     by_cause: dict[_Cause, list[Gap]] = {}
+    not_reached = [gap for gap in gaps if gap.error.code == "busy"]
     for alike in by_read.values():
-        subjects = some(dict.fromkeys(gap.subject for gap in alike), 4)
         error = alike[0].error
+        affected = not_reached if error.code == "busy" else alike  # Our own queue is one cause, whoever waited in it.
+        subjects = some(sorted({gap.subject for gap in affected}), 4)
         cause = _Cause(subjects, error.code, "" if error.code in SILENCE else error.next)
         by_cause.setdefault(cause, []).append(alike[0])
     return by_cause

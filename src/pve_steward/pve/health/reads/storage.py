@@ -2,38 +2,57 @@
 
 import asyncio
 
-from pve_steward.errors import some
+from pve_steward.errors import StewardError, some
 from pve_steward.pve.access.reads import Rights
 from pve_steward.pve.backups.reads.analysis import analyze
 from pve_steward.pve.backups.reads.backups import is_backup_server
 from pve_steward.pve.client.failures import grant_lines
 from pve_steward.pve.health.decisions.findings import Finding
-from pve_steward.pve.health.evidence import StorageDefinition, StorageState
+from pve_steward.pve.health.evidence import StorageDefinition
+from pve_steward.pve.health.reads.probe import SILENCE
 from pve_steward.pve.health.reads.reading import Reading
+from pve_steward.pve.inventory.reads import Node
 from pve_steward.pve.storage.reads.storages import read_growth
 from pve_steward.pve.storage.reads.volumes import DISKS, Volume, read_volumes
+from pve_steward.wire.reader import Json
 
 FORECAST_ABOVE = 0.25
+UNLIKELY_ID = 999_999_999
 DISK_CODES = ("orphaned_disk", "thin_overcommitted", "ha_local_disk")
 
 
 async def storages(reading: Reading) -> None:
-    probe, api = reading.probe, reading.api
+    probe = reading.probe
     inventory = await probe.inventory()
-    stuck = {node.node for node in inventory.nodes if node.status == "unknown"}
+    stuck = [node for node in inventory.nodes if node.status == "unknown"]
     available = (storage for storage in inventory.distinct_storages if storage.is_available)
     filling = [storage for storage in available if (storage.disk or 0) > FORECAST_ABOVE * (storage.maxdisk or 0)]
     await asyncio.gather(
         reading.one("growth", "usage history", lambda: read_growth(probe, filling), "storage_full_soon"),
-        reading.each(
-            "storage_states",
-            "state",
-            [storage for storage in inventory.storages if storage.node in stuck],
-            lambda storage: api.get(storage.path("status"), StorageState),
-        ),
+        probe.survey("the storages' state", stuck, lambda node: _find_stalling_storage(reading, node)),
     )
     # A storage that was added a moment ago has no history yet, and so nothing to forecast from.
     probe.gaps[:] = [gap for gap in probe.gaps if (gap.what, gap.error.code) != ("usage history", "not_found")]
+
+
+async def _find_stalling_storage(reading: Reading, node: Node) -> None:
+    """Asks one after the other for an empty listing, up to the first that hangs, which costs a worker.
+
+    Their `status` would not do: Proxmox measures every storage to give that of one, so it hangs for the sound too.
+    """
+    found = reading.found.setdefault("stalling_storages", [])
+    for storage in (await reading.probe.inventory()).storages:
+        if storage.node != node.node:
+            continue
+        try:
+            await reading.api.rows(storage.path("content"), Json, {"vmid": UNLIKELY_ID})
+        except StewardError as error:
+            if error.code in SILENCE:
+                found.append((storage, "no answer"))
+                return
+            if error.code != "storage_unavailable":
+                raise
+            found.append((storage, "inactive"))
 
 
 async def retention(reading: Reading) -> None:

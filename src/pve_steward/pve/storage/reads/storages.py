@@ -10,6 +10,7 @@ from pve_steward.errors import StewardError, invalid, some
 from pve_steward.pve.inventory.reads import Inventory, Storage
 from pve_steward.pve.inventory.view import SURVEY_SECONDS, Cluster
 from pve_steward.units import DAY
+from pve_steward.wire.failures import ProxmoxError
 from pve_steward.wire.numbers import Amount, Timestamp
 
 T = TypeVar("T")
@@ -54,7 +55,8 @@ async def through_any_node(inventory: Inventory, storage: Storage, read: Callabl
     except StewardError as error:
         others = (row for row in inventory.storages if row.storage == storage.storage and row.node != storage.node)
         other = next((row for row in others if row.shared and row.is_available), None)
-        if other is None or error.code not in ("node_unreachable", "storage_unavailable"):
+        hung_earlier = error.code == "timeout" and isinstance(error, ProxmoxError) and not error.may_have_acted
+        if other is None or not (hung_earlier or error.code in ("node_unreachable", "storage_unavailable")):
             raise
         return await read(other)
 
