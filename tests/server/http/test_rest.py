@@ -161,3 +161,10 @@ async def test_what_a_scrape_cannot_see_has_no_sample(serve, sim):
     sim.faults.append(Fault(drop="connect"))
     assert await value(site, "bob", "cluster_up") == 0
     assert not await samples(site, "bob", "storage_used_bytes")
+
+
+async def test_a_read_only_token_scrapes_a_sound_cluster_without_a_warning(serve):
+    auditor = {"token_id": presets.AUDITOR_TOKEN_ID, "token_secret": presets.AUDITOR_SECRET}
+    site = await serve(presets.build("healthy"), TEAM, lab=auditor)
+    assert await value(site, "bob", "scrape_warnings") == 0
+    assert await value(site, "bob", "backup_age_seconds", name="web") < 48 * 3600

@@ -42,7 +42,8 @@ async def foresee_failures(cluster: Cluster, node: Node, configs: Sequence[tuple
     with_isos = {disk.storage for _, config in configs for disk in config.disks if is_image(disk.volume)}
     visible = (await cluster.inventory()).storages
     listable = [each for each in visible if each.node == node.node and each.storage in with_isos and each.is_available]
-    bridges, listings = await asyncio.gather(
+    rights, bridges, listings = await asyncio.gather(
+        cluster.warnings.attempt("the token's rights", cluster.rights()),
         read_bridges(cluster, [node]),
         cluster.survey("the ISOs", listable, lambda s: cluster.api.rows(s.path("content"), _File, {"content": "iso"})),
     )
@@ -56,12 +57,14 @@ async def foresee_failures(cluster: Cluster, node: Node, configs: Sequence[tuple
         if known := bridges.get(node.node):
             yield from (f"the bridge {bridge} is missing" for bridge in sorted(config.bridges - set(known)))
         for disk in config.disks:
-            storage = storages.get(disk.storage or "")
-            if storage is None or disk.is_unused:
+            if not disk.storage or disk.is_unused:
                 continue
-            if node.status == "online" and not storage.is_available:
-                yield f"{storage.storage} is not available"
-            listed = isos.get(storage.storage) if is_image(disk.volume) else None
+            if storage := storages.get(disk.storage):
+                if node.status == "online" and not storage.is_available:
+                    yield f"{disk.storage} is not available"
+            elif rights and rights.has(f"/storage/{disk.storage}", "Datastore.Audit"):
+                yield f"{disk.storage} is disabled or gone"
+            listed = isos.get(disk.storage) if is_image(disk.volume) else None
             if listed is not None and place_of(disk.volume, "") not in listed:
                 yield f"{disk.volume} does not exist"
 

@@ -121,7 +121,7 @@ class _ClusterScrape:
                 self._size.add_metric(labels, storage.maxdisk)
 
     async def _add_backups(self, cluster: Cluster) -> None:
-        backups = await read_backups(cluster, seconds=LISTING_SECONDS)
+        backups = await read_backups(cluster, seconds=LISTING_SECONDS, dates_suffice=True)
         for guest in (await cluster.inventory()).guests:
             newest = backups.newest(guest.vmid)
             if newest or backups.complete:

@@ -71,7 +71,7 @@ def _next_sync(call: Call, job: ReplicationJob, now: int) -> int:
     if job.fail_count:
         pause = 300 * job.fail_count if job.fail_count <= 3 else 1800
         return now - 60 + pause if call.sim.nodes[job.target].online else 0
-    return next_run(job.options.get("schedule", _DEFAULT_SCHEDULE), now if job.last_sync else 0, call.sim.zone)
+    return next_run(job.options.get("schedule", _DEFAULT_SCHEDULE), now if job.last_sync else 0, call.sim.zone) or 0
 
 
 def _state(call: Call, job: ReplicationJob) -> dict[str, Any]:

@@ -135,7 +135,7 @@ def _check_vm_can_run(cluster: Cluster, task: Task, guest: Guest) -> None:
             f"network script {script} failed with status 512",
         ]
         raise ApiError(_QEMU_FAILED)
-    if guest.memory > node.memory - node_sample(cluster, node)["mem"]:
+    if guest.memory > node.memory - node_sample(cluster, node)["mem"] + node.zfs_cache:
         task.log.append("kvm: cannot set up guest memory 'pc.ram': Cannot allocate memory")
         raise ApiError(_QEMU_FAILED)
 

@@ -145,6 +145,7 @@ async def read_backups(
     storage: str | None = None,
     node: str | None = None,
     seconds: float = SURVEY_SECONDS,
+    dates_suffice: bool = False,
 ) -> Backups:
     """`guests` are selectors, whose IDs and ranges also find the backups of guests that are gone."""
     scoped, rights = await asyncio.gather(cluster.scoped(), cluster.rights())
@@ -169,7 +170,8 @@ async def read_backups(
         "the backups", storages, lambda each: through_any_node(scoped.visible, each, read), seconds
     )
     seen = [each for each, _ in listed]
-    if previewed := sorted({each.storage for each in seen if not _lists_all(rights, each, only_id)}):
+    previewed = sorted({each.storage for each in seen if not _lists_all(rights, each, only_id)})
+    if previewed and not dates_suffice:
         cure = grant_lines(cluster.api.principal, "/storage", "Datastore.Allocate")
         cluster.warnings.add(
             f"On {some(previewed, 5)}, Proxmox hides sizes, notes and verification of backups that this token may not "
