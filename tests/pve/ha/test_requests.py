@@ -5,6 +5,7 @@ import time
 import pytest
 
 from pve_steward.simulator import ha_manager
+from pve_steward.simulator.faults import Fault
 from tests.clock import skip
 from tests.harness import writes
 
@@ -145,3 +146,19 @@ async def test_a_stop_in_the_error_state_is_refused(assistant, sim, db):
         ("write_api", raw(db, "status/stop")),
     ]:
         assert "HA's error state" in (await assistant.error(tool, **arguments))["message"]
+
+
+async def test_an_overwrite_waits_for_ha_before_and_after(assistant, sim, db):
+    db.config.pop("protection", None)
+    plan = await assistant.call("restore_backup", guest="db", overwrite=True, start=True)
+    job = await assistant.call("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"], wait_seconds=300)
+    assert (job["status"], sim.guests[101].running, crm_state(sim)) == ("done", True, "started")
+
+
+async def test_a_token_that_cannot_see_the_manager_is_told_soon_that_nothing_happens(assistant, sim, db, monkeypatch):
+    sim.faults.append(Fault(path="/cluster/ha/*", status=403, message="Permission check failed (/, Sys.Audit)"))
+    monkeypatch.setattr(ha_manager, "request_stop", lambda *request: None)
+    plan, began = await assistant.call("power_guests", guests=["db"], action="stop"), time.monotonic()
+    job = await assistant.raw("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"], wait_seconds=300)
+    assert (job["status"], "probably dropped" in job["error"]["message"]) == ("unknown", True)
+    assert time.monotonic() - began < 60
