@@ -149,3 +149,36 @@ async def test_a_replicated_guest_gets_no_disk_that_cannot_be_replicated(assista
     new = {"guest": "300", "disk": "new", "size": "1G"}
     assert "is replicated" in await refusal(assistant, sim, "configure_disk", storage="local-lvm", **new)
     await assistant.change("configure_disk", storage="ceph-vm", **new)
+
+
+async def test_a_cloud_init_drive_does_not_fail_a_clone_to_lvm(assistant, sim):
+    await assistant.change("create_guest", name="fresh", image="genericcloud", storage="files", vmid=300)
+    await assistant.change("clone_guest", guest="300", name="copy", storage="chained", vmid=301)
+    assert formats(sim, 301) == {"scsi0": "raw", "ide2": "raw"}
+
+
+async def test_on_version_8_a_running_vms_disk_is_not_copied_to_thick_lvm(connect):
+    sim = with_storages(8)
+    sim.add_storage("thick", "lvm")
+    guest, assistant = sim.add_guest(300), await connect(sim)
+    assert "io_uring (scsi0)" in await refusal(assistant, sim, "configure_disk", guest="300", storage="thick")
+    assert "io_uring" in await refusal(assistant, sim, "clone_guest", guest="300", name="copy", storage="thick")
+    guest.config["scsi0"] += ",aio=native"
+    await assistant.change("configure_disk", guest="300", storage="thick")
+
+
+async def test_a_vmdk_file_grows_only_once_it_is_converted(assistant, sim):
+    sim.add_guest(300)
+    await assistant.change("configure_guest", guest="300", options={"scsi1": "files:1,format=vmdk"})
+    grow = {"guest": "300", "disk": "scsi1", "size": "2G"}
+    assert 'format="qcow2"' in await refusal(assistant, sim, "configure_disk", **grow)
+    await assistant.change("configure_disk", format="qcow2", **grow)
+    assert "qcow2,size=2G" in sim.guests[300].config["scsi1"]
+
+
+async def test_a_vm_is_placed_on_files_rather_than_where_it_takes_no_snapshots(assistant, sim):
+    for name in ("local-lvm", "tank", "ceph-vm", "btr", "rawfiles", "chained"):
+        sim.storages[name].enabled = False
+    sim.add_storage("thick", "lvm", total=100 << 40)
+    await assistant.change("create_guest", name="fresh", image="netinst", vmid=300)
+    assert formats(sim, 300) == {"scsi0": "qcow2"}

@@ -152,3 +152,10 @@ async def test_a_clone_is_not_made_if_it_could_not_move_to_its_node(assistant, s
     assert ("lacks the mapped devices" in error["message"], writes(sim)) == (True, [])
     await assistant.change("clone_guest", guest="300", name="copy", node="pve2", vmid=301)
     assert sim.guests[301].node == "pve2"
+
+
+async def test_a_nodes_reboot_names_the_ha_guests_that_cannot_leave(assistant, sim):
+    sim.add_guest(300, "free", storage="ceph-vm", ha="started")
+    sim.add_guest(301, "tied", storage="ceph-vm", ha="started", hostpci0="0000:01:00.0")
+    plan = await assistant.call("power_node", node="pve1", action="reboot", dry_run=True)
+    assert [text.rpartition(": ")[2] for text in plan["warnings"] if "cannot migrate" in text] == ["tied (301)."]

@@ -22,6 +22,8 @@ class Abilities:
     links_containers: bool = True
     rolls_back_only_to_newest: bool = False
     replicates: bool = False
+    allows_io_uring: bool = True
+    clones_cloud_init_as_qcow2: bool = True
     chains_snapshots: bool = False
     """Each snapshot is a volume of its own, which no migration takes along."""
     own_format: str | None = field(default=None, compare=False)
@@ -52,7 +54,7 @@ _ZFS_POOL = Abilities(
 BY_TYPE: Mapping[str, Abilities] = {
     "dir": replace(_FILES, formats=(RAW, QCOW2, VMDK, SUBVOL), streams={**_FILES.streams, SUBVOL: "tar+size"}),
     "nfs": _FILES,
-    "cifs": _FILES,
+    "cifs": replace(_FILES, allows_io_uring=False),
     "glusterfs": _FILES,
     "btrfs": Abilities(
         formats=(RAW, SUBVOL),
@@ -62,7 +64,13 @@ BY_TYPE: Mapping[str, Abilities] = {
         streams={**_PLAIN, SUBVOL: "tar+size"},
         snapshot_streams={RAW: "btrfs", SUBVOL: "btrfs"},
     ),
-    "lvm": Abilities(snapshots=(QCOW2,), snapshot_copies=(QCOW2,), streams=_PLAIN),
+    "lvm": Abilities(
+        snapshots=(QCOW2,),
+        snapshot_copies=(QCOW2,),
+        streams=_PLAIN,
+        allows_io_uring=False,
+        clones_cloud_init_as_qcow2=False,
+    ),
     "lvmthin": _THIN,
     "rbd": _THIN,
     "zfspool": _ZFS_POOL,

@@ -11,6 +11,7 @@ from ..state.guests import MIB, Config, Disk, Guest, disks_of
 from ..state.storage import FILE_TYPES, Storage, Volume
 
 _COPY_ON_WRITE = {"lvmthin", "zfspool", "zfs", "rbd", "btrfs"}
+_WITHOUT_IO_URING = {"lvm", "cifs"}
 
 
 def storage_of(cluster: Cluster, disk: Disk) -> Storage:
@@ -56,9 +57,26 @@ def copy_disk(cluster: Cluster, owner: Guest, disk: Disk, storage: str | None, f
     """Gives `owner` a new volume like this disk's, and returns the drive string for it."""
     target = cluster.storage(storage or str(disk.storage))
     format = target.format_for(format or format_of(disk)) if owner.kind == "qemu" else "raw"
+    if disk.key == "tpmstate0" and cluster.version < 9:
+        format = "raw"
+    if disk.is_cloudinit and (target.type, format) == ("lvm", "qcow2"):
+        name = f"vm-{owner.vmid}-cloudinit"
+        raise ApiError(f"volume name '{name}' does not match requested format 'qcow2' (did you mean '{name}.qcow2'?)")
     if disk.is_cloudinit:
         return disk.text(allocate(cluster, owner, target.name, 4 * MIB, format, "cloudinit"), size="4M")
     return disk.text(allocate(cluster, owner, target.name, disk.size, format))
+
+
+def check_can_mirror(cluster: Cluster, guest: Guest, disk: Disk, target: str | None) -> None:
+    """Since machine version 10, only a drive that asks for io_uring is bound to it."""
+    if guest.kind != "qemu" or not guest.running or target in (None, disk.storage):
+        return
+    if disk.is_cdrom or disk.key in ("efidisk0", "tpmstate0"):
+        return
+    by_default = cluster.version < 9 and storage_of(cluster, disk).type not in _WITHOUT_IO_URING
+    uses_io_uring = disk.options["aio"] == "io_uring" if "aio" in disk.options else by_default
+    if uses_io_uring and cluster.storage(str(target)).type in _WITHOUT_IO_URING:
+        raise ApiError("target storage is known to cause issues with aio=io_uring (used by current drive)")
 
 
 def format_of(disk: Disk) -> str:

@@ -1,21 +1,26 @@
 """The format of a VM's new disk. On files Proxmox would make it raw, and the VM could take no snapshots. No I/O."""
 
 import re
-from collections.abc import Iterable
 
+from pve_steward.pve.guests.decisions.cloning import copied_disks
 from pve_steward.pve.guests.decisions.settings import is_new_volume
 from pve_steward.pve.guests.guest_config import Disk, GuestConfig
-from pve_steward.pve.storage.abilities import BY_TYPE, QCOW2, RAW, Abilities, ByStorage
+from pve_steward.pve.storage.abilities import BY_TYPE, QCOW2, RAW, Abilities, ByStorage, format_of
 
-FIRST_MACHINE_WITH_CHAINS = 10
+FIRST_MACHINE_WITH_BLOCKDEV = 10
+
+
+def is_before_blockdev(machine: str) -> bool:
+    """Of a machine type such as pc-q35-8.1. One without a version is the newest."""
+    version = re.search(r"-(\d+)\.\d+", machine)
+    return version is not None and int(version[1]) < FIRST_MACHINE_WITH_BLOCKDEV
 
 
 def disk_format(storage: Abilities | None, config: GuestConfig) -> str | None:
     """None where there is no choice, or the storage is unknown."""
     if storage is None or QCOW2 not in storage.formats:
         return None
-    pinned = re.search(r"-(\d+)\.\d+", str(config.get("machine", "")))
-    if storage.chains_snapshots and pinned and int(pinned[1]) < FIRST_MACHINE_WITH_CHAINS:
+    if storage.chains_snapshots and is_before_blockdev(str(config.get("machine", ""))):
         return RAW  # With a qcow2 disk there, the VM would not start.
     return storage.own_format or QCOW2
 
@@ -27,9 +32,14 @@ def new_disk_format(disk: Disk, storage: Abilities | None, config: GuestConfig) 
     return RAW if storage == BY_TYPE["btrfs"] else None
 
 
-def clone_format(storages: Iterable[str], abilities: ByStorage, config: GuestConfig) -> str | None:
+def clone_format(config: GuestConfig, storage: str | None, abilities: ByStorage) -> str | None:
     """One format serves all disks of a clone, and a storage that cannot hold it uses its own."""
-    wanted = {disk_format(abilities.get(name), config) for name in storages} - {None}
+    copies = [(disk, abilities.get(storage or str(disk.storage))) for disk in copied_disks(config)]
+    for disk, home in copies:
+        if disk.is_cloud_init and home and QCOW2 in home.formats and not home.clones_cloud_init_as_qcow2:
+            # Proxmox would give the drive a name that does not fit qcow2, and fail.
+            return RAW if format_of(disk.volume) == QCOW2 else None
+    wanted = {disk_format(home, config) for _, home in copies} - {None}
     return wanted.pop() if len(wanted) == 1 else None
 
 

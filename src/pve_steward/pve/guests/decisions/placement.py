@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pve_steward.errors import StewardError, not_found, some
 from pve_steward.pve.inventory.reads import Inventory, Node, Storage
-from pve_steward.pve.storage.abilities import TAKES_SNAPSHOTS
+from pve_steward.pve.storage.abilities import BY_TYPE, QCOW2, TAKES_SNAPSHOTS
 from pve_steward.units import size_text
 
 DISK_CONTENT = {"qemu": "images", "lxc": "rootdir"}
@@ -113,7 +113,14 @@ def pick_storage(inventory: Inventory, node: str, kind: str, size: int, name: st
     if not roomy:
         next = "Ask for less, or name a thin `storage` to overcommit it." if usable else others
         raise StewardError("no_room", f"No storage for {content} volumes has {size_text(size)} free.", next)
-    return max(roomy, key=lambda each: (each.plugintype in TAKES_SNAPSHOTS, free_space(each) or 0))
+    return max(roomy, key=lambda each: (_snapshot_rank(each, kind), free_space(each) or 0))
+
+
+def _snapshot_rank(storage: Storage, kind: str) -> int:
+    """Snapshots by the storage itself are best, and a VM can also keep them in a qcow2 file."""
+    if storage.plugintype in TAKES_SNAPSHOTS:
+        return 2
+    return int(kind == "qemu" and storage.plugintype in BY_TYPE and QCOW2 in BY_TYPE[storage.plugintype].formats)
 
 
 def makes_disks(storage: Storage) -> bool:

@@ -7,15 +7,21 @@ from pve_steward.pve.guests.decisions.placement import overcommit_warnings
 from pve_steward.pve.guests.guest_config import Disk, GuestConfig
 from pve_steward.pve.guests.steps.config import resize_step
 from pve_steward.pve.inventory.reads import Guest, Storage
+from pve_steward.pve.storage.abilities import VMDK, format_of
 from pve_steward.units import size_text
 
 
-def plan_growth(guest: Guest, config: GuestConfig, disk: Disk, size: str, home: Storage | None) -> Plan:
+def plan_growth(
+    guest: Guest, config: GuestConfig, disk: Disk, size: str, home: Storage | None, *, is_converted: bool = False
+) -> Plan:
     """Part of a plan, whose summary reads "to 64 GiB". It has no step if the disk has that size."""
     check_is_volume(disk)
     wanted = disk_size(size, disk)
     if wanted == disk.size:
         return Plan("")
+    if format_of(disk.volume) == VMDK and not is_converted:
+        next = 'Convert it first: configure_disk with format="qcow2".'
+        raise StewardError("unsupported", f"{disk.key} is a vmdk file, which Proxmox cannot grow.", next)
     warnings = overcommit_warnings(home, wanted - (disk.size or 0)) if home else []
     if guest.kind == "qemu":
         warnings.append("The partition and filesystem inside the VM do not grow by themselves.")

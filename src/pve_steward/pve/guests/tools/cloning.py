@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from pve_steward.errors import StewardError, invalid, not_found, some
 from pve_steward.gate.plan import Plan, Step
-from pve_steward.pve.client.options import merge_option
 from pve_steward.pve.client.paths import LATE_DIGEST
 from pve_steward.pve.guests.arguments import (
     Cores,
@@ -25,7 +24,6 @@ from pve_steward.pve.guests.arguments import (
 from pve_steward.pve.guests.decisions import edits
 from pve_steward.pve.guests.decisions.cloning import (
     check_has_only_volumes,
-    copied_disks,
     not_copied_from_snapshots,
     why_not_linked,
 )
@@ -45,19 +43,15 @@ from pve_steward.pve.guests.steps.creation import (
     start_step,
     unused_name,
 )
+from pve_steward.pve.guests.steps.mirroring import check_can_mirror
 from pve_steward.pve.ha.decisions import nodes_for_guests, nodes_in_maintenance
 from pve_steward.pve.inventory.reads import Guest, Inventory, Node, Storage
 from pve_steward.pve.inventory.view import Cluster, node_offline
-from pve_steward.pve.migration.decisions.assignment import assign
-from pve_steward.pve.migration.decisions.movers import Lacking, Mover, Surroundings, Ties
-from pve_steward.pve.migration.reads import read_vm_ties
-from pve_steward.pve.migration.steps import migration_step
-from pve_steward.pve.network.reads.bridges import read_bridges
-from pve_steward.pve.storage.abilities import QCOW2, RAW, ByStorage, format_of
+from pve_steward.pve.migration.clones import move_of_clone, with_copied_disks
+from pve_steward.pve.storage.abilities import ByStorage
 from pve_steward.pve.storage.reads.abilities import read_abilities
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
-from pve_steward.wire.properties import BARE
 
 AsSource = Annotated[str, about("Default the source's")]
 
@@ -111,8 +105,9 @@ async def clone_guest(
     moves = target.node != source.node and any(each and not each.shared for each in used)
     stays = "a linked clone stays on its template's storage" if storage or moves else None
     full = _is_full(full, why_not_linked(source, config, abilities) or stays)
-    homes = [storage or str(disk.storage) for disk in copied_disks(config)]
-    format = clone_format(homes, abilities, config) if full and source.kind == "qemu" else None
+    format = clone_format(config, storage, abilities) if full and source.kind == "qemu" else None
+    if storage and not snapshot:
+        await check_can_mirror(cluster, source, disks, storage, abilities)
 
     clone = new_guest(source.kind, new_id, source.node if moves else target.node, name)
     params = {
@@ -141,9 +136,8 @@ async def clone_guest(
     if disk_size:
         steps += _growth(clone, config, disk_size)
     if moves:
-        copied = _with_copied_disks(edit.result, source.kind, storage, format, abilities)
-        ties = await _ties_of_copy(cluster, source, config)
-        steps.append(await _move_step(cluster, Mover(clone, copied, "stopped", ties=ties), target, abilities))
+        copied = with_copied_disks(edit.result, source.kind, storage, format, abilities)
+        steps.append(await move_of_clone(cluster, source, clone, copied, target, abilities))
     if start:
         steps.append(start_step(replace(clone, node=target.node), edit.result))
     warnings = _address_warnings(config, edit.result) + (overcommit_warnings(home, size) if home else [])
@@ -210,40 +204,6 @@ def _growth(clone: Guest, config: GuestConfig, typed: str) -> list[Step]:
         raise invalid("The source has no disk to grow.", "Leave disk_size out.")
     size = edits.disk_size(typed, disk)
     return [resize_step(clone, disk.key, disk.size, size)] if size != disk.size else []
-
-
-def _with_copied_disks(
-    config: GuestConfig, kind: str, storage: str | None, format: str | None, abilities: ByStorage
-) -> GuestConfig:
-    """With volumes that are named as far as a migration cares: by storage and format."""
-    copies = {}
-    for disk in copied_disks(config):
-        home = storage or str(disk.storage)
-        holds_qcow2 = kind == "qemu" and home in abilities and QCOW2 in abilities[home].formats
-        ending = (format or format_of(disk.volume)) if holds_qcow2 else RAW
-        name = "copy-cloudinit" if disk.is_cloud_init else "copy"
-        copies[disk.key] = merge_option(disk.key, config[disk.key], {BARE: f"{home}:{name}.{ending}"})
-    return config.with_values(copies)
-
-
-async def _ties_of_copy(cluster: Cluster, source: Guest, config: GuestConfig) -> Ties:
-    """It has its source's devices, but is off and has disks of its own."""
-    keys = {key for key in config if key.startswith(("hostpci", "usb", "serial", "parallel", "virtiofs", "ivshmem"))}
-    if source.kind == "lxc" or not keys:
-        return Ties()
-    ties = await cluster.warnings.attempt("what ties it to its node", read_vm_ties(cluster.api, source)) or Ties()
-    lacking = {node: Lacking(devices=sorted(keys.intersection(each.devices))) for node, each in ties.lacking.items()}
-    return Ties(devices=sorted(keys.intersection(ties.devices)), lacking=lacking)
-
-
-async def _move_step(cluster: Cluster, mover: Mover, node: Node, abilities: ByStorage) -> Step:
-    whole = (await cluster.scoped()).whole
-    surroundings = Surroundings(whole, await read_bridges(cluster, [node]), abilities, is_node_named=True)
-    moves, refused = assign([mover], [node], surroundings)
-    if refused:
-        [(_, error)] = refused
-        raise StewardError(error.code, f"The copy could not move: {error.message}.", error.next, error.retry)
-    return migration_step(moves[0])
 
 
 def _address_warnings(config: GuestConfig, cloned: GuestConfig) -> list[str]:

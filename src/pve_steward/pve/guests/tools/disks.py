@@ -20,6 +20,7 @@ from pve_steward.pve.guests.reads.guest import read_replications, read_status
 from pve_steward.pve.guests.steps.config import config_step, unlocked_config
 from pve_steward.pve.guests.steps.disks import check_is_volume, find_disk, plan_growth
 from pve_steward.pve.guests.steps.formats import takes_a_format
+from pve_steward.pve.guests.steps.mirroring import check_can_mirror
 from pve_steward.pve.inventory.arguments import GuestRef
 from pve_steward.pve.inventory.reads import Guest, Storage
 from pve_steward.pve.inventory.view import Cluster
@@ -71,8 +72,8 @@ async def configure_disk(
         _check_holds(place, format, abilities)
         # Unlike a VM's disk, a mount point is left out of backups unless it says otherwise.
         properties = {"mp": mount_path, "backup": "1"} if mount_path else limit_changes({}, limits or {})
-        format = format or (disk_format(abilities.get(place.storage), config) if found.kind == "qemu" else None)
-        return _add(found, edit, disk_size(size), place, {**properties, "format": format})
+        usual = disk_format(abilities.get(place.storage), config) if found.kind == "qemu" else None
+        return _add(found, edit, disk_size(size), place, {**properties, "format": format or usual})
     chosen = find_disk(found, edit.config, key)
     if detach:
         return _detach(found, edit.config, chosen)
@@ -95,13 +96,15 @@ async def configure_disk(
             raise full
         _check_holds(home, format, abilities)
         await _check_can_move(cluster, found, config, chosen, delete_source)
+        await check_can_mirror(cluster, found, [chosen], home.storage, abilities)
         new_format = await _format_after_move(cluster, found, config, chosen, format, abilities.get(home.storage))
         plan.steps.append(_move_step(found, config, chosen, home.storage, new_format, delete_source))
         deed = f"move it to {home.storage}" if moves else f"convert it to {new_format}"
         deeds.append(deed + (" and delete the source" if delete_source else ""))
         if not delete_source and config.has_snapshots:
             plan.warnings.append("Its snapshots stay with the source, so a rollback returns to that.")
-    if size and (growth := plan_growth(found, edit.config, chosen, size, home)).steps:
+    is_converted = moves or format is not None
+    if size and (growth := plan_growth(found, config, chosen, size, home, is_converted=is_converted)).steps:
         plan.steps += growth.steps
         plan.warnings += growth.warnings
         deeds.append(f"grow it {growth.summary}")

@@ -13,6 +13,7 @@ from pve_steward.pve.guests.reads.guest import read_config
 from pve_steward.pve.inventory.arguments import NodeName
 from pve_steward.pve.inventory.reads import Guest, Node
 from pve_steward.pve.inventory.view import Cluster, node_offline
+from pve_steward.pve.migration.evacuation import find_stuck
 from pve_steward.pve.nodes.decisions import qdevice_fault, quorum_without
 from pve_steward.pve.nodes.reads import Member, read_members, read_qdevice, read_votes
 from pve_steward.pve.nodes.restarting import GuestsAreBack, foresee_failures
@@ -89,13 +90,16 @@ class _Guests(NamedTuple):
 async def _weigh_guests(cluster: Cluster, node: Node, action: str) -> _Guests:
     guests = [guest for guest in (await cluster.inventory()).guests if guest.node == node.node]
     plain = [guest for guest in guests if not guest.is_ha and not guest.is_template]
-    configs = await cluster.survey("the config", plain, lambda guest: read_config(cluster.api, guest))
+    under_ha = [guest for guest in guests if guest.is_ha and guest.status != "stopped"]
+    configs, stuck = await asyncio.gather(
+        cluster.survey("the config", plain, lambda guest: read_config(cluster.api, guest)),
+        find_stuck(cluster, node, under_ha),
+    )
     due = [(guest, config) for guest, config in configs if config.starts_at_boot]
     groups = {
         "Still running, and shut down with it": [guest for guest in plain if guest.status != "stopped"],
-        "Under HA, whose shutdown policy stops or moves them": [
-            guest for guest in guests if guest.is_ha and guest.status != "stopped"
-        ],
+        "Under HA, whose shutdown policy stops or moves them": under_ha,
+        "Of those, these cannot migrate; a dry run of migrate_guests says why": stuck,
         f"Not set to start at boot, so off after the {action}": [
             guest for guest, config in configs if guest.status != "stopped" and not config.starts_at_boot
         ],

@@ -129,6 +129,8 @@ def _cloned_disk(call: Call, task: Task, source: Guest, copy: Guest, disk: Disk,
     task.log.append(f"create {'full' if copies else 'linked'} clone of {what} {disk.key} ({disk.volid})")
     if not disk.is_cloudinit:
         volumes.existing(call.sim, source.node, disk.volid)
+    if not call.get("snapname"):
+        volumes.check_can_mirror(call.sim, source, disk, call.get("storage"))
     if copies:
         return volumes.copy_disk(call.sim, copy, disk, call.get("storage"), call.get("format"))
     return volumes.link_disk(call.sim, copy, disk)

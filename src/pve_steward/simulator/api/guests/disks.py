@@ -109,6 +109,7 @@ def move(call: Call) -> Task:
     def work(task: Task) -> Steps:
         if disk.key == "tpmstate0" and guest.running:
             raise ApiError("storage migration failed: cannot move TPM state while VM is running")
+        volumes.check_can_mirror(sim, guest, disk, target)
         task.log.append(f"create full clone of drive {disk.key} ({disk.volid})")
         with locked(guest, "disk") if guest.kind == "lxc" else holding_file(guest):
             yield 2
