@@ -21,17 +21,20 @@ class Ha(Struct):
 
 
 class GuestStatus(Struct):
+    """Its `cpu` is left out: that is 0 on a worker's first call, and later an average since its last."""
+
     status: str
     qmpstatus: str | None = None
     lock: str | None = None
     template: int | str | None = None
     ha: Ha = field(default_factory=Ha)
     uptime: Amount | None = None
-    cpu: Amount | None = None
     cpus: Amount | None = None
     mem: Amount | None = None
     maxmem: Amount | None = None
     balloon: Amount | None = None
+    freemem: Amount | None = None
+    """Only a VM's balloon driver reports it."""
 
     @property
     def state(self) -> str:

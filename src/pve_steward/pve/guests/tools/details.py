@@ -18,7 +18,7 @@ from pve_steward.pve.guests.reads.guest import GuestStatus, read_config, read_in
 from pve_steward.pve.guests.reads.silent_agents import asking_agent
 from pve_steward.pve.ha.reads import read_ha_rules, read_ha_status
 from pve_steward.pve.inventory.arguments import GuestRef
-from pve_steward.pve.inventory.reads import Guest
+from pve_steward.pve.inventory.reads import HOSTS_VIEW, Guest
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.tasks.reads import read_tasks
 from pve_steward.toolkit.arguments import about
@@ -102,14 +102,19 @@ async def get_guest(
     live = asyncio.sleep(0) if is_down else read_status(cluster.api, found)
     status, *sections = await asyncio.gather(live, *map(section, names))
     details = replace(details, **dict(zip(names, sections, strict=True)))
-    return _with_status(details, status) if status else details
+    if status is None:
+        return details
+    if found.kind == "qemu" and status.status == "running" and status.freemem is None:
+        cluster.warnings.add(f"mem_gib {HOSTS_VIEW}")
+    return _with_status(details, status, found)
 
 
-def _with_status(details: GuestDetails, status: GuestStatus) -> GuestDetails:
+def _with_status(details: GuestDetails, status: GuestStatus, sampled: Guest) -> GuestDetails:
     details = replace(details, status="template" if status.is_template else status.state, lock=status.lock)
     if status.status != "running":
         return details
-    return replace(details, uptime_days=days(status.uptime), cpu_pct=percent(status.cpu), mem_gib=gib(status.mem))
+    cpu = sampled.cpu if sampled.status == status.state else None
+    return replace(details, uptime_days=days(status.uptime), cpu_pct=percent(cpu), mem_gib=gib(status.mem))
 
 
 async def _config(cluster: Cluster, guest: Guest) -> Json:
