@@ -13,7 +13,7 @@ from pve_steward.simulator.state.extras import Ceph, Firewall
 from pve_steward.simulator.state.ha import HaResource
 from pve_steward.simulator.state.nodes import GIB, PhysicalDisk, Update
 from pve_steward.simulator.state.replication import ReplicationJob
-from tests.pve.health.test_diagnosis import FAILED_STARTS, TROUBLES
+from tests.pve.health.test_diagnosis import AUDITOR, FAILED_STARTS, TROUBLES
 from tests.shared import shared_json, shared_path
 
 EVERYTHING = ["guests", "security"]
@@ -274,6 +274,18 @@ def test_every_code_has_a_planted_fault():
 async def test_a_healthy_cluster_has_no_finding(connect, version):
     assistant = await connect(presets.build("healthy", version))
     assert await assistant.call("check_health", include=EVERYTHING) == {"verdict": "ok"}
+
+
+async def test_a_backup_server_that_shows_a_read_only_token_nothing_is_named_beside_ok(connect, sim):
+    drop_backups(sim, 100)
+    sim.add_storage("pbs", "pbs", user_may_prune=False)
+    sim.add_backup(100, "pbs")
+    report = await (await connect(sim, target=AUDITOR)).call("check_health")
+    assert (report["verdict"], "findings" in report) == ("ok", False)
+    assert [sentence.partition(":")[0] for sentence in report["not_visible"][:2]] == [
+        "backups of pbs",
+        "backups of web (100)",
+    ]
 
 
 def hibernated(sim):

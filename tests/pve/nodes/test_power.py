@@ -40,6 +40,7 @@ async def test_the_plan_names_the_running_guests_and_the_quorum(assistant, sim):
     [
         ({"ide2": "local:iso/gone.iso,media=cdrom"}, "local:iso/gone.iso does not exist", "gone.iso' does not exist"),
         ({"net1": "virtio=BC:24:11:00:00:01,bridge=vmbr7"}, "the bridge vmbr7 is missing", "web (100) ["),
+        ({"scsi1": "old:vm-100-disk-1"}, "old is disabled or gone", "storage 'old' does not exist"),
         ({"lock": "snapshot"}, "it is locked for snapshot", "is locked (snapshot)"),
     ],
 )
@@ -54,6 +55,13 @@ async def test_a_guest_that_does_not_come_back_is_foreseen_reported_and_found(co
     assert reported in step
     [found] = (await assistant.read("check_health", code="not_started_at_boot"))["findings"]
     assert found["evidence"].startswith("web (100): off since pve1 booted")
+
+
+async def test_the_last_node_is_foreseen_to_wait_for_quorum(assistant, sim):
+    sim.nodes["pve2"].online = sim.nodes["pve3"].online = False
+    sim.quorate = True
+    await assistant.call("power_node", node="pve1", action="reboot", dry_run=True)
+    assert "No guest will come back until other nodes do: it will have 1 of 3 votes" in assistant.text
 
 
 async def test_a_reboot_waits_for_its_guests_and_names_those_that_it_will_start(assistant, sim):

@@ -13,6 +13,7 @@ from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.migration.decisions.movers import Mover, Surroundings, Ties
 from pve_steward.pve.migration.reads import read_container_ties, read_vm_ties, with_linked_clones
 from pve_steward.pve.network.reads.bridges import read_bridges
+from pve_steward.pve.nodes.zfs_cache import read_zfs_caches
 from pve_steward.pve.storage.reads.abilities import read_abilities
 
 
@@ -51,11 +52,13 @@ async def read_surroundings(cluster: Cluster, guests: Sequence[Guest], nodes: li
             found.stay_put = frozenset(row.vmid for row in rows if not row.failback)
         return found
 
-    found, bridges, abilities, replications = await asyncio.gather(
+    found, bridges, abilities, zfs_caches, replications = await asyncio.gather(
         under_ha(),
         read_bridges(cluster, nodes),
         read_abilities(cluster),
+        read_zfs_caches(cluster, nodes),
         cluster.warnings.attempt("the replication jobs", read_replications(cluster.api)),
     )
     found.bridges, found.abilities, found.replications = bridges, abilities, replications or []
+    found.zfs_caches = zfs_caches
     return found

@@ -18,7 +18,9 @@ Bridges = Mapping[str, Sequence[str]]
 class Capacity:
     """Free memory and space, less what a plan has already given away. None where the token sees no figure."""
 
-    def __init__(self, inventory: Inventory) -> None:
+    def __init__(self, inventory: Inventory, zfs_caches: Mapping[str, float] | None = None) -> None:
+        """ZFS's cache, by node, counts as free, because ZFS gives it back."""
+        self._zfs_caches = zfs_caches or {}
         self._storages = {(each.node, each.storage): each for each in inventory.storages}
         self._given: Counter[tuple[str, str]] = Counter()
 
@@ -28,7 +30,7 @@ class Capacity:
     def memory(self, node: Node) -> float | None:
         if node.maxmem is None or node.mem is None:
             return None
-        return node.maxmem - node.mem - self._given[node.node, ""]
+        return node.maxmem - node.mem + self._zfs_caches.get(node.node, 0) - self._given[node.node, ""]
 
     def space(self, storage: Storage) -> float | None:
         return free_space(storage, self._given[storage.node, storage.storage])
@@ -67,9 +69,11 @@ def no_room(what: str, needed: float, free: float | None) -> StewardError | None
     return StewardError("no_room", message, "Free some, or choose another place.")
 
 
-def place_new_guest(inventory: Inventory, nodes: Sequence[Node], bridges: Bridges, needs: Needs) -> Place:
+def place_new_guest(
+    inventory: Inventory, nodes: Sequence[Node], bridges: Bridges, needs: Needs, zfs_caches: Mapping[str, float]
+) -> Place:
     """On the node with the most free memory among those that have all it needs. A chosen node may be overcommitted."""
-    capacity, refusals = Capacity(inventory), {}
+    capacity, refusals = Capacity(inventory, zfs_caches), {}
     for node in sorted(nodes, key=lambda node: -(capacity.memory(node) or 0)):
         try:
             if not needs.node and (full := no_room("its memory", needs.memory, capacity.memory(node))):

@@ -40,6 +40,7 @@ from pve_steward.pve.ha.decisions import nodes_for_guests
 from pve_steward.pve.inventory.reads import Inventory, Node
 from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.network.reads.bridges import read_bridges
+from pve_steward.pve.nodes.zfs_cache import read_zfs_caches
 from pve_steward.pve.storage.reads.abilities import read_abilities
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.registry import tool
@@ -93,11 +94,12 @@ async def create_guest(
     storage = picks.get("storage", storage)
     bridge = picks.get("bridge", bridge)
     nodes = _nodes_to_try(inventory, picks.get("node", node))
-    source, bridges, new_id, abilities = await asyncio.gather(
+    source, bridges, new_id, abilities, zfs_caches = await asyncio.gather(
         find_image(cluster, image, CONTENTS[type], nodes),
         read_bridges(cluster, nodes),
         reserve_vmid(cluster, vmid),
         read_abilities(cluster),
+        read_zfs_caches(cluster, [] if node else nodes),
     )
     kind = "lxc" if source.content == "vztmpl" else "qemu"
     size = _size_for(source, disk_size or DISK_SIZES[kind])
@@ -106,7 +108,9 @@ async def create_guest(
     edit.tags(tags)
     edit.memory(memory)
     needs = Needs(kind, edit.result.memory, size, node, storage, bridge)
-    place = place_new_guest(inventory, [each for each in nodes if each.node in source.nodes], bridges, needs)
+    place = place_new_guest(
+        inventory, [each for each in nodes if each.node in source.nodes], bridges, needs, zfs_caches
+    )
     picks.update(image=source.volume, node=place.node.node, storage=place.storage.storage, bridge=place.bridge)
 
     edit.nic("net0", place.bridge, vlan)

@@ -32,7 +32,7 @@ def assign(
 class _Planner:
     def __init__(self, surroundings: Surroundings) -> None:
         self._around = surroundings
-        self._capacity = Capacity(surroundings.inventory)
+        self._capacity = Capacity(surroundings.inventory, surroundings.zfs_caches)
         self._node_of = {guest.vmid: guest.node for guest in surroundings.inventory.guests}
         self._obstacles = Obstacles(surroundings, self._capacity)
         self._in_maintenance = nodes_in_maintenance(surroundings.inventory)

@@ -79,6 +79,7 @@ class Surroundings:
     abilities: ByStorage
     rules: Sequence[HaRule] = ()
     replications: Sequence[Replication] = ()
+    zfs_caches: Mapping[str, float] = field(default_factory=dict)
     stay_put: frozenset[int | None] = frozenset()
     """HA guests with failback off."""
     storage: str | None = None

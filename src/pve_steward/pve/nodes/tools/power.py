@@ -46,6 +46,8 @@ async def power_node(
     if others := [member for member in members if member.type == "node" and member.name != name and member.online]:
         step.guards = [online_fact(member.name, True) for member in others]
         await _weigh_quorum(cluster, plan, name, members, break_quorum)
+    elif guests.due and any(member.type == "node" and member.name != name for member in members):
+        await _weigh_booting_alone(cluster, plan, members)
     is_ours = any(member.local and member.name == name for member in members)
     if is_ours:
         plan.warnings.append(
@@ -79,6 +81,17 @@ async def _weigh_quorum(cluster: Cluster, plan: Plan, name: str, members: list[M
         raise StewardError("no_quorum", message, "Bring other nodes back first, or give break_quorum=true.")
     plan.summary += " and lose quorum"
     plan.warnings.insert(0, f"Quorum is lost: {figures}. {effect}")
+
+
+async def _weigh_booting_alone(cluster: Cluster, plan: Plan, members: list[Member]) -> None:
+    """It may be quorate now through `pvecm expected`, which a boot forgets."""
+    votes, qdevice = await asyncio.gather(read_votes(cluster.api), read_qdevice(cluster.api))
+    quorum = quorum_without(None, members, votes, qdevice)
+    if not quorum.holds:
+        plan.warnings.append(
+            f"No guest will come back until other nodes do: it will have {quorum.left} of {quorum.total} votes, "
+            "and waits for quorum when it boots."
+        )
 
 
 class _Guests(NamedTuple):
