@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from pve_steward.errors import shorten, some
+from pve_steward.errors import abridge, some
 from pve_steward.pve.backups.decisions.retention import from_proxmox, keep_rules
 from pve_steward.pve.backups.reads.backups import is_backup_server, total_size
 from pve_steward.pve.backups.reads.jobs import BackupJob
@@ -126,7 +126,7 @@ def backups(evidence: Evidence) -> Findings:
     for failure in analysis.failed:
         guest = evidence.inventory.by_id.get(failure.vmid or 0)
         # A whole run's error can name a storage or a guest outside the scope.
-        error = "" if not guest and evidence.scoped.scope.hides_anything else shorten(failure.error, 100)
+        error = "" if not guest and evidence.scoped.scope.hides_anything else abridge(failure.error, 100)
         yield Finding("warning", "backup_failed", guest or failure.node, error)
     missing = {guest.vmid for guest in analysis.missing}
     jobless = {guest.vmid for guest in analysis.no_job}
