@@ -10,6 +10,7 @@ from pve_steward.gate.plan import EndState, Plan, Step
 from pve_steward.gate.read_back import Finished, ReadBack, Report, not_as_planned
 from pve_steward.gate.waiting import Wait
 from pve_steward.pve.guests.reads.guest import read_config
+from pve_steward.pve.ha.decisions import nodes_in_maintenance
 from pve_steward.pve.inventory.arguments import NodeName
 from pve_steward.pve.inventory.reads import Guest, Node
 from pve_steward.pve.inventory.view import Cluster, node_offline
@@ -48,6 +49,10 @@ async def power_node(
         await _weigh_quorum(cluster, plan, name, members, break_quorum)
     elif guests.due and any(member.type == "node" and member.name != name for member in members):
         await _weigh_booting_alone(cluster, plan, members)
+    if in_maintenance := sorted(nodes_in_maintenance(await cluster.inventory())):
+        plan.warnings.append(
+            f"In maintenance, so HA puts no guest there: {', '.join(in_maintenance)}."
+        )
     is_ours = any(member.local and member.name == name for member in members)
     if is_ours:
         plan.warnings.append(
