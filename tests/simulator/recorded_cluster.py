@@ -17,6 +17,7 @@ def recorded_cluster():
     sim = Simulator()
     sim.add_node("pve1")
     sim.add_node("pve2", online=False)
+    sim.refusing.add("pve2")
     sim.quorate = True
     sim.ha.resources["vm:106"] = HaResource("vm:106", "stopped")
     add_storages(sim, files["/etc/pve/storage.cfg"])

@@ -154,7 +154,7 @@ class Runner:
                 answer = await self._target.send(step, params)
             except ProxmoxError as error:
                 if error.may_have_acted:
-                    return Sent()
+                    return Sent(lost_because=error.message)
                 raise
             self._update(number, "running", answered=True, upid=self._target.task_in(step, answer))
             task = await self._follow(self.job.progress[number])

@@ -22,21 +22,23 @@ class Unknown(StewardError):
 
 
 class Sent(NamedTuple):
-    """What came back for a request. All are None where its answer was lost."""
+    """What came back for a request. Where its answer was lost, only the reason for that is known."""
 
     answer: Any = None
     task: EndedTask | None = None
     handover: Handover | None = None
+    lost_because: str = ""
 
 
 async def verify(view: View, step: Step, progress: Progress, sent: Sent, seen: Observation, patience: float) -> Report:
     """Raises unless the cluster shows what the step was to do."""
+    lost = f"{LOST_ANSWER} {sent.lost_because}".strip()
     if not progress.answered and (progress.held_before or not step.end.expect):
-        raise Unknown(LOST_ANSWER)
+        raise Unknown(lost)
     try:
         unmet = await _await_expected(view, step, progress, sent, seen, patience)
         if unmet and not progress.answered:
-            raise Unknown(LOST_ANSWER)
+            raise Unknown(lost)
         if unmet and step.end.fails_if:
             raise Unknown(f"Proxmox accepted it and reports no failure, but it is not yet so that {unmet[0].says}.")
         if unmet:

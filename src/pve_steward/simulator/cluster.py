@@ -10,7 +10,7 @@ from .clock import DAY, Clock
 from .errors import ApiError
 from .state.access import Access, builtin_roles
 from .state.backup_jobs import BackupJob
-from .state.extras import Ceph, Firewall, Peak, RemoteFile, ResourceMapping, Sdn
+from .state.extras import Ceph, Firewall, LogEntry, Peak, RemoteFile, ResourceMapping, Sdn
 from .state.guests import Guest
 from .state.ha import Ha
 from .state.nodes import GIB, Node
@@ -46,6 +46,8 @@ class Cluster:
         self.mappings: dict[str, ResourceMapping] = {}
         self.schema_file: Path | str | None = None  # served as the API schema instead of our own
         self.backup_failures: dict[int, str] = {}  # by guest, the error that each of its backups ends with
+        self.refusing: set[str] = set()  # offline nodes that are still on the network, as during a reboot
+        self.log: list[LogEntry] = []  # beside the entries that tasks leave
         self.peaks: list[Peak] = []
         self.ceph: Ceph | None = None
         self.remote_files: dict[str, RemoteFile] = {}  # by URL; any other URL is a sound file

@@ -200,7 +200,7 @@ def _forward(call: Call, name: str) -> str:
             f"hostname lookup '{name}' failed - failed to get address info for: {name}: Name or service not known"
         )
     if not call.sim.nodes[name].online:
-        raise ApiError("Connection refused", 595)
+        raise ApiError("Connection refused" if name in call.sim.refusing else "No route to host", 595)
     return name
 
 

@@ -138,6 +138,10 @@ def from_response(response: httpx2.Response, path: str, principal: str) -> Proxm
         )
     if status == 595:
         return ProxmoxError("node_unreachable", f"{node} is unreachable: {text}", "Check that it is up.", "later")
+    if status == 596 and "Broken pipe" in text and path.endswith("/agent/exec"):
+        # The node's daemon dies over the quotation marks in the agent's complaint, so the complaint never arrives.
+        message = f"{node} broke off ({status} {text}), as it does when the guest has no such program."
+        return unanswered("timeout", message, "Name a program that the guest has, or its path.")
     if status > 595:
         return unanswered("timeout", f"{node} gave no answer ({status} {text}).", "Check its load and its storage.")
     if "html" in response.headers.get("content-type", "") or status < 400 or status in (404, 502, 503, 504):

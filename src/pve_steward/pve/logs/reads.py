@@ -23,6 +23,7 @@ from pve_steward.wire.numbers import Timestamp
 from pve_steward.wire.reader import recover_utf8
 from pve_steward.wire.secrets import redact_text
 
+HIDDEN_BY_PROXMOX = " -cipassword <hidden>"
 MOST_TASKS = 20
 MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
 JOURNAL_LINE = re.compile(
@@ -70,7 +71,9 @@ class Query:
 
 def _readable(text: str) -> str:
     """A UPID costs forty tokens, of which a reader needs three."""
-    short = UPID.sub(lambda found: f"{found[3]} {found[4]}".strip(), redact_text(recover_utf8(text)))
+    # Our own mask would take the rest of the line, and with it the other settings that were changed.
+    masked = HIDDEN_BY_PROXMOX.join(map(redact_text, recover_utf8(text).split(HIDDEN_BY_PROXMOX)))
+    short = UPID.sub(lambda found: f"{found[3]} {found[4]}".strip(), masked)
     return one_line(short)
 
 

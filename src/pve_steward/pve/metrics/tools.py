@@ -152,9 +152,11 @@ def _report(subject: str, window: Window, found: list[Summary], of_its_node: Seq
         report.step_min = tidy([*found, *of_its_node][0].history.step / 60)
     if not found:
         report.notes.append("No samples in this window: it was off, or its node did not report.")
+        if of_its_node and of_its_node[0].history.step > 60:
+            report.notes.append("Steps this long leave out a short run. A shorter `when` may show it.")
     # The newest step is often still empty.
     elif (missing := len(found[0].history.samples) - len(found[0].values)) > 1:
-        share = max(round(100 * missing / len(found[0].history.samples)), 1)
+        share = min(max(round(100 * missing / len(found[0].history.samples)), 1), 99)
         report.notes.append(f"No samples for {share}% of this window: it was off, or its node did not report.")
     return report
 

@@ -165,9 +165,11 @@ def power_node(call: Call) -> None:
             power.halt(sim, guest)
         node.online = False
         if call["command"] == "reboot":
+            sim.refusing.add(node.name)
             sim.clock.after(_REBOOT * sim.task_seconds, come_up)
 
     def come_up() -> None:
+        sim.refusing.discard(node.name)
         node.online, node.booted = True, sim.clock.now()
         sim.tasks.start(node.name, "startall", "", ROOT, start_at_boot)
 

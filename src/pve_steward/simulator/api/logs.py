@@ -13,6 +13,7 @@ from ..errors import ApiError
 from ..formats import LIMIT, START
 from ..params import integer, string
 from ..privileges import needs
+from ..state.extras import LogEntry
 from ..state.nodes import JournalLine
 from ..tasks import Task
 
@@ -121,21 +122,25 @@ def syslog(call: Call) -> Reply:
 )
 def cluster_log(call: Call) -> list[dict[str, Any]]:
     sees_all = call.rights.has("/", "Sys.Syslog")
-    events = [(time, task, text) for task in call.sim.tasks.values() for time, text in _events(task)]
+    entries = [
+        LogEntry(time, task.node, task.user, text, is_error=task.failed and text.startswith("end"))
+        for task in call.sim.tasks.values()
+        for time, text in _events(task)
+    ]
     rows = [
         {
-            "id": f"{uid}:{task.node}",
-            "uid": uid,
-            "time": time,
-            "node": task.node,
-            "user": task.user,
+            "id": f"{uid}:{entry.node}",
+            "uid": str(uid),
+            "time": entry.time,
+            "node": entry.node,
+            "user": entry.user,
             "tag": "pvedaemon",
             "pid": 1201,
-            "pri": 3 if task.failed and text.startswith("end") else 6,
-            "msg": text,
+            "pri": 3 if entry.is_error else 6,
+            "msg": entry.text,
         }
-        for uid, (time, task, text) in enumerate(sorted(events, key=lambda event: event[0]), 1)
-        if sees_all or task.user == call.user
+        for uid, entry in enumerate(sorted([*entries, *call.sim.log], key=lambda entry: entry.time), 1)
+        if sees_all or entry.user == call.user
     ]
     return rows[::-1][: call.get("max", 50)]
 

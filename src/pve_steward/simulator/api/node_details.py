@@ -77,6 +77,8 @@ def status(call: Call) -> dict[str, Any]:
         "loadavg": [f"{(sample['cpu'] + node.iowait) * node.cpus * drift:.2f}" for drift in (1, 0.96, 0.92)],
         "cpuinfo": {
             "model": "Example x86-64 Processor",
+            "vendor": "AuthenticAMD",
+            "family": "25",
             "cpus": node.cpus,
             "cores": max(1, node.cpus // 2),
             "sockets": 1,

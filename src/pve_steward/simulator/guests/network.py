@@ -43,5 +43,6 @@ def interfaces(guest: Guest) -> list[Interface]:
         if guest.addresses is not None:
             addresses = guest.addresses if position == 0 else []
         link_local = f"fe80::be24:11ff:fe{mac[9:11]}:{mac[12:].replace(':', '')}/64"
-        found.append(Interface(f"ens{18 + index}" if is_vm else settings["name"], mac, [*addresses, link_local]))
+        addresses = [] if properties(nic).get("link_down") == "1" else [*addresses, link_local]
+        found.append(Interface(f"ens{18 + index}" if is_vm else settings["name"], mac, addresses))
     return found

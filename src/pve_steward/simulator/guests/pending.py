@@ -61,9 +61,8 @@ def apply(cluster: Cluster, guest: Guest) -> None:
     for key, new in changes.items():
         if guest.running and not _applies_live(guest, key, new):
             continue
-        bridge = properties(new).get("bridge") if family(key) == "net" else None
-        if guest.running and bridge and bridge not in cluster.nodes[guest.node].bridges:
-            problems[key] = f"hotplug problem - bridge '{bridge}' does not exist\n"
+        if guest.running and family(key) == "net" and (problem := _plug_problem(cluster, guest, properties(new))):
+            problems[key] = f"hotplug problem - {problem}\n"
             continue
         revert(guest, key)
         old = guest.config.pop(key, None)
@@ -73,6 +72,17 @@ def apply(cluster: Cluster, guest: Guest) -> None:
             _note_disk_change(cluster, guest, key, old, new)
     if problems:
         raise bad_params(problems)
+
+
+def _plug_problem(cluster: Cluster, guest: Guest, nic: dict[str, str]) -> str | None:
+    if not (name := nic.get("bridge")):
+        return None
+    if not (bridge := cluster.nodes[guest.node].network().get(name)):
+        return f"bridge '{name}' does not exist"
+    # A bridge that knows no VLANs gets a twin for each tag, on the same port.
+    if "tag" in nic and not (bridge.get("bridge_vlan_aware") or bridge.get("bridge_ports")):
+        return f"no physical interface on bridge '{name}'"
+    return None
 
 
 def _note_disk_change(cluster: Cluster, guest: Guest, key: str, old: Any, new: Any) -> None:

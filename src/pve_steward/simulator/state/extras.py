@@ -39,6 +39,17 @@ class ResourceMapping:
 
 
 @dataclass
+class LogEntry:
+    """A row of the cluster log."""
+
+    time: int
+    node: str
+    user: str
+    text: str
+    is_error: bool = False
+
+
+@dataclass
 class Peak:
     """A stretch of history with other figures than usual. A guest's CPU peak shows on its node too."""
 

@@ -155,7 +155,10 @@ async def _addresses(cluster: Cluster, guest: Guest) -> dict[str, list[str]]:
             return {interface.name: interface.addresses for interface in interfaces}
         cluster.warnings.add(f"{guest.label} reports no address: it is stopped, or has not been given one yet.")
     except StewardError as error:
-        cluster.warnings.unseen("the addresses", error, guest.label)
+        if error.code == "agent_unavailable" and (await read_status(cluster.api, guest)).state == "paused":
+            cluster.warnings.add(f"{guest.label} is paused, so its agent cannot tell its addresses.")
+        else:
+            cluster.warnings.unseen("the addresses", error, guest.label)
     static = (await read_config(cluster.api, guest, current=True)).static_addresses
     return {"configured": static} if static else {}
 

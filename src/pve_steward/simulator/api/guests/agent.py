@@ -16,6 +16,27 @@ from ...state.guests import Guest, Process, properties
 
 _MAX_READ = 16 * 2**20
 _PING_SECONDS = 3
+_STALL_SECONDS = 5
+_DEBIAN = {
+    "id": "debian",
+    "name": "Debian GNU/Linux",
+    "pretty-name": "Debian GNU/Linux 13 (trixie)",
+    "version": "13 (trixie)",
+    "version-id": "13",
+    "kernel-release": "6.12.48+deb13-amd64",
+    "kernel-version": "#1 SMP PREEMPT_DYNAMIC",
+}
+_WINDOWS = {
+    "id": "mswindows",
+    "name": "Microsoft Windows",
+    "pretty-name": "Windows Server 2022",
+    "version": "Microsoft Windows Server 2022",
+    "version-id": "2022",
+    "kernel-release": "20348",
+    "kernel-version": "10.0",
+}
+_COUNTERS = {f"{way}-{what}": 0 for way in ("rx", "tx") for what in ("bytes", "packets", "errs", "dropped")}
+_CONTROLLER = {"domain": 0, "bus": 1, "slot": 1, "function": 0}
 _FILE = string("Path inside the VM.", required=True)
 
 
@@ -49,6 +70,12 @@ def _agent_route(
     return declare
 
 
+def _check_sendable(call: Call, command: str, text: str) -> None:
+    if not text.isascii():
+        call.held_seconds = _STALL_SECONDS
+        raise ApiError(f"VM {call['vmid']} qga command '{command}' failed - got timeout")
+
+
 def _as_sent(data: bytes) -> str:
     return data.decode("latin-1")
 
@@ -65,40 +92,40 @@ def host_name(call: Call) -> dict[str, Any]:
 
 @_agent_route("GET", "get-osinfo", "Ask a VM for its operating system.", "VM.GuestAgent.Audit")
 def os_info(call: Call) -> dict[str, Any]:
-    if str(call.guest.config.get("ostype")).startswith("w"):
-        return {"result": {"id": "mswindows", "name": "Microsoft Windows", "pretty-name": "Windows Server 2022"}}
-    return {"result": {"id": "debian", "name": "Debian GNU/Linux", "pretty-name": "Debian GNU/Linux 13 (trixie)"}}
+    is_windows = str(call.guest.config.get("ostype")).startswith("w")
+    return {"result": (_WINDOWS if is_windows else _DEBIAN) | {"machine": "x86_64"}}
 
 
 @_agent_route("GET", "network-get-interfaces", "Ask a VM for its addresses.", "VM.GuestAgent.Audit")
 def network_interfaces(call: Call) -> dict[str, Any]:
-    rows = [
-        {
-            "name": interface.name,
-            "hardware-address": interface.mac,
-            "ip-addresses": [
+    rows = []
+    for interface in interfaces(call.guest):
+        row: dict[str, Any] = {"name": interface.name, "hardware-address": interface.mac}
+        if interface.addresses:  # A card whose link is down has neither key.
+            row["statistics"] = _COUNTERS
+            row["ip-addresses"] = [
                 {"ip-address": str(each.ip), "ip-address-type": f"ipv{each.version}", "prefix": each.network.prefixlen}
                 for each in map(ipaddress.ip_interface, interface.addresses)
-            ],
-        }
-        for interface in interfaces(call.guest)
-    ]
+            ]
+        rows.append(row)
     return {"result": rows}
 
 
 @_agent_route("GET", "get-fsinfo", "Ask a VM for its file systems and how full they are.", "VM.GuestAgent.Audit")
 def file_systems(call: Call) -> dict[str, Any]:
     disks = [disk for disk in volumes.data_disks(call.guest.config) if disk.key not in ("efidisk0", "tpmstate0")]
+    place = {"bus-type": "scsi", "bus": 0, "target": 0, "pci-controller": _CONTROLLER}
     rows = [
         {
             "name": f"sd{letter}1",
             "mountpoint": "/" if letter == "a" else f"/mnt/sd{letter}",
             "type": "ext4",
             "total-bytes": disk.size,
+            "total-bytes-privileged": disk.size,
             "used-bytes": int(disk.size * call.guest.disk_load),
-            "disk": [{"dev": f"/dev/sd{letter}1", "bus-type": "scsi"}],
+            "disk": [{"dev": f"/dev/sd{letter}1", "unit": unit, **place}],
         }
-        for letter, disk in zip("abcdefghijklmnopqrstuvwxyz", disks, strict=False)
+        for unit, (letter, disk) in enumerate(zip("abcdefghijklmnopqrstuvwxyz", disks, strict=False))
     ]
     return {"result": rows}
 
@@ -121,6 +148,7 @@ def shutdown(call: Call) -> dict[str, Any]:
 )
 def run(call: Call) -> dict[str, int]:
     guest, command, stdin = call.guest, call["command"], call.get("input-data", "")
+    _check_sendable(call, "guest-exec", "".join(command))
     built_in = {
         "echo": Process(" ".join(command[1:]) + "\n"),
         "hostname": Process(guest.name + "\n"),
@@ -129,10 +157,9 @@ def run(call: Call) -> dict[str, int]:
     }
     program = guest.programs.get(command[0]) or built_in.get(command[0])
     if not program:
-        raise ApiError(
-            f"Agent error: Guest agent command failed, error was 'Failed to execute child process "
-            f"\u201c{command[0]}\u201d (No such file or directory)'"
-        )
+        # The agent's complaint has curly quotation marks, and the daemon dies as it tries to send them on.
+        call.held_seconds = _STALL_SECONDS
+        raise ApiError("Broken pipe", 596)
     process = program if isinstance(program, Process) else program(command, stdin)
     guest.executed.append(command)
     pid = 1000 + len(guest.executed)
@@ -154,8 +181,11 @@ def run_status(call: Call) -> dict[str, Any]:
     if call.sim.clock.now() < processes[pid][0]:
         return {"exited": 0}
     _, process = processes.pop(pid)
-    output = {"out-data": process.out, "err-data": process.err}
-    return {"exited": 1, "exitcode": process.exitcode} | {k: _as_sent(v.encode()) for k, v in output.items() if v}
+    answer: dict[str, Any] = {"exited": 1, "exitcode": process.exitcode}
+    for stream, text in (("out", process.out), ("err", process.err)):
+        if text:
+            answer |= {f"{stream}-data": _as_sent(text.encode()), f"{stream}-truncated": 0}
+    return answer
 
 
 @_agent_route("GET", "file-read", "Read a file in a VM.", "VM.GuestAgent.FileRead", {"file": _FILE})

@@ -10,6 +10,7 @@ from ...guests import pending, settings, volumes
 from ...guests.keys import KEYS, family
 from ...guests.locks import check_file_free, check_writable
 from ...params import boolean, integer, split_list, string
+from ...state.extras import LogEntry
 from ...state.guests import DISK_KEY, MIB, Config, Disk, Guest, disks_of
 from ...tasks import Task
 from . import SKIPLOCK, guest_route
@@ -22,6 +23,7 @@ _VM_EDIT = {**KEYS["qemu"], **_EDIT, **SKIPLOCK, **_FORCE}
 _VM_PRIVILEGES = " ".join(
     f"VM.Config.{name}" for name in ("Disk", "CDROM", "CPU", "Memory", "Network", "HWType", "Options", "Cloudinit")
 )
+_NOT_LOGGED = ("node", "vmid", "digest", "background_delay")
 _CT_PRIVILEGES = "VM.Config.Disk VM.Config.CPU VM.Config.Memory VM.Config.Network VM.Config.Options"
 
 
@@ -103,10 +105,7 @@ def update_in_task(call: Call) -> Task | None:
     apply = _prepare(call, call.get("delete"))
 
     def work(task: Task) -> None:
-        shown = (
-            f"-{key} {'<hidden>' if key == 'cipassword' else value}" for key, value in settings.requested(call).items()
-        )
-        task.log.append(f"update VM {call['vmid']}: {' '.join(shown)}")
+        task.log.append(_log_line(call))
         apply()
 
     task = call.task("qmconfig", call["vmid"], work)
@@ -124,6 +123,12 @@ def update_in_task(call: Call) -> Task | None:
 )
 def unlink(call: Call) -> None:
     _prepare(call, call["idlist"])()
+
+
+def _log_line(call: Call) -> str:
+    given = {key: value for key, value in call.params.items() if key not in _NOT_LOGGED}
+    shown = (f"-{key} {'<hidden>' if key == 'cipassword' else value}" for key, value in sorted(given.items()))
+    return f"update VM {call['vmid']}: {' '.join(shown)}"
 
 
 def _prepare(call: Call, delete: str | None) -> Callable[[], None]:
@@ -151,6 +156,9 @@ def _prepare(call: Call, delete: str | None) -> Callable[[], None]:
     check_writable(call.sim, guest)
 
     def apply() -> None:
+        if guest.kind == "qemu":  # A container's change leaves no trace.
+            text = _log_line(call).replace("\n", "#010")
+            call.sim.log.append(LogEntry(int(call.sim.clock.now()), guest.node, call.user, text))
         for key in reverted:
             staged = disks_of({key: guest.pending[key]} if key in guest.pending else {})
             pending.revert(guest, key)

@@ -160,6 +160,8 @@ def roll_back(call: Call) -> Task:
                 hold_file_for_cleanup(call.sim, guest)
         elif call.get("start"):
             power.start_afterwards(call.sim, guest, call.user)
+            if was_running and guest.kind == "qemu" and not call.sim.ha.managing(guest.sid):
+                hold_file_for_cleanup(call.sim, guest)
 
     return call.task(power.task_type(guest, "rollback"), guest.vmid, work)
 
