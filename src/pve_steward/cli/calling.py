@@ -49,13 +49,18 @@ async def _call(toolbox: Toolbox, name: str, arguments: Json, session: Session) 
 
 async def _ask(question: Question) -> Answer:
     click.echo(question.text, err=True)
+    return "yes" if confirm("Apply it?") else "no"
+
+
+def confirm(question: str) -> bool:
+    """Asks from within the event loop. Ctrl-C means no."""
     # asyncio's handler only cancels the task, which a blocked prompt would never notice.
     of_asyncio = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        return "yes" if click.confirm("Apply it?", err=True) else "no"
+        return click.confirm(question, err=True)
     except click.Abort:
         click.echo(err=True)
-        return "no"
+        return False
     finally:
         signal.signal(signal.SIGINT, of_asyncio)
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -69,6 +70,8 @@ class Connection:
         self.dialect = dialect
         self.principal = target.token_id or target.user or ""
         self.request_counts: Counter[tuple[str, str]] = Counter()
+        self.listeners: list[Callable[[httpx2.Request, httpx2.Response | BaseException, float], None]] = []
+        """Each is told every request, its answer or failure, and the seconds that it took."""
         self._transport = transport
         self._address = target.url[0]
         self._cluster_slots = asyncio.Semaphore(REQUESTS_PER_CLUSTER)
@@ -291,6 +294,22 @@ class Connection:
         return claim.exchange.result()
 
     async def _fetch(self, request: httpx2.Request, timeout: float) -> httpx2.Response:
+        started = time.monotonic()
+        try:
+            response = await self._fetch_whole(request, timeout)
+        except BaseException as error:
+            self._tell_listeners(request, error, started)
+            raise
+        self._tell_listeners(request, response, started)
+        return response
+
+    def _tell_listeners(
+        self, request: httpx2.Request, outcome: httpx2.Response | BaseException, started: float
+    ) -> None:
+        for listener in self.listeners:
+            listener(request, outcome, time.monotonic() - started)
+
+    async def _fetch_whole(self, request: httpx2.Request, timeout: float) -> httpx2.Response:
         async with asyncio.timeout(timeout):
             response = await self._http.handle_async_request(request)
             try:

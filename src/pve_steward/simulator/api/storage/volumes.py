@@ -87,10 +87,14 @@ def content(call: Call) -> list[dict[str, Any]]:
             return False
         return True
 
+    def is_asked_for(volume: Volume) -> bool:
+        """The filter by guest lets every import and snippet through."""
+        return vmid in (None, volume.vmid) or volume.content in ("import", "snippets")
+
     return [
         _row(call, storage, volume)
         for name, volume in sorted(storage.on(call.node.name).items())
-        if _content(call, volume) in kinds and vmid in (None, volume.vmid) and (sees_all or visible(name))
+        if _content(call, volume) in kinds and is_asked_for(volume) and (sees_all or visible(name))
     ]
 
 

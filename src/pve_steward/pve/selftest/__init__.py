@@ -1,0 +1,1 @@
+"""The checks that `pve-steward selftest` runs on Proxmox VE."""

@@ -1,0 +1,1 @@
+"""What a self-test needs, whichever kind of target it tests."""
