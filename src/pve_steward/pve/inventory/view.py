@@ -203,4 +203,5 @@ class NodeOffline(StewardError):
 def node_offline(node: str, inventory: Inventory | None = None) -> NodeOffline:
     if inventory and inventory.cut_off:
         return NodeOffline("node_unreachable", f"{inventory.cut_off}.", CUT_OFF_CURE, "later")
-    return NodeOffline("node_unreachable", f"Node {node} is offline.", "Bring it back.", "later")
+    doubt = "" if inventory else ", or cut off from the node that we talk to"
+    return NodeOffline("node_unreachable", f"Node {node} is offline{doubt}.", "Bring it back.", "later")

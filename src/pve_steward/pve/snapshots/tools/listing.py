@@ -12,7 +12,7 @@ from pve_steward.pve.guests.reads.guest import Snapshot, read_config, read_snaps
 from pve_steward.pve.inventory.arguments import GuestFilter, GuestList
 from pve_steward.pve.inventory.planning import Skipped, inspect_each, locked, names_or_count
 from pve_steward.pve.inventory.reads import Guest
-from pve_steward.pve.inventory.view import Cluster
+from pve_steward.pve.inventory.view import Cluster, node_offline
 from pve_steward.pve.snapshots.decisions import check_ram_can_be_saved, takes_no_snapshots
 from pve_steward.pve.storage.reads.abilities import read_abilities
 from pve_steward.toolkit.arguments import about
@@ -76,7 +76,7 @@ async def create_snapshot(
         if guest.is_template:
             skipped.needless(guest, "a template, which takes no snapshots")
         elif guest.node in down:
-            skipped.blocked(guest, StewardError("node_unreachable", "its node is offline", "Bring it back.", "later"))
+            skipped.blocked(guest, node_offline(guest.node, await cluster.inventory()))
         elif guest.lock:
             skipped.blocked(guest, locked(guest, guest.lock))
         else:
