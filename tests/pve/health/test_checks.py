@@ -76,6 +76,7 @@ plants("disk_worn", "warning", "4% life left")(lambda sim: setattr(sim.nodes["pv
 plants("no_quorum", "critical", "no guest can start")(lambda sim: setattr(sim, "quorate", False))
 plants("quorum_at_risk", "warning", "2 of 2 votes")(lambda sim: sim.nodes.pop("pve3"))
 plants("node_unresponsive", "critical", "pve3")(lambda sim: sim.faults.append(Fault(path="/nodes/pve3/*", status=595)))
+plants("node_in_maintenance", "info", "pve3")(lambda sim: sim.ha.maintenance.add("pve3"))
 plants("ha_error", "critical", "db (101)")(lambda sim: setattr(sim.ha.resources["vm:101"], "error", True))
 plants("ha_recovering", "critical", "db (101)")(lambda sim: setattr(sim.ha.resources["vm:101"], "activity", "fence"))
 plants("ha_local_disk", "warning", "web (100): on local-lvm")(

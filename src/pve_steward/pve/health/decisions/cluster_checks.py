@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 
-from pve_steward.errors import shorten
+from pve_steward.errors import abridge
 from pve_steward.pve.client.tasks import Task
+from pve_steward.pve.ha.decisions import nodes_for_guests, nodes_in_maintenance
 from pve_steward.pve.ha.reads import major_of
 from pve_steward.pve.health.decisions.findings import Finding, Findings, Severity
 from pve_steward.pve.health.evidence import Evidence
@@ -73,6 +74,8 @@ def ha_guests(evidence: Evidence) -> Findings:
 
 
 def ha_managers(evidence: Evidence) -> Findings:
+    for name in sorted(nodes_in_maintenance(evidence.inventory)):
+        yield Finding("info", "node_in_maintenance", evidence.inventory.node(name), "HA keeps its guests off it")
     rows = evidence.ha or []
     if not any(row.type == "service" for row in rows):
         return
@@ -89,7 +92,7 @@ def ha_managers(evidence: Evidence) -> Findings:
 def room_to_lose_a_node(evidence: Evidence) -> Findings:
     """Packs each node's HA guests, largest first, into the memory that the others have free."""
     whole = evidence.scoped.whole
-    live = [node for node in whole.nodes if not node.is_down]
+    live = nodes_for_guests(whole)
     free = {
         node.node: node.maxmem - node.mem + evidence.zfs_caches.get(node.node, 0)
         for node in live
@@ -124,7 +127,7 @@ def replication(evidence: Evidence) -> Findings:
             if not guest or (job.disable and not job.remove_job):
                 continue
             if job.fail_count or job.error:
-                reason = shorten((job.error or "").strip(), 100)
+                reason = abridge((job.error or "").strip(), 100)
                 detail = f"{count(job.fail_count, 'failure')}, {reason}"
                 if job.remove_job:
                     detail = f"its job cannot be removed: {detail}"
@@ -156,7 +159,7 @@ def failed_tasks(evidence: Evidence) -> Findings:
         guest = evidence.inventory.by_id.get(task.vmid or 0)
         if is_worth_reporting(task, guest) and worked.get(kind, 0) < task.starttime:
             next = f"check_health(guest={guest.vmid})" if guest else ""
-            detail = f"{task.type}: {shorten(task.verdict or '', 100)}"
+            detail = f"{task.type}: {abridge(task.verdict or '', 100)}"
             yield Finding("warning", "task_failed", guest or task.id or task.node, detail, next)
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pve_steward.errors import shorten, some
+from pve_steward.errors import abridge, some
 from pve_steward.pve.inventory.reads import Guest, Node, Storage
 from pve_steward.units import one_line
 from pve_steward.wire.secrets import redact_text
@@ -62,6 +62,7 @@ NEXT = {
     "task_failed": "list_jobs(status=failed)",
     "ha_local_disk": "Move it to shared storage with configure_disk, or replicate it",
     "ha_no_room": "Free memory, or take guests out of HA",
+    "node_in_maintenance": "When the work is done, `ha-manager crm-command node-maintenance disable {node}`",
     "ha_disarmed": "`ha-manager crm-command arm-ha`",
     "disk_worn": "get_node(node={node},include=disks)",
     "certificate_expiring": "get_node(node={node},include=certificates)",
@@ -143,7 +144,7 @@ def evidence_of(group: list[Finding]) -> str:
         alike.setdefault(finding.evidence, []).append(finding.label)
     shown = list(alike.items())[:SHOWN_IN_GROUP]
     parts = [
-        ": ".join(filter(None, (some(labels, SHOWN_IN_GROUP), shorten(redact_text(evidence), 400))))
+        ": ".join(filter(None, (some(labels, SHOWN_IN_GROUP), abridge(redact_text(evidence), 400))))
         for evidence, labels in shown
     ]
     more = len(group) - sum(len(labels) for _, labels in shown)
