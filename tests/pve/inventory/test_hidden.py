@@ -34,6 +34,21 @@ async def test_a_list_that_may_lack_storages_says_so(with_rights, tool, some):
     assert "Datastore.Audit" in " ".join((await assistant.call(tool))["warnings"])
 
 
+@pytest.mark.parametrize(
+    ("tool", "arguments", "privilege"),
+    [
+        ("get_node", {"include": ["network"]}, "SDN.Audit"),
+        ("read_api", {"path": "/storage"}, "Datastore.Audit"),
+        ("read_api", {"path": "/nodes/pve1/lxc"}, "VM.Audit"),
+        ("read_api", {"path": "/pools"}, "Pool.Audit"),
+        ("read_api", {"path": "/access/users"}, "Sys.Audit"),
+    ],
+)
+async def test_other_filtered_lists_name_the_privilege(with_rights, tool, arguments, privilege):
+    assistant = await with_rights("/nodes")
+    assert f"lacks {privilege}" in " ".join((await assistant.call(tool, **arguments))["warnings"])
+
+
 @pytest.mark.parametrize("tool", ["list_guests", "list_storage", "describe_cluster"])
 async def test_an_auditor_of_everything_gets_no_such_warning(with_rights, tool):
     assistant = await with_rights("/")

@@ -3,6 +3,7 @@
 import pytest
 
 from pve_steward.simulator import presets
+from pve_steward.simulator.faults import Fault
 from tests.clock import skip
 from tests.harness import writes
 
@@ -79,6 +80,31 @@ async def test_a_rollback_brings_back_the_name_at_once(assistant, sim):
     guest.config["name"] = "after"
     await assistant.change("rollback_snapshot", guest="after", name="then")
     assert await listed(assistant, "300", "name") == ("before",)
+
+
+async def test_a_clone_and_a_restore_do_not_show_as_the_guests_whose_ids_they_took(assistant, sim):
+    sim.add_guest(302, "source", status="stopped")
+    sim.add_backup(302, "Backups")
+    for vmid in (300, 301):
+        sim.add_guest(vmid, template=1)
+    await assistant.change("delete_guests", guests=["300-301"])
+    await assistant.change("clone_guest", guest="source", name="copy", vmid=300)
+    await assistant.change("restore_backup", guest="source", new_id=301)
+    for vmid in (300, 301):
+        assert await listed(assistant, str(vmid), "name", "status") == (sim.guests[vmid].name, "stopped")
+
+
+async def test_a_guest_is_read_on_the_node_that_it_has_just_moved_to(assistant, sim):
+    sim.add_guest(300, "before", node="pve1", status="stopped")
+    await assistant.change("configure_guest", guest="before", name="after")
+    await assistant.change("migrate_guests", guests=["after"], node="pve2")
+    assert await listed(assistant, "after", "id", "node") == (300, "pve2")
+
+
+async def test_a_change_that_cannot_be_read_back_is_said_to_lag(assistant, sim):
+    await assistant.change("power_guests", guests=["web"], action="stop")
+    sim.faults.append(Fault(path="*/100/status/current", hang=True))
+    assert "100 may not show the last change" in (await assistant.call("list_guests"))["warnings"][0]
 
 
 async def test_an_outside_change_right_after_ours_is_not_hidden(assistant, sim):

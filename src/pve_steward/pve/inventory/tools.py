@@ -7,13 +7,14 @@ from typing import Annotated
 from pve_steward.errors import some
 from pve_steward.pve.access.cures import lines_to_grant, parse_need
 from pve_steward.pve.access.reads import Rights
+from pve_steward.pve.access.sight import GUESTS, POOLS, STORAGES
 from pve_steward.pve.ha.decisions import nodes_in_maintenance
 from pve_steward.pve.ha.reads import HaRule, read_ha_rules, read_version
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.decisions.selectors import split_terms
 from pve_steward.pve.inventory.ids import read_next_id
 from pve_steward.pve.inventory.reads import Node, Storage, state_of
-from pve_steward.pve.inventory.view import SIGHT, Cluster
+from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.nodes.reads import read_members
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.dashboard import ON_DASHBOARD
@@ -117,8 +118,8 @@ async def describe_cluster(
 
 
 def _warn_of_hidden(cluster: Cluster, rights: Rights) -> None:
-    lists = {"guests": SIGHT["guest"], "storages": SIGHT["storage"], "pools": ("/pool", "Pool.Audit")}
-    if lacking := [f"{name} ({need[1]})" for name, need in lists.items() if not rights.has_everywhere(*need)]:
+    partial = (each for each in (GUESTS, STORAGES, POOLS) if not rights.has_everywhere(each.root, each.privilege))
+    if lacking := [f"{each.of} ({each.privilege})" for each in partial]:
         cluster.warnings.add(f"Proxmox may hide some from this token: {', '.join(lacking)}.")
 
 

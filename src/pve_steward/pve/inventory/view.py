@@ -5,12 +5,13 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
 from pve_steward.config.settings import Access, Settings
 from pve_steward.errors import StewardError, some
 from pve_steward.gate.kinds import View
 from pve_steward.pve.access.reads import Rights, read_rights, read_rights_on
+from pve_steward.pve.access.sight import GUESTS, Sight
 from pve_steward.pve.client.failures import grant_lines
 from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.inventory.decisions.scope import Scope, ScopedInventory
@@ -29,8 +30,6 @@ SURVEY_SECONDS = 40
 MAX_NEWCOMERS = 50
 NAMING_SECONDS = 3
 CUT_OFF_CURE = "Check the cluster network and the other nodes. List their addresses in `url` to fail over."
-# Proxmox leaves out of its lists whatever the token lacks this privilege on.
-SIGHT = {"guest": ("/vms", "VM.Audit"), "storage": ("/storage", "Datastore.Audit")}
 
 
 class _Once(Generic[T]):
@@ -59,7 +58,7 @@ class Cluster(View):
         super().__init__(name, settings, api, access)
         self.scope = scope
         self.drafting = Drafting()
-        self._own_changes = own_changes
+        self.own_changes = own_changes
         self._scoped: ScopedInventory | None = None
         self._whole = _Once[Inventory]()
         self._rights = _Once[Rights]()
@@ -81,7 +80,7 @@ class Cluster(View):
         return ScopedInventory(self.scope, await self._read_whole(self.api, vmids))
 
     async def _read_whole(self, api: Reader, among: Container[int] | None = None) -> Inventory:
-        return await self._own_changes.laid_over(await read_inventory(api), api, among)
+        return await self.own_changes.laid_over(await read_inventory(api), api, among)
 
     async def rights(self) -> Rights:
         return await self._rights.get(read_rights, self.api)
@@ -120,12 +119,12 @@ class Cluster(View):
     async def guests(self, selectors: Sequence[str] | None) -> list[Guest]:
         """All guests where no selector is given; an empty one selects nothing."""
         if selectors is None:
-            inventory, _ = await asyncio.gather(self.inventory(), self.warn_if_hidden("guest"))
+            inventory, _ = await asyncio.gather(self.inventory(), self.warn_if_hidden(GUESTS))
             guests = inventory.guests
         else:
             guests = await self._selected(selectors)
             if selectors and not guests:
-                await self.warn_if_hidden("guest")
+                await self.warn_if_hidden(GUESTS)
         if self.drafting.guests_left is not None:
             guests = [guest for guest in guests if guest.vmid in self.drafting.guests_left]
         self.drafting.selected.update(guest.vmid for guest in guests)
@@ -162,13 +161,12 @@ class Cluster(View):
 
         return [pair for answer in await asyncio.gather(*map(ask, subjects)) for pair in answer]
 
-    async def warn_if_hidden(self, kind: Literal["guest", "storage"]) -> None:
+    async def warn_if_hidden(self, sight: Sight) -> None:
         """For an answer that would pass for the list of all of them."""
-        root, privilege = SIGHT[kind]
-        rights = await self.warnings.attempt("the token's rights", read_rights_on(self.api, root))
-        if rights and not rights.has_everywhere(root, privilege):
-            cure = grant_lines(self.api.principal, root, privilege)
-            self.warnings.add(f"Proxmox hides each {kind} on which this token lacks {privilege}. To see all: {cure}")
+        rights = await self.warnings.attempt("the token's rights", read_rights_on(self.api, sight.root))
+        if rights and not rights.has_everywhere(sight.root, sight.privilege):
+            cure = grant_lines(self.api.principal, sight.root, sight.privilege)
+            self.warnings.add(f"Proxmox hides {sight.of} where this token lacks {sight.privilege}. To see all: {cure}")
 
     async def _check_not_hidden(self, selectors: Sequence[str]) -> None:
         """Tells a guest that Proxmox hides from one that does not exist. What the scope hides is never told."""

@@ -75,7 +75,7 @@ class Probe(Cluster):
     def __init__(self, cluster: Cluster, seconds: float) -> None:
         self._bounded = _BoundedReader(cluster.api, seconds)
         super().__init__(
-            cluster.name, cluster.settings, self._bounded, cluster.scope, cluster.access, cluster._own_changes
+            cluster.name, cluster.settings, self._bounded, cluster.scope, cluster.access, cluster.own_changes
         )
         self._cluster = cluster
         self._reading: asyncio.Task[ScopedInventory] | None = None

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
 from pve_steward.errors import some
+from pve_steward.pve.access.sight import BRIDGES
 from pve_steward.pve.health.settings import HealthSettings
 from pve_steward.pve.inventory.reads import Node
 from pve_steward.pve.inventory.view import Cluster
@@ -109,7 +110,9 @@ async def get_node(
         return found
 
     async def network(node: Node) -> list[NetworkInterface]:
-        answer = await api.envelope(node.path("network"), list[NetworkInterface])
+        answer, _ = await asyncio.gather(
+            api.envelope(node.path("network"), list[NetworkInterface]), cluster.warn_if_hidden(BRIDGES)
+        )
         if answer.changes:
             cluster.warnings.add(
                 f"{node.node} has network changes that are staged but not applied; they are shown as if applied."

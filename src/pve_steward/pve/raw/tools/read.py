@@ -1,5 +1,6 @@
 """read_api: any read of the API, as rows that can be filtered, sorted and paged."""
 
+import asyncio
 import fnmatch
 import re
 from collections import Counter
@@ -8,6 +9,7 @@ from operator import methodcaller
 from typing import Annotated, Any
 
 from pve_steward.errors import StewardError, did_you_mean, invalid, not_found, shorten, some
+from pve_steward.pve.access.sight import sights_for
 from pve_steward.pve.client.catalogues import read_catalogue
 from pve_steward.pve.client.paths import GUEST_PATH
 from pve_steward.pve.inventory.view import Cluster
@@ -56,7 +58,10 @@ async def read_api(
 ) -> Listing[Any]:
     """GET any API path that no other tool covers; search_api finds it. An object comes as key and value rows."""
     _check_limits(filter or [], fields or [])
-    answer = await _ask(cluster, *await with_real_nodes(cluster, normalise(path), flatten(params or {})))
+    path, params = await with_real_nodes(cluster, normalise(path), flatten(params or {}))
+    # Under `allow` no list passes for a whole one anyway.
+    sights = [] if cluster.scope.hides_anything else sights_for(path)
+    answer, _ = await asyncio.gather(_ask(cluster, path, params), asyncio.gather(*map(cluster.warn_if_hidden, sights)))
     if answer.is_filtered:
         cluster.warnings.add("Rows outside `allow` are left out.")
     if isinstance(answer.data, list) and (answer.total or 0) > len(answer.data):

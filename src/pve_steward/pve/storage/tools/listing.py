@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pve_steward.errors import some
+from pve_steward.pve.access.sight import STORAGES
 from pve_steward.pve.backups.decisions.retention import describe
 from pve_steward.pve.guests.decisions.placement import free_space
 from pve_steward.pve.inventory.arguments import NodeName, StorageName
@@ -73,7 +74,7 @@ async def _inventory_of(cluster: Cluster, storage: str | None) -> Inventory:
     """A list that names no storage would pass for one of them all."""
     if storage:
         return await cluster.inventory()
-    inventory, _ = await asyncio.gather(cluster.inventory(), cluster.warn_if_hidden("storage"))
+    inventory, _ = await asyncio.gather(cluster.inventory(), cluster.warn_if_hidden(STORAGES))
     return inventory
 
 
