@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from pve_steward.errors import ErrorCode, StewardError, shorten, some
+from pve_steward.errors import ErrorCode, StewardError, abridge, some
 from pve_steward.gate.warnings import Warnings
 from pve_steward.pve.access.reads import Rights
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
@@ -121,7 +121,7 @@ def _sentences(gaps: list[Gap], notes: list[str]) -> list[str]:
     for cause, alike in _reads_by_cause(gaps).items():
         whose = f" of {cause.subjects}" if cause.subjects else ""
         error = alike[0].error
-        why = "no answer." if cause.code in SILENCE else f"{shorten(error.message).rstrip('.')}. {error.next}"
+        why = "no answer." if cause.code in SILENCE else f"{abridge(error.message).rstrip('.')}. {error.next}"
         sentences.append(f"{', '.join(gap.what for gap in alike)}{whose}: {why}")
     every = [one_line(sentence) for sentence in (*sentences, *sorted(set(notes)))]
     return [*every[:MAX_SENTENCES], f"{len(every) - MAX_SENTENCES} more"] if len(every) > MAX_SENTENCES else every

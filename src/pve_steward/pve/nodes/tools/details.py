@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pve_steward.errors import some
 from pve_steward.pve.access.sight import BRIDGES
+from pve_steward.pve.ha.decisions import nodes_in_maintenance
 from pve_steward.pve.health.settings import HealthSettings
 from pve_steward.pve.inventory.reads import Node
 from pve_steward.pve.inventory.view import Cluster
@@ -98,6 +99,8 @@ async def get_node(
     """A node's version and load, or its network, disk wear, services, pending updates, certificates or clock."""
     inventory, api = await cluster.inventory(), cluster.api
     chosen = [inventory.node(node)] if node else inventory.nodes
+    for name in sorted(nodes_in_maintenance(inventory) & {each.node for each in chosen}):
+        cluster.warnings.add(f"{name} is in maintenance: HA keeps its guests off it.")
 
     async def one(read: Awaitable[Any]) -> list[Any]:
         return [await read]
