@@ -55,3 +55,4 @@ async def test_without_such_an_address_the_other_nodes_are_not_blamed(connect, s
     assert "pve1 is cut off" in warning and "pve2, pve3 is unknown" in warning
     assert "offline" not in str(await assistant.call("describe_cluster")).lower()
     assert "is offline" not in (await assistant.error("power_guests", guests=["wiki"], action="stop"))["message"]
+    assert "is unknown" in (await assistant.error("power_node", node="pve3", action="shutdown"))["message"]

@@ -36,9 +36,9 @@ async def power_node(
     found = (await cluster.inventory()).node(node)
     name, verb = found.node, "reboot" if action == "reboot" else "shut down"
     if found.is_down:
-        if action == "shutdown":
+        if action == "shutdown" and found.status == "offline":
             return Plan(f"{name} is offline already.")
-        raise node_offline(name)
+        raise node_offline(name, await cluster.inventory())
     members, guests = await asyncio.gather(read_members(cluster.api), _weigh_guests(cluster, found, action))
     step = Step(
         f"{verb} {name}", "POST", found.path("status"), {"command": action}, end=EndState(patience=NODE_SECONDS)
