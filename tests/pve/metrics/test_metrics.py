@@ -167,7 +167,7 @@ async def test_a_large_cluster_costs_a_bounded_number_of_requests(connect):
 
 
 async def test_an_idle_guest_is_found_behind_more_busy_ones_than_are_compared(assistant, sim, monkeypatch):
-    monkeypatch.setattr("pve_steward.pve.metrics.tools.MOST_BUSY", 2)
+    monkeypatch.setattr("pve_steward.pve.metrics.decisions.shortlist.MOST_BUSY", 2)
     sim.version = 8  # Its histories are shorter.
     sim.add_guest(300, "forgotten", cpu_load=0.002, memory=512)
     answer = await assistant.call("get_metrics", when="7d")
@@ -176,7 +176,7 @@ async def test_an_idle_guest_is_found_behind_more_busy_ones_than_are_compared(as
 
 
 async def test_the_guests_that_are_compared_are_the_busiest_by_what_is_asked(assistant, sim, monkeypatch):
-    monkeypatch.setattr("pve_steward.pve.metrics.tools.MOST_BUSY", 2)
+    monkeypatch.setattr("pve_steward.pve.metrics.decisions.shortlist.MOST_BUSY", 2)
     sim.add_guest(300, "cache", cpu_load=0.002, memory=65536)
     assert (await assistant.read("get_metrics", when="1h", by="mem"))["busiest"][0]["guest"] == "cache (300)"
 

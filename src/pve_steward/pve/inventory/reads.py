@@ -231,7 +231,7 @@ class Inventory:
         """It offers no near name: that would be another guest."""
         ids = some(guest.vmid for guest in self.guests if not guest.name and guest.node in self.nameless_nodes)
         nodes = f"{some(sorted(self.nameless_nodes))} {'is' if len(self.nameless_nodes) == 1 else 'are'} offline"
-        message = f"'{shorten(name)}' cannot be looked up: {nodes}, and the names of guests there are unknown."
+        message = f"'{shorten(name)}' cannot be looked up: {self.cut_off or nodes}. Guests there have no known name."
         next = f"Bring it back, or give the ID. Those there: {ids}." if ids else "Bring it back."
         return StewardError("node_unreachable", message, next, "later")
 

@@ -13,7 +13,8 @@ from pve_steward.pve.inventory.arguments import GuestFilter, GuestRef, NodeName,
 from pve_steward.pve.inventory.reads import HOSTS_VIEW, Guest, Node, Storage
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.metrics import reads as history
-from pve_steward.pve.metrics.decisions.sizing import LEAST_HISTORY, likely_spare, sees_inside, sizing_advice
+from pve_steward.pve.metrics.decisions.shortlist import worth_reading
+from pve_steward.pve.metrics.decisions.sizing import sees_inside, sizing_advice
 from pve_steward.pve.metrics.decisions.windows import HOUR, Window
 from pve_steward.pve.metrics.reads import (
     Digest,
@@ -32,8 +33,6 @@ from pve_steward.toolkit.registry import tool
 from pve_steward.toolkit.results import Columns, Result, Table, table
 from pve_steward.units import DAY, gib, size_text, tidy, utc
 
-MOST_BUSY = 150
-MOST_SPARE = 150
 SHOWN_GUESTS = 5
 SHOWN_SURGES = 3
 SHOWN_ADVICE = 10
@@ -41,14 +40,6 @@ SHOWN_SUSPECTS = 30
 SHOWN_TASKS = 5
 SHORT_WINDOW = 3 * HOUR
 TASK_SECONDS = 8
-
-# What a guest's present sample tells of each load. Traffic is counted since its start.
-PRESENT_LOADS: dict[str, Callable[[Guest], float]] = {
-    "cpu": lambda guest: (guest.cpu or 0) * (guest.maxcpu or 0),
-    "mem": lambda guest: guest.mem or 0,
-    "disk": lambda guest: ((guest.diskread or 0) + (guest.diskwrite or 0)) / (guest.uptime or 1),
-    "net": lambda guest: ((guest.netin or 0) + (guest.netout or 0)) / (guest.uptime or 1),
-}
 
 Surges = Sequence[tuple[str | None, Window | None]]
 
@@ -232,22 +223,10 @@ async def _read_guests(
         load = summarise(history.LOADS[by], past)
         return load.digest() if load else None, bool(sizing_advice(guest, past, None, trust_memory=True))
 
-    return await cluster.survey("the history", _worth_reading(cluster, guests, window, by), read)
-
-
-def _worth_reading(cluster: Cluster, guests: list[Guest], window: Window, by: str) -> list[Guest]:
-    """A history has up to 1,440 rows and holds a worker of its node. So on a large cluster the samples choose."""
-    ranked = sorted((guest for guest in guests if not guest.is_template), key=lambda guest: -PRESENT_LOADS[by](guest))
-    busy, others = ranked[:MOST_BUSY], ranked[MOST_BUSY:]
-    if not others:
-        return busy
-    spare = likely_spare(others) if window.seconds >= LEAST_HISTORY else []
-    read = f"the {MOST_BUSY} busiest"
-    if spare:
-        share = len(spare) if len(spare) <= MOST_SPARE else f"{MOST_SPARE} of the {len(spare)}"
-        read += f" and {share} that look idle or oversized"
-    cluster.warnings.add(f"Of {len(ranked)} guests only {read} right now were compared. Give `node` or `guests`.")
-    return busy + spare[:MOST_SPARE]
+    chosen, left_out = worth_reading(guests, window, by)
+    if left_out:
+        cluster.warnings.add(left_out)
+    return await cluster.survey("the history", chosen, read)
 
 
 def _busiest(loads: list[tuple[Guest, Digest]]) -> list[tuple[Guest, Digest]]:
