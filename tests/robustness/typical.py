@@ -27,7 +27,7 @@ CALLS = [
     ("list_guests", {"guests": ["tag:prod", "200"], "addresses": True, "sort": "-mem_gib"}),
     ("list_guests", {"address": "10.20.0.100"}),
     ("clone_guest", {"guest": "9000", "name": "copy", "user": "ann", "memory": "4G", "disk_size": "+1G", **LOGIN}),
-    ("clone_guest", {"guest": "107", "name": "copy", "full": True, "snapshot": "before-upgrade", "storage": "tank"}),
+    ("clone_guest", {"guest": "207", "name": "copy", "full": True, "snapshot": "before-update", "storage": "tank"}),
     ("configure_disk", {"guest": "102", "disk": "scsi0", "size": "+1G", "limits": {"mbps": 50}}),
     ("configure_disk", {"guest": "102", "storage": "tank", "delete_source": True}),
     ("configure_disk", {"guest": "201", "disk": "new", "size": "2G", "storage": "tank", "mount_path": "/data"}),

@@ -154,6 +154,12 @@ async def test_a_clone_is_not_made_if_it_could_not_move_to_its_node(assistant, s
     assert sim.guests[301].node == "pve2"
 
 
+async def test_every_disk_of_a_clone_counts_in_its_move(assistant, sim):
+    add_drive(sim, sim.add_guest(300, disk_gib=0.25), "scsi1", "local-lvm")
+    answer = await assistant.change("clone_guest", guest="300", name="copy", node="pve2")
+    assert answer["steps"][-1].endswith("copies 260 MiB")
+
+
 async def test_a_nodes_reboot_names_the_ha_guests_that_cannot_leave(assistant, sim):
     sim.add_guest(300, "free", storage="ceph-vm", ha="started")
     sim.add_guest(301, "tied", storage="ceph-vm", ha="started", hostpci0="0000:01:00.0")

@@ -29,7 +29,7 @@ def with_copied_disks(
         home = storage or str(disk.storage)
         holds_qcow2 = kind == "qemu" and home in abilities and QCOW2 in abilities[home].formats
         ending = (format or format_of(disk.volume)) if holds_qcow2 else RAW
-        name = "copy-cloudinit" if disk.is_cloud_init else "copy"
+        name = "copy-cloudinit" if disk.is_cloud_init else f"copy-{disk.key}"
         copies[disk.key] = merge_option(disk.key, config[disk.key], {BARE: f"{home}:{name}.{ending}"})
     return config.with_values(copies)
 
