@@ -71,3 +71,7 @@ def expect(what: str, found: Any, wanted: Any) -> None:
     """For the end state of a change, which nobody else touches."""
     if found != wanted:
         raise Wrong(f"the tool said done, but {what} is {found!r} and not {wanted!r}")
+
+
+def number_of(prefix: str, facts: Facts) -> int:
+    return sum(name.startswith(prefix) for name in facts)

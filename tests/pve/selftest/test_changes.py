@@ -23,6 +23,7 @@ from tests.harness import writes
 
 CHANGE_TOOLS = {name for name, tool in load_tools(*assembly.TOOL_PACKAGES).items() if tool.is_change}
 CHANGES = ("--changes", "--yes")
+BACKUP_TOOLS = ("create_backup", "restore_backup", "prune_backups", "delete_volumes")
 IN_RANGE = {"allow": {"guests": ["5000-5020"]}}
 
 
@@ -38,6 +39,11 @@ def contents(sim):
     return copy.deepcopy((guests, volumes, firewalls, sim.backup_jobs, sim.access.acls))
 
 
+def only(*tools):
+    """The steps of all other tools are skipped, which keeps a test quick."""
+    return ["write_api", "delete_guests", *tools]
+
+
 def bare(storage_type="lvm"):
     """One node with one storage."""
     sim = Simulator()
@@ -49,7 +55,7 @@ def bare(storage_type="lvm"):
 
 
 def test_every_change_tool_is_tried_or_has_its_reason_and_all_is_as_before(selftest):
-    sim = presets.build("healthy", task_seconds=1, stats_lag=10)
+    sim = presets.build("healthy", task_seconds=0.1, stats_lag=10)
     before = contents(sim)
     run = selftest(sim, *CHANGES)
     assert run.status == 0 and not run.failed, run.output
@@ -70,7 +76,7 @@ def test_without_a_terminal_it_refuses(selftest, sim):
 def test_at_a_terminal_it_says_what_it_will_make_and_asks(selftest, monkeypatch, answer, status):
     monkeypatch.setattr(_NamedTextIOWrapper, "isatty", lambda self: self.name == "<stdin>")
     sim = bare()
-    run = selftest(sim, "--changes", input=answer)
+    run = selftest(sim, "--changes", input=answer, tools=only())
     assert re.search(r"named selftest-\w+-\*, on pve1 and storage disks.*Go ahead\?", run.output, re.DOTALL)
     assert run.status == status and bool(writes(sim)) == (status == 0)
 
@@ -95,7 +101,7 @@ def test_a_missing_privilege_is_a_skip(selftest):
     sim.add_volume("disks:import/cloud.qcow2")
     sim.access.roles["NoClone"] = {each for each in sim.access.roles["Administrator"] if each != "VM.Clone"}
     sim.access.acls.append(Acl("/vms", presets.TOKEN_ID, "NoClone"))
-    run = selftest(sim, *CHANGES)
+    run = selftest(sim, *CHANGES, tools=only("clone_guest", "create_snapshot"))
     assert "VM.Clone" in run.skipped["clone_guest"] and "create_snapshot" in run.passed, run.output
     assert run.status == 0 and not sim.guests and list(sim.storages["disks"].on("pve1")) == ["import/cloud.qcow2"]
 
@@ -139,7 +145,7 @@ def test_it_takes_no_id_that_anything_still_bears(selftest, sim):
     sim.add_guest(5006)
     sim.storages["TrueNas_NVMe"].options["prune-backups"] = "keep-last=1"
     before = contents(sim)
-    run = selftest(sim, *CHANGES, target=IN_RANGE)
+    run = selftest(sim, *CHANGES, target=IN_RANGE, tools=only(*BACKUP_TOOLS))
     assert "5007, 5008, 5009, 5010" in run.passed["changes"] and "prune_backups" in run.passed, run.output
     assert not run.failed and contents(sim) == before
 
@@ -149,7 +155,7 @@ def test_a_tool_that_says_done_and_does_nothing_fails(selftest, tool):
     async def idle(name, arguments, call):
         return {"status": "done"} if name == tool else await call()
 
-    run = selftest(bare("dir"), *CHANGES, around=idle)
+    run = selftest(bare("dir"), *CHANGES, around=idle, tools=only(tool))
     assert list(run.failed) == [tool] and "said done" in run.failed[tool] and run.status == 1
 
 
@@ -167,7 +173,7 @@ def test_a_tool_that_says_done_and_does_nothing_fails(selftest, tool):
 def test_after_a_failure_all_is_removed(selftest, sim, fault, tool):
     before = contents(sim)
     sim.faults.append(fault)
-    run = selftest(sim, *CHANGES)
+    run = selftest(sim, *CHANGES, tools=only(tool, *(BACKUP_TOOLS if tool in BACKUP_TOOLS else ())))
     assert tool in run.failed and run.status == 1 and "clean-up" in run.passed, run.output
     assert contents(sim) == before
 
@@ -177,15 +183,15 @@ def test_after_a_failure_all_is_removed(selftest, sim, fault, tool):
     [(signal.SIGINT, "write_api"), (signal.SIGINT, "restore_backup"), (signal.SIGTERM, "migrate_guests")],
 )
 def test_after_a_signal_in_the_middle_of_a_task_all_is_removed(selftest, number, tool):
-    sim = presets.build("healthy", task_seconds=5)
+    sim = presets.build("healthy", task_seconds=0.2)
     before = contents(sim)
 
     async def interrupt(name, arguments, call):
         if name == tool:
-            asyncio.get_running_loop().call_later(1, signal.raise_signal, number)
+            asyncio.get_running_loop().call_later(0.1, signal.raise_signal, number)
         return await call()
 
-    run = selftest(sim, *CHANGES, around=interrupt)
+    run = selftest(sim, *CHANGES, around=interrupt, tools=only(tool, "power_guests", "create_backup", "delete_volumes"))
     assert run.status == 128 + number and tool not in run.passed and "clean-up" in run.passed, run.output
     sim.advance(600)
     assert contents(sim) == before
@@ -199,7 +205,7 @@ def test_what_lacks_the_mark_is_never_deleted(selftest, sim):
             sim.add_backup(5000, "TrueNas_NVMe", age_days=300, notes="somebody else's")
         return await call()
 
-    run = selftest(sim, *CHANGES, around=intrude, target=IN_RANGE)
+    run = selftest(sim, *CHANGES, around=intrude, target=IN_RANGE, tools=only("clone_guest", *BACKUP_TOOLS))
     assert [guest.config["name"] for vmid, guest in sim.guests.items() if 5000 <= vmid <= 5020] == ["somebody-elses"]
     kept = [volume.notes for volume in sim.storages["TrueNas_NVMe"].on("pve1").values() if volume.vmid == 5000]
     assert kept == ["somebody else's"] and "mark" in run.failed["clean-up"], run.output
@@ -208,7 +214,7 @@ def test_what_lacks_the_mark_is_never_deleted(selftest, sim):
 def test_the_next_run_names_the_leftovers_and_its_commands_remove_them(selftest, sim, monkeypatch):
     before = contents(sim)
     sim.faults.append(Fault(method="DELETE", status=500, message="busy"))
-    assert "clean-up" in selftest(sim, *CHANGES).failed
+    assert "clean-up" in selftest(sim, *CHANGES, tools=only("create_backup", "delete_volumes")).failed
     sim.faults.clear()
     left = contents(sim)
     run = selftest(sim, tools=list(CHANGE_TOOLS))

@@ -138,5 +138,15 @@ def test_several_clusters_are_all_read_but_changes_need_one_named(selftest, sim)
     assert "[lab]" in run.output and "[far]" in run.output and not run.failed
     assert "--target" in selftest({"lab": sim, "far": other}, "--changes", "--yes").output
     assert not writes(sim) and not writes(other)
-    assert selftest({"lab": sim, "far": other}, "--changes", "--yes", "--target", "far").status == 0
+    assert (
+        selftest(
+            {"lab": sim, "far": other},
+            "--changes",
+            "--yes",
+            "--target",
+            "far",
+            tools=["api", "delete_guests", "-run_script"],
+        ).status
+        == 0
+    )
     assert writes(other) and not writes(sim)

@@ -15,14 +15,16 @@ SECRET = "9d3f41aa-7731-4c55-8123-90817263a5b4"
 LOGIN = {"token_id": "quokka@corpdir!wombat", "token_secret": SECRET, "url": ["https://gate.numbat.example:8006"]}
 LOG = [
     "INFO: VM Name: old-server",
+    "ssh to backup7 failed",
     "INFO: starting new backup job: vzdump 100 --notes-template 'the key is in the second container' --mode stop",
     "connect to 203.0.113.77:8007 and [2a01:4f8:77::9c]:22 via fe80::be24:11ff:fe77:1234%vmbr0 failed",
     "net0 BC:24:11:77:66:55 on ip-172-31-44-91.koala.example for ingrid.dugong@platypus.example",
     "hook: the doorcode is 48151623, password=Tr0ub4dor-9911",
-    f"token {SECRET} moved payroll-01 from Kookaburra to dingo2 at 03:00:15",
+    f"token {SECRET} moved payroll-01 from Kookaburra to pve7 at 03:00:15",
 ]
 PLANTED = (
-    "quokka corpdir wombat numbat kookaburra dingo payroll echidna bilby wallaby cassowary possum koala dugong ingrid "
+    "quokka corpdir wombat numbat kookaburra pve7 backup7 payroll echidna bilby "
+    "wallaby cassowary possum koala dugong ingrid "
     "platypus galah bandicoot lyrebird doorcode 48151623 tr0ub4dor 9911 203.0.113 2a01 4f8 be24 77:66:55 172-31 "
     "198.51.100 s6gdnx0r 7305519284 aaaac3nza 9d3f41aa 90817263 old-server"
 ).split()
@@ -34,7 +36,7 @@ def sim():
     sim = Simulator()
     sim.name = "bandicoot"
     sim.add_node("Kookaburra", ip="198.51.100.23", disks=[PhysicalDisk("/dev/sda")])
-    sim.add_node("dingo2", ip="198.51.100.24")
+    sim.add_node("pve7", ip="198.51.100.24")
     sim.add_storage("echidna", "nfs", ["images", "backup"], options={"server": "nas.galah.example"})
     sim.add_token(LOGIN["token_id"], SECRET)
     settings = {
@@ -46,7 +48,7 @@ def sim():
         "scsi1": "/dev/disk/by-id/ata-Disk_S6GDNX0R,serial=7305519284",
         "net0": "virtio=BC:24:11:77:66:55,bridge=vmbr0",
     }
-    sim.add_guest(101, "backup", storage="echidna")
+    sim.add_guest(101, "backup", storage="echidna", ha="started")
     sim.add_guest(102, "payroll-01", storage="echidna", pool="bilby", config=settings)
     sim.add_snapshot(102, "before-possum", description="backup of the world")
     sim.add_backup(102, "echidna", notes="payroll-01")

@@ -91,6 +91,7 @@ class Steps:
             (self.prune_backups, ["create_backup"]),
             (self.delete_volumes, ["create_backup"]),
             (self.create_guest, []),
+            # The VM then runs to the end: a start right after a stop keeps it locked for half a minute.
             (self.power_guests, ["write_api"]),
             (self.migrate_guests, ["write_api"]),
             (self.delete_guests, ["write_api"]),
@@ -226,23 +227,20 @@ class Steps:
     async def power_guests(self) -> str:
         if not self._raw.scoped.scope.allows_action("stop"):
             raise Skip("`allow.actions` leaves out stop, so a running VM could not be removed")
-        states = {"start": "running", "pause": "paused", "resume": "running", "stop": "stopped"}
-        for action, state in states.items():
-            try:
-                await self._change_vms("power_guests", action=action)
-            except StewardError as error:
-                if NO_KVM.search(error.message):
-                    raise Skip(f"{self._site.node} has no KVM") from None
-                raise
-            expect(f"the state after {action}", await self._state(), state)
-        return "started, paused, resumed and stopped"
+        try:
+            await self._power("start", "running")
+        except StewardError as error:
+            if NO_KVM.search(error.message):
+                raise Skip(f"{self._site.node} has no KVM") from None
+            raise
+        await self._power("pause", "paused")
+        await self._power("resume", "running")
+        return "started, paused and resumed"
 
     async def migrate_guests(self) -> str:
         there = self._site.other_disks
         if not there:
             raise Skip("no other node is online and has a storage for the disk")
-        if "power_guests" in self._passed:
-            await self._change_vms("power_guests", action="start")
         state = await self._state()
         storage = None if there.storage == self._site.disks.storage else there.storage
         await self._change_vms("migrate_guests", node=there.node, storage=storage)
@@ -251,19 +249,24 @@ class Steps:
         return f"moved to {there.node}, {state}"
 
     async def delete_guests(self) -> str:
-        if self._guests.may_have_backups and "delete_volumes" not in self._passed:
+        if self._guests.may_have_backups and await self._guests.backups():
             raise Skip("the clean-up deletes the VM, after its backups")
+        state = await self._state()
         await self._guests.delete_guest(self._vm)
         for storage in filter(None, (self._site.disks, self._site.other_disks)):
             disks = await self._raw.volumes(storage, content="images", vmid=self._vm)
             expect(f"the list of its disks on {storage.label}", [row["volid"] for row in disks], [])
-        return f"VM {self._vm} and its disk are gone"
+        return f"VM {self._vm}, which was {state}, is gone with its disk"
 
     async def _change_vm(self, tool: str, **arguments: Any) -> Json:
         return await self._run.change(tool, guest=await self._guests.marked(self._vm), **arguments)
 
     async def _change_vms(self, tool: str, **arguments: Any) -> Json:
         return await self._run.change(tool, guests=[await self._guests.marked(self._vm)], **arguments)
+
+    async def _power(self, action: str, state: str) -> None:
+        await self._change_vms("power_guests", action=action)
+        expect(f"the state after {action}", await self._state(), state)
 
     async def _back_up(self) -> str:
         assert self._site.backups

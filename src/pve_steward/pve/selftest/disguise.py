@@ -63,6 +63,12 @@ PATTERNS = re.compile(
 )
 PIECES = re.compile(r"([^\W_]+)")
 FIGURE = re.compile(r"[0-9]+(?:[KMGT]i?B?|[BZdhms]|ms)?|[0-9]{2}T[0-9]{2}")
+NUMBERED = re.compile(
+    r"(scsi|virtio|sata|ide|mp|net|unused|efidisk|tpmstate|hostpci|usb|serial|smbios|ipconfig|numa|rng|audio|dev|eth"
+    r"|eno|vmbr|bond|vlan|ring|link|dns|ip|ipv|gw|inet|method|cidr|qcow|ext|amd|arm|x|v|l|q|win|utf|sha|perl|api|open)"
+    r"[0-9]{1,3}",
+    re.IGNORECASE,
+)
 MOST_PIECES_IN_A_NAME = 16
 SHORTEST_SERIAL = 7
 
@@ -80,8 +86,8 @@ class PveDisguise:
 
     def _learn(self, value: Any, field: str) -> None:
         if isinstance(value, dict):
-            # A node's own `name` comes with its kind.
-            named = "node" if value.get("type") == "node" else "name"
+            # `name` is also the field of a node's name, and of a system service's, which is nobody's own.
+            named = "node" if value.get("type") == "node" else "service" if "unit-state" in value else "name"
             for key, item in value.items():
                 self._learn(item, named if key == "name" else key)
         elif isinstance(value, list):
@@ -112,7 +118,7 @@ class PveDisguise:
         )
 
     def _value(self, value: Any, field: str) -> Any:
-        if FREE_TEXT.fullmatch(field) and value and value != MASK:
+        if FREE_TEXT.fullmatch(field) and value and value not in (MASK, 1):
             return self._alias("text", str(value).strip())
         if isinstance(value, list):
             return [self._value(item, field) for item in value]
@@ -120,13 +126,15 @@ class PveDisguise:
             # A row of pending changes names its option in `key`.
             option = str(value.get("key", ""))
             return {
-                self._key(key): self._value(item, option if option and key in ("value", "pending") else key)
+                self._key(key, field): self._value(item, option if option and key in ("value", "pending") else key)
                 for key, item in value.items()
             }
-        return self.text(value, is_fixed=field in FIXED_CHOICES) if isinstance(value, str) else value
+        is_choice = field in FIXED_CHOICES and " " not in str(value)
+        return self.text(value, is_fixed=is_choice) if isinstance(value, str) else value
 
-    def _key(self, key: str) -> str:
-        return self._path(key) if key.startswith("/") else self.text(key, is_fixed=True)
+    def _key(self, key: str, field: str) -> str:
+        """Most keys are Proxmox's fields. Some objects have one for each path or node."""
+        return self._path(key) if key.startswith("/") else self.text(key, is_fixed="node" not in field)
 
     def text(self, text: str, *, is_fixed: bool = False) -> str:
         if (text, is_fixed) not in self._cleaned:
@@ -134,7 +142,7 @@ class PveDisguise:
         return self._cleaned[text, is_fixed]
 
     def _clean(self, text: str, is_fixed: bool) -> str:
-        if text.lower() in self._names and not (is_fixed and _is_known(text)):
+        if text.lower() in self._names and not (is_fixed and _is_word(text)):
             return self._names[text.lower()]
         parts, end = [], 0
         for found in PATTERNS.finditer(text):
@@ -173,9 +181,9 @@ class PveDisguise:
             piece, last = parts[place], self._end_of_name(parts, place)
             # In `local:backup/...` the folder is Proxmox's word, whatever else is named so.
             is_folder = parts[place - 1] == ":" and parts[place + 1] == "/"
-            if last is not None and not ((is_fixed or is_folder) and _is_known("".join(parts[place : last + 1]))):
+            if last is not None and not ((is_fixed or is_folder) and _is_word("".join(parts[place : last + 1]))):
                 piece, place = self._names["".join(parts[place : last + 1]).lower()], last
-            elif not _is_known(piece):
+            elif not _may_stay(piece):
                 piece, has_strangers = self._alias("word", piece), True
             elif piece.isdigit() and len(piece) > 3:
                 numbers.append(len(cleaned))
@@ -207,10 +215,10 @@ def _is_a_name(text: str) -> bool:
     return bool(text) and not (is_short_number or is_address or text in ("root", "pam", "pve", "current"))
 
 
-def _is_known(text: str) -> bool:
-    """A device such as scsi0 is a known word with a number."""
-    pieces = PIECES.findall(text)
-    return all(
-        FIGURE.fullmatch(each) or re.sub(r"[0-9]{1,3}$", "", each).lower() in WORDS or each.lower() in WORDS
-        for each in pieces
-    )
+def _is_word(text: str) -> bool:
+    """Proxmox's own, as in `cloud-init`."""
+    return all(piece.lower() in WORDS for piece in PIECES.findall(text))
+
+
+def _may_stay(piece: str) -> bool:
+    return piece.lower() in WORDS or bool(FIGURE.fullmatch(piece) or NUMBERED.fullmatch(piece))

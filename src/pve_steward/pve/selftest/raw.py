@@ -12,7 +12,8 @@ from pve_steward.selftest.run import Run, Skip
 from pve_steward.wire.numbers import whole
 from pve_steward.wire.reader import Json
 
-GUEST_KINDS = ("qemu", "lxc")
+GUEST_TYPES = {"qemu": "vm", "lxc": "container"}
+GUEST_KINDS = tuple(GUEST_TYPES)
 REFUSED_PRIVILEGES = re.compile(r"Permission check failed \((/[^,]*), ([\w.|,]+)\)")
 
 
@@ -87,3 +88,7 @@ class Raw:
 
 def guest_path(row: Json) -> str:
     return f"/nodes/{row['node']}/{row['type']}/{row['vmid']}"
+
+
+def has_size(storage: Json) -> bool:
+    return bool(storage.get("maxdisk")) and "disk" in storage

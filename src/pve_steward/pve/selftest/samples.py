@@ -39,9 +39,9 @@ def smallest_storage(raw: Raw, *contents: str) -> Storage:
     if not storages:
         raise Skip(f"the token and `allow` show no storage that holds {', '.join(contents)}")
 
-    def rank(storage: Storage) -> tuple[bool, bool, bool, float]:
+    def rank(storage: Storage) -> tuple[float, ...]:
         is_mixed = not set(storage.content.split(",")) <= set(contents)
-        return not storage.disk, storage.plugintype == "pbs", is_mixed, storage.disk or 0
+        return not storage.disk, storage.plugintype == "pbs", is_mixed, not storage.shared, storage.disk or 0
 
     return min(storages, key=rank)
 

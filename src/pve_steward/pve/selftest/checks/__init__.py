@@ -1,0 +1,1 @@
+"""A check for each read tool, under the name of that tool."""
