@@ -202,3 +202,9 @@ async def test_what_cannot_be_cloned_is_refused_in_the_plan(assistant, sim, argu
     sim.add_snapshot(201, "clean")
     assert says in (await assistant.error("clone_guest", name="copy", **arguments))["message"]
     assert not writes(sim)
+
+
+async def test_an_image_is_not_called_missing_without_naming_the_storage_that_was_not_read(assistant, sim):
+    sim.storages["local"].offline_on = {"pve1"}
+    error = await assistant.error("create_guest", name="fresh", image="netinst", node="pve1")
+    assert "It may be on local on pve1" in error["next"]

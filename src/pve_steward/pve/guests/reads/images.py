@@ -33,11 +33,12 @@ async def find_image(cluster: Cluster, typed: str, contents: Sequence[str], node
     """By its volume ID, its file name, or a part of that which no other file has."""
     inventory, names = await cluster.inventory(), {node.node for node in nodes}
     prefix, colon, _ = typed.strip().lower().partition(":")
-    reachable = [
+    places = [
         storage
         for storage in inventory.storages
-        if storage.node in names and storage.is_available and (not colon or storage.storage.lower() == prefix)
+        if storage.node in names and (not colon or storage.storage.lower() == prefix)
     ]
+    reachable = [storage for storage in places if storage.is_available]
     distinct = {(each.storage, "" if each.shared else each.node): each for each in reachable}.values()
 
     async def read(storage: Storage) -> list[Image]:
@@ -53,7 +54,10 @@ async def find_image(cluster: Cluster, typed: str, contents: Sequence[str], node
         alike = {each.node for each in reachable if each.storage == storage.storage}
         for image in found:
             images.setdefault(image.volume, image).nodes |= alike if storage.shared else {storage.node}
-    return _match(typed, list(images.values()), " ".join(cluster.warnings.first))
+    holding = {storage.label for storage in places if any(map(storage.holds, contents))}
+    unread = sorted(holding - {storage.label for storage in reachable})
+    unseen = [f"It may be on {some(unread)}, which Proxmox does not list as available now."] if unread else []
+    return _match(typed, list(images.values()), " ".join([*unseen, *cluster.warnings.first]))
 
 
 def _match(typed: str, images: list[Image], unseen: str) -> Image:
