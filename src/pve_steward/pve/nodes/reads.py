@@ -179,7 +179,7 @@ async def read_proxmox_updates(api: Reader, node: Node) -> list[Update]:
 
 
 async def read_certificates(api: Reader, node: Node) -> list[Certificate]:
-    return await api.rows(node.path("certificates", "info"), Certificate)
+    return sorted(await api.rows(node.path("certificates", "info"), Certificate), key=lambda each: each.filename)
 
 
 async def check_our_clock(api: Reader, node: str) -> None:

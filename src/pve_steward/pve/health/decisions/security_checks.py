@@ -38,7 +38,7 @@ def _is_system_path(path: str) -> bool:
 
 def tokens_without_expiry(evidence: Evidence) -> Findings:
     for user in _active_users(evidence):
-        for token in user.tokens or ():
+        for token in sorted(user.tokens or (), key=lambda token: token.tokenid):
             if not token.expire and not user.expire:
                 yield Finding("info", "token_without_expiry", f"{user.userid}!{token.tokenid}")
 

@@ -50,9 +50,7 @@ async def power_node(
     elif guests.due and any(member.type == "node" and member.name != name for member in members):
         await _weigh_booting_alone(cluster, plan, members)
     if in_maintenance := sorted(nodes_in_maintenance(await cluster.inventory())):
-        plan.warnings.append(
-            f"In maintenance, so HA puts no guest there: {', '.join(in_maintenance)}."
-        )
+        plan.warnings.append(f"In maintenance, so HA puts no guest there: {', '.join(in_maintenance)}.")
     is_ours = any(member.local and member.name == name for member in members)
     if is_ours:
         plan.warnings.append(
