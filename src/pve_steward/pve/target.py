@@ -77,6 +77,8 @@ class ClusterTarget:
             return await run_over_ssh(step, step.end.read_back.timeout, self.connection.target, self._reader)
         if vmid := guest_id_of(step):
             forget_silence(self._reader, vmid)
+        as_bytes = endpoint_of(step).byte_params
+        params = params | {name: str(params[name]).encode().decode("latin-1") for name in as_bytes if name in params}
         return decode(await self.connection.write(step.method, step.path, params), Any, step.path).data
 
     def task_in(self, step: Step, answer: Any) -> str:

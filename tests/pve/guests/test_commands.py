@@ -116,3 +116,10 @@ async def test_a_slow_commands_only_final_answer_is_kept(connect, sim):
     answer = await assistant.change("run_command", guest="web", command=["sync"])
     assert sum(request.path.endswith("/exec-status") for request in sim.requests) > 1
     assert (await assistant.call("get_job", job_id=answer["job_id"]))["result"]["stdout"] == "at last"
+
+
+async def test_a_file_is_written_into_a_vm_as_utf_8(connect, sim):
+    assistant = await connect(sim, target={"commands": [{"guests": ["web"], "allow": [["tee", "*"]]}]})
+    params = {"file": "/etc/motd", "content": "Grüße, 5 €"}
+    await assistant.change("write_api", method="POST", path="/nodes/pve1/qemu/100/agent/file-write", params=params)
+    assert sim.guests[100].files["/etc/motd"] == "Grüße, 5 €".encode()

@@ -98,8 +98,8 @@ class Endpoint:
     target_is_node: bool = False
     """Its parameter `target` names a node."""
     takes_guest_digest: bool = False
-    takes_bytes: bool = False
-    """Proxmox hands each character of its parameters on as one byte, and dies on those above 255."""
+    byte_params: Collection[str] = ()
+    """Proxmox takes each character of these for one byte, and dies on those above 255. So we send UTF-8's bytes."""
 
     # What it does.
     effect: Effect | Callable[[Params], Effect] = Effect("destructive", "other")  # noqa: RUF009

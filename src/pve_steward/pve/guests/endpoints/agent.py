@@ -30,7 +30,7 @@ ANY_COMMAND = Endpoint(
 
 _agent_call = partial(
     Endpoint,
-    takes_bytes=True,
+    byte_params=["content", "input-data", "password"],
     reach=only_what_it_names,
     failure_in=inner_failures.of_agent,
     secret_params=INPUT,
