@@ -117,6 +117,13 @@ class Assistant:
             answer = await self.raw("apply_plan", plan_id=answer["plan_id"], confirm=answer["confirm"])
         return answer
 
+    async def apply_to_its_end(self, plan):
+        """For a job that takes longer than one call may wait. Returns the job as get_job shows it."""
+        job = await self.call("apply_plan", plan_id=plan["plan_id"], confirm=plan["summary"])
+        while job["status"] == "running":
+            job = await self.call("get_job", job_id=job["job_id"], wait_seconds=45)
+        return job
+
     async def change(self, tool, /, **arguments):
         """The same, for a change that must end `done`."""
         answer = await self.attempt(tool, **arguments)

@@ -1,6 +1,7 @@
-"""Real processes over HTTPS, killed with SIGKILL at each stage of a job."""
+"""Real processes over HTTPS, killed with SIGKILL at each stage of a job: a command, a server, its worker, or both."""
 
 import asyncio
+import contextlib
 import json
 import os
 import subprocess
@@ -11,8 +12,10 @@ from tests.campaign import trouble
 from tests.campaign.approver import lines_of
 from tests.campaign.operations import random_operation
 from tests.harness import COMMAND
+from tests.processes import kill_workers, workers_of
 
 STAGES = ("before the write", "as the write arrives", "while following it", "while verifying", "not at all")
+VICTIMS = ("command", "server", "worker", "server and worker")
 PROCESS_SECONDS = 15
 SETTLING_SECONDS = 90
 """A move or a reboot whose answer was lost is watched for a minute before it counts as unknown."""
@@ -45,8 +48,9 @@ async def run_crashes(episode, length):
         crashes += 1
         if stage == "not at all":
             episode.counts[trouble.wire_fault(episode.sim, episode.random)] += 1
-        interface = episode.random.choice(["CLI", "MCP stdio"])
-        killed = await _apply_in_a_process(episode, plan, stage, interface, environment)
+        victim = episode.random.choice(VICTIMS)
+        interface = "CLI" if victim == "command" else "MCP stdio"
+        killed = await _apply_in_a_process(episode, plan, stage, victim, environment)
         await episode.calm_down()
 
         writes = episode.witness.writes
@@ -62,21 +66,22 @@ async def run_crashes(episode, length):
                 ["changes", f"through {interface}", f"tool {operation.tool}", f"ended {job['status']}"]
             )
             await survivor("apply_plan", {"plan_id": plan["plan_id"], "confirm": plan["confirm"]})
-        episode.counts.update(["calls", *([f"SIGKILL {stage}"] if killed else [])])
+        episode.counts.update(["calls", *([f"SIGKILL {stage}", f"killed the {victim}"] if killed else [])])
         await episode.calm_down()
         episode.judge(operation, lines_of(plan))
     episode.toolboxes[0].audit.verify()
 
 
-async def _apply_in_a_process(episode, plan, stage, interface, environment):
+async def _apply_in_a_process(episode, plan, stage, victim, environment):
     arguments = {"plan_id": plan["plan_id"], "confirm": plan["confirm"]}
-    words = ["call", "apply_plan", "--plan-id", plan["plan_id"], "--yes"] if interface == "CLI" else []
+    words = ["call", "apply_plan", "--plan-id", plan["plan_id"], "--yes"] if victim == "command" else []
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     process = await asyncio.create_subprocess_exec(*COMMAND, *words, env=environment, **pipes)
-    has_written = False
+    has_written = killed = False
+    state_dir = episode.folder / "state"
 
     def kill_in_time(request, is_write):
-        nonlocal has_written
+        nonlocal has_written, killed
         reached = {
             "before the write": episode.toolboxes[0].records.job(plan["plan_id"]) is not None,
             "as the write arrives": is_write,
@@ -86,7 +91,11 @@ async def _apply_in_a_process(episode, plan, stage, interface, environment):
         has_written |= is_write
         if reached.get(stage):
             episode.witness.on_request = None
-            process.kill()
+            killed = True
+            if victim != "worker":
+                process.kill()
+            if victim != "server":
+                kill_workers(state_dir)
 
     episode.witness.on_request = kill_in_time
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
@@ -101,7 +110,17 @@ async def _apply_in_a_process(episode, plan, stage, interface, environment):
         episode.witness.check_text(output.decode(), "the output of a process")
     except TimeoutError:
         process.kill()
-    return await process.wait() < 0
+    await process.wait()
+    # A worker that survives goes on with the job. One that is still waiting then is killed, as the server was.
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(PROCESS_SECONDS):
+            while workers_of(state_dir):
+                await asyncio.sleep(0.05)
+    kill_workers(state_dir)
+    episode.witness.on_request = None
+    if (log := state_dir / "logs" / "worker.log").exists():
+        episode.witness.check_text(log.read_text(), "the worker's log")
+    return killed
 
 
 def _write_config(episode, served):

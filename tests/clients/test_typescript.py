@@ -1,9 +1,13 @@
+import asyncio
 import json
+import os
 
 import pytest
 
-from tests.clients.node import FOLDER, run
+from tests.clients.node import BIN, FOLDER, run
+from tests.clock import until
 from tests.harness import COMMAND, writes
+from tests.processes import ENDINGS, STOP_TEN, add_ten_slow_guests, each_was_stopped_once, let_the_job_end
 
 pytestmark = pytest.mark.external
 
@@ -20,3 +24,18 @@ async def test_a_typescript_client_reads_and_confirms_a_change_over_stdio(https,
     assert "web (100)" in prompt
     assert writes(sim) == ["POST /nodes/pve1/qemu/100/status/stop"]
     assert sim.guests[100].status == "stopped"
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+async def test_a_job_of_ten_steps_is_done_however_a_typescript_host_ends(https, sim, tmp_path, ending):
+    add_ten_slow_guests(sim)
+    environment = os.environ | (await https(sim)).environment | {"PVE_STEWARD_ACCESS": "operate"}
+    words = [BIN / "node", FOLDER / "outlive.js", ending, json.dumps(STOP_TEN), *COMMAND]
+    pipe = asyncio.subprocess.PIPE
+    host = await asyncio.create_subprocess_exec(*words, env=environment, stdin=pipe, stdout=pipe)
+    await until(lambda: len(writes(sim)) == 4)
+    failure, _ = await host.communicate(b"now\n")
+    assert ("timed out" if ending == "timeout" else "Connection closed") in failure.decode()
+    assert len(writes(sim)) == 4
+    assert await let_the_job_end(sim, tmp_path / "state") == "done"
+    assert each_was_stopped_once(sim)

@@ -1,6 +1,5 @@
 """A job rechecks, follows, verifies and never sends anything twice."""
 
-import asyncio
 import math
 
 import pytest
@@ -110,17 +109,6 @@ async def test_after_a_restart_a_job_is_settled_and_nothing_is_replayed(connect,
     await second.change("control_job", job_id=answer["job_id"], action="retry")
     assert "s1" in sim.guests[102].snapshots
     assert len(writes(sim)) == 2
-
-
-async def test_cancelling_the_call_holds_back_what_was_not_sent(connect, sim):
-    assistant = await connect(sim, target={"parallel": 1})
-    sim.faults.append(Fault(method="POST", task_seconds=1000))
-    call = asyncio.create_task(assistant.raw("create_snapshot", guests=["web", "build"], name="s1"))
-    await until(lambda: writes(sim))
-    call.cancel()
-    [job] = [row for row in await assistant.rows("list_jobs") if row["job_id"].startswith("j")]
-    sim.advance(10_000)
-    assert (await assistant.call("get_job", job_id=job["job_id"], wait_seconds=20))["tally"] == "1 done, 1 skipped"
 
 
 async def test_cancel_aborts_the_task_and_holds_back_the_rest_from_another_server(connect, sim):

@@ -37,7 +37,7 @@ def call_tool(toolbox: Toolbox, name: str, arguments: Json, *, yes: bool = False
 async def _call(toolbox: Toolbox, name: str, arguments: Json, session: Session) -> Json:
     drain_seconds: float | None = 0
     try:
-        return await toolbox.call(name, arguments, session, bounded=False)
+        return await toolbox.call_with_news(name, arguments, session, bounded=False)
     except asyncio.CancelledError:
         if toolbox.catalogue[name].is_change:
             drain_seconds = None

@@ -62,4 +62,4 @@ def run_stdio(demo: bool, log_level: str = "warning", *, log_json: bool = False)
 
         toolbox = open_toolbox(demo=demo)
     start_logging(toolbox, log_level, as_json=log_json)
-    asyncio.run(serve_stdio(toolbox))
+    asyncio.run(serve_stdio(toolbox, demo=demo))

@@ -18,6 +18,7 @@ from pve_steward.gate.outcome import Change
 from pve_steward.gate.plan import Plan, Reviewed, ToolCall
 from pve_steward.gate.records import JobRecord, PlanRecord, PlanState, Records, new_id, without_secrets
 from pve_steward.gate.targets import Targets
+from pve_steward.store import locks
 from pve_steward.store.audit import AuditTrail
 from pve_steward.wire.secrets import holds_mask
 
@@ -38,8 +39,10 @@ class Approved(NamedTuple):
 
     record: PlanRecord
     approver: str
+    has_waited: bool = True
+    """Then it is planned again before it runs."""
     just_admitted: tuple[View, Review] | None = None
-    """The view and review that admitted it, if it has not waited since."""
+    """The view and review that admitted it, if it has not waited and is run by the same process."""
 
 
 class Gate:
@@ -110,10 +113,36 @@ class Gate:
     def spend(self, approved: Approved, job: JobRecord, session: Session) -> None:
         """Uses the plan up and records its job, in one transaction. So no plan runs twice."""
         record = approved.record
+        assert not self.lacks_secrets(record), "its masks would be sent"
         with self._records.store.transaction():
             self._move(record, "used", record.caller, session.client, approved.approver, job=job.id)
             self._records.add_job(job)
         self._with_secrets.pop(record.id, None)
+
+    def keep_secrets(self, record: PlanRecord) -> None:
+        """The store has only a masked copy of a plan that holds secrets."""
+        now = time.time()
+        self._with_secrets = {
+            id: kept for id, kept in self._with_secrets.items() if kept.expires + OPERATOR_SECONDS > now
+        }
+        if record.has_secrets:
+            self._with_secrets[record.id] = record
+
+    def with_secrets(self, plan_id: str) -> PlanRecord | None:
+        return self._with_secrets.get(plan_id)
+
+    def lacks_secrets(self, record: PlanRecord) -> bool:
+        return record.has_secrets and record.id not in self._with_secrets
+
+    def release(self, approved: Approved, session: Session) -> None:
+        """Tells the process that holds the plan's secrets to run it."""
+        self._move(approved.record, "released", session.caller.name, session.client, approved.approver)
+
+    def released(self, held: PlanRecord) -> Approved:
+        """The other side of `release`."""
+        record = self._records.plan(held.id) or held
+        record.reviewed = held.reviewed
+        return Approved(record, record.approver)
 
     @contextlib.contextmanager
     def recording_refusal(self, session: Session, what: str, target: str = "") -> Iterator[None]:
@@ -165,11 +194,7 @@ class Gate:
         with self._records.store.transaction():
             self._records.add_plan(record)
             self._record("planned", record, record.caller, session.client, risk=reviewed.risk)
-        self._with_secrets = {
-            id: kept for id, kept in self._with_secrets.items() if kept.expires + OPERATOR_SECONDS > now
-        }
-        if record.has_secrets:
-            self._with_secrets[record.id] = record
+        self.keep_secrets(record)
         return record
 
     def _reopen(self, plan_id: str, session: Session) -> PlanRecord:
@@ -178,12 +203,12 @@ class Gate:
             if record is None:
                 raise not_found("plan of yours", plan_id, [], "Call the change tool again for a new plan.")
             check_open(record)
-            if record.has_secrets:
-                if record.id not in self._with_secrets:
-                    raise _expired("held a secret, which only the process that made it knew")
-                record.reviewed = self._with_secrets[record.id].reviewed
+            if kept := self.with_secrets(record.id):
+                record.reviewed = kept.reviewed
+            elif record.has_secrets and not locks.is_held(self._records.store, record.id):
+                raise expired("held a secret, which only the process that made it knew")
             if not record.reviewed.plan.calls:
-                raise _expired("was made by an earlier release")
+                raise expired("was made by an earlier release")
             access = self._targets.view(record.target, session.caller).access
             check_access(access, record.reviewed.risk, showing.phrase_of(record.reviewed))
         return record
@@ -237,7 +262,7 @@ class Gate:
             answer = await session.ask(Question(record.id, text, wait or DEFAULT_WAIT_SECONDS))
             return self._answered(record, session, answer)
         approver = {"none": record.approver or "not needed", "yes": "--yes", "phrase": "phrase"}[route]
-        return Approved(record, approver, just_admitted)
+        return Approved(record, approver, just_admitted is None, just_admitted)
 
     def _answered(self, record: PlanRecord, session: Session, answer: Answer) -> Change | Approved:
         if answer == "yes":
@@ -288,7 +313,7 @@ def _for_operator(record: PlanRecord, before: str = "") -> Change:
 
 
 def check_open(record: PlanRecord) -> None:
-    if record.state == "used":
+    if record.state in ("released", "used"):
         raise StewardError(
             "plan_used", "This plan was already applied.", f'get_job("{record.id}") shows how it went.', "no"
         )
@@ -297,8 +322,8 @@ def check_open(record: PlanRecord) -> None:
             "plan_declined", "This plan was declined.", "Do not plan it again unless the user asks.", "no"
         )
     if record.expires <= time.time():
-        raise _expired("has expired")
+        raise expired("has expired")
 
 
-def _expired(reason: str) -> StewardError:
+def expired(reason: str) -> StewardError:
     return StewardError("plan_expired", f"This plan {reason}; nothing was sent.", "Call the change tool again.")

@@ -1,8 +1,10 @@
 """Who is calling, and how this call can reach their person."""
 
 import getpass
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal
 
 from pve_steward.config.settings import Grant
@@ -39,6 +41,20 @@ class AskLater(Exception):
         self.question = question
 
 
+class Stop(IntEnum):
+    """How far a job is cancelled. The store holds these numbers."""
+
+    NOT_WANTED = 0
+    AT_ONCE = 1
+    """No further step is sent."""
+    AFTER_THOSE_BEGUN = 2
+    """Guests that were begun are finished, and the others held back."""
+
+
+async def _never() -> Stop:
+    return Stop.NOT_WANTED
+
+
 @dataclass(frozen=True)
 class Session:
     caller: Caller
@@ -48,3 +64,7 @@ class Session:
     progress: Callable[[float, int, str], Awaitable[None]] | None = None
     command_line: bool = False
     assume_yes: bool = False
+    deadline: float = math.inf
+    """On the monotonic clock: when the call must answer, whatever it was asked to wait for."""
+    stop_wanted: Callable[[], Awaitable[Stop]] = _never
+    """Asked once the call has been cancelled: what that means for its job."""

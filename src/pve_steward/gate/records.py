@@ -9,12 +9,15 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from pve_steward.gate.callers import Stop
 from pve_steward.gate.plan import Fact, Progress, Reviewed, Step
 from pve_steward.gate.read_back import decode_read_back
 from pve_steward.store.database import Store
 from pve_steward.wire.secrets import redact, redact_sent
 
-PlanState = Literal["pending", "asked", "operator", "approved", "declined", "used"]
+PlanState = Literal["pending", "asked", "operator", "approved", "declined", "released", "used"]
+"""`released` is approved and to be run now, by the process that holds its secrets."""
+OPEN_STATES: tuple[PlanState, ...] = ("pending", "asked", "operator", "approved")
 JobStatus = Literal["running", "done", "failed", "partial", "unknown"]
 REVIEWED = msgspec.json.Decoder(Reviewed, dec_hook=decode_read_back)
 
@@ -98,6 +101,11 @@ class Records:
         row = self.store.one("SELECT * FROM plans WHERE id = ?", plan_id)
         return _plan_from(row) if row else None
 
+    def plan_state(self, plan_id: str) -> PlanState | None:
+        """None once it has expired."""
+        row = self.store.one("SELECT state FROM plans WHERE id = ? AND expires > ?", plan_id, time.time())
+        return row["state"] if row else None
+
     def open_plans(self) -> list[PlanRecord]:
         sql = "SELECT * FROM plans WHERE expires > ? AND state IN ('pending', 'asked', 'operator') ORDER BY expires"
         return [_plan_from(row) for row in self.store.query(sql, time.time())]
@@ -154,14 +162,20 @@ class Records:
                 "UPDATE jobs SET status = ?, ended = ?, body = ? WHERE id = ?", (job.status, job.ended, body, job.id)
             )
 
-    def cancel(self, job_id: str) -> None:
-        with self.store.transaction() as db:
-            db.execute("UPDATE jobs SET cancelled = 1 WHERE id = ?", (job_id,))
+    def is_running(self, job_id: str) -> bool:
+        return self.store.one("SELECT 1 FROM jobs WHERE id = ? AND status = 'running'", job_id) is not None
 
-    def is_cancelled(self, job_id: str) -> bool:
-        return self.store.one("SELECT 1 FROM jobs WHERE id = ? AND cancelled", job_id) is not None
+    def cancel(self, job_id: str, stop: Stop) -> None:
+        """A stop at once is never softened."""
+        with self.store.transaction() as db:
+            db.execute("UPDATE jobs SET cancelled = ? WHERE id = ? AND cancelled != ?", (stop, job_id, Stop.AT_ONCE))
+
+    def stop_of(self, job_id: str) -> Stop:
+        row = self.store.one("SELECT cancelled FROM jobs WHERE id = ?", job_id)
+        return Stop(row["cancelled"]) if row else Stop.NOT_WANTED
 
 
 def _plan_from(row: sqlite3.Row) -> PlanRecord:
-    names = ("id", "target", "address", "caller", "client", "state", "approver", "has_secrets", "expires")
-    return PlanRecord(**{name: row[name] for name in names}, reviewed=REVIEWED.decode(row["body"]))
+    names = ("id", "target", "address", "caller", "client", "state", "approver", "expires")
+    columns = {name: row[name] for name in names}
+    return PlanRecord(**columns, has_secrets=bool(row["has_secrets"]), reviewed=REVIEWED.decode(row["body"]))

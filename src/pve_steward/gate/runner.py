@@ -12,12 +12,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from pve_steward.errors import StewardError, abridge, some
+from pve_steward.gate.callers import Stop
 from pve_steward.gate.facts import Observation
 from pve_steward.gate.kinds import EndedTask, Review, Target, View
 from pve_steward.gate.plan import Progress, Step, StepStatus
 from pve_steward.gate.records import JobRecord, JobStatus, Records
 from pve_steward.gate.replanning import Difference, Replanner
 from pve_steward.gate.settling import Sent, Unknown, verify
+from pve_steward.gate.stopping import steps_to_finish
 from pve_steward.store.audit import AuditTrail
 from pve_steward.wire.failures import ProxmoxError
 from pve_steward.wire.paths import node_of
@@ -40,7 +42,6 @@ class Runner:
         self, job: JobRecord, target: Target[Any], view: View, review: Review, records: Records, audit: AuditTrail
     ) -> None:
         self.job = job
-        self.halted = False
         self._target = target
         self._view = view
         self._review = review
@@ -50,6 +51,8 @@ class Runner:
         parallel = min(self._view.target.parallel, job.reviewed.plan.parallel or self._view.target.parallel)
         self._slots: defaultdict[str | None, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(parallel))
         self._is_stale = False
+        self._stop = Stop.NOT_WANTED
+        self._still_sent: set[int] = set()
         self._unverified: dict[int, Sent] = {}
 
     async def run(self, replanner: Replanner, *, has_waited: bool) -> None:
@@ -59,14 +62,28 @@ class Runner:
         call = 0
         for _, stage in groupby(range(len(self._steps)), key=lambda number: self._steps[number].stage):
             numbers = list(stage)
-            if self._steps[numbers[0]].call != call and not self.halted:
+            if all(map(self._is_held_back, numbers)):
+                continue
+            if self._steps[numbers[0]].call != call:
                 call = self._steps[numbers[0]].call
                 await self._concluding(numbers[0], self._plan_again(replanner.later_call(call), call))
             if not self._is_stale:
                 await self._run_stage(numbers)
-            if any(self.job.progress[number].status != "done" for number in numbers):
+            if any(self.job.progress[n].status != "done" and not self._is_held_back(n) for n in numbers):
                 break
-        self._finish("cancelled" if self.halted else "another step did not succeed")
+        self._finish("cancelled" if self._stop else "another step did not succeed")
+
+    def _is_held_back(self, number: int) -> bool:
+        return bool(self._stop) and number not in self._still_sent and self.job.progress[number].status == "waiting"
+
+    def _notice_cancellation(self) -> None:
+        """Any process may cancel the job, through the store."""
+        stop = self._records.stop_of(self.job.id)
+        if stop != self._stop:
+            self._stop, self._still_sent = stop, steps_to_finish(self.job, stop, self._chain_of)
+
+    def _chain_of(self, step: Step) -> str:
+        return step.chain or self._target.subject_of(step)
 
     async def _plan_again(self, comparison: Awaitable[Difference], call: int) -> None:
         """What differs in the calls after `call` is judged when their turn comes."""
@@ -88,7 +105,7 @@ class Runner:
         chains: defaultdict[str, list[int]] = defaultdict(list)
         for number in numbers:
             if self.job.progress[number].status != "done":
-                chains[self._steps[number].chain or self._target.subject_of(self._steps[number])].append(number)
+                chains[self._chain_of(self._steps[number])].append(number)
         whole = (chain for chain in chains.values() if all(self.job.progress[n].status == "waiting" for n in chain))
         await asyncio.gather(*map(self._run_chain, whole))
         await self._verify_together()
@@ -106,12 +123,12 @@ class Runner:
             await self._verify(number, sent, Observation(self._view.api) if progress.upid else seen, patience)
 
         await asyncio.gather(*(self._concluding(number, settle_step(number)) for number in open_steps))
-        self._finish("the server stopped first")
+        self._finish("its process stopped first")
 
     async def _run_chain(self, numbers: list[int]) -> None:
         for number in numbers:
             async with self._slots[node_of(self._steps[number].path)]:
-                if not self.halted:
+                if not self._is_held_back(number):
                     await self._concluding(number, self._run_step(number, is_last=number == numbers[-1]))
             if self.job.progress[number].status != "done":
                 return
@@ -146,8 +163,8 @@ class Runner:
                 held.enter_async_context(self._review.rechecked(number, self.job.reviewed, seen)),
                 self._already_holds(step, seen),
             )
-            self.halted |= self._records.is_cancelled(self.job.id)
-            if self.halted:
+            self._notice_cancellation()
+            if self._is_held_back(number):
                 return Sent()
             self._record_sending(number, params, held_before)
             try:

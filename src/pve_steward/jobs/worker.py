@@ -1,33 +1,32 @@
-"""Keeps jobs running beyond the calls that started them, and takes over those whose process died."""
+"""Runs approved jobs in this process, and settles those whose process died."""
 
 import asyncio
 import contextlib
-import math
+import logging
 import time
-from collections.abc import Awaitable
+from collections.abc import Coroutine
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pve_steward.errors import StewardError
 from pve_steward.gate.approval import Approved, Gate
 from pve_steward.gate.callers import Caller, Session
 from pve_steward.gate.drafts import Drafter
 from pve_steward.gate.kinds import Review, View
-from pve_steward.gate.outcome import Change, of_job, tally
 from pve_steward.gate.plan import Progress
-from pve_steward.gate.records import JobRecord, Records, new_id
+from pve_steward.gate.records import OPEN_STATES, JobRecord, PlanRecord, Records, new_id
 from pve_steward.gate.replanning import Replanner
 from pve_steward.gate.runner import Runner
 from pve_steward.gate.targets import Targets
+from pve_steward.store import locks
 from pve_steward.store.audit import AuditTrail
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-PROGRESS_SECONDS = 0.25
-HEARTBEAT_SECONDS = 5
-SETTLE_SECONDS = 5
+log = logging.getLogger(__name__)
+
+HOLDING_POLL_SECONDS = 0.2
 
 
 class Worker:
@@ -37,57 +36,11 @@ class Worker:
         self._records = records
         self._audit = audit
         self._draft = draft
-        self._running: dict[str, tuple[Runner, asyncio.Task[None]]] = {}
+        self._jobs: dict[str, JobRecord] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        """By the ID of the job that it runs or settles, or of the plan that it holds."""
 
-    async def carry_out(self, decision: Awaitable[Change | Approved], session: Session, wait: float) -> Change:
-        """Runs the plan if the gate approves it. `wait` covers the gate's own time too."""
-        deadline = time.monotonic() + wait
-        approved = await decision
-        if isinstance(approved, Change):
-            return approved
-        job = self._start(approved, session)
-        try:
-            seconds = math.inf if session.command_line else deadline - time.monotonic()
-            return of_job(await self.wait(job, seconds, session))
-        except asyncio.CancelledError:
-            # The caller pressed stop. What has left is followed to its end; nothing more is sent.
-            self._halt(job.id)
-            raise
-
-    def find(self, job_id: str, caller: Caller) -> JobRecord | None:
-        """Also by its plan's ID. A job that nobody runs any more begins to be settled."""
-        job = self.live(job_id) or self._records.job(job_id)
-        if job is None or job.caller != caller.name or not self._targets.include(job, caller):
-            return None
-        return self._adopt(job, caller)
-
-    def cancel(self, job: JobRecord, session: Session) -> None:
-        """No further step of it is sent, by whichever process runs it."""
-        self._halt(job.id)
-        with self._records.store.transaction():
-            self._records.cancel(job.id)
-            self._audit.record("cancelled", session.caller.name, client=session.client, target=job.target, job=job.id)
-
-    def _own(self, job_id: str) -> "BaseFileLock | None":
-        """A process holds this lock while it runs the job. The system frees it however the process ends."""
-        from filelock import FileLock, Timeout
-
-        lock = FileLock(self._records.store.private_folder("locks") / job_id, blocking=False, thread_local=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            return None
-        except OSError as error:
-            raise StewardError("store_unavailable", f"Cannot lock a job: {error}.", "Check the state folder.") from None
-        return lock
-
-    def _disown(self, lock: "BaseFileLock") -> None:
-        """The job has its final record, or none, so whoever takes the lock next only reads."""
-        lock.release()
-        with contextlib.suppress(OSError):
-            Path(lock.lock_file).unlink()
-
-    def _start(self, approved: Approved, session: Session) -> JobRecord:
+    def start(self, approved: Approved, session: Session) -> JobRecord:
         plan = approved.record
         job = JobRecord(
             id=new_id("j"),
@@ -101,19 +54,63 @@ class Worker:
             reviewed=plan.reviewed,
             progress=[Progress() for _ in plan.reviewed.plan.steps],
         )
-        lock = self._own(job.id)
+        lock = locks.take(self._records.store, job.id)
         assert lock, "nobody else knows this ID yet"
         try:
             self._gate.spend(approved, job, session)
         except StewardError:
-            self._disown(lock)
+            locks.give_up(lock)
             raise
         new_view = partial(self._targets.view, job.target, session.caller)
         replanner = Replanner(job.reviewed, self._targets.by_name[job.target], new_view, self._draft, session)
         runner = self._runner(job, *(approved.just_admitted or self._new_review(job, session.caller)))
-        running = runner.run(replanner, has_waited=approved.just_admitted is None)
-        self._keep(runner, asyncio.create_task(running, name="run"), lock)
+        self._jobs[job.id] = job
+        self._keep(job.id, runner.run(replanner, has_waited=approved.has_waited), "run", lock)
         return job
+
+    def adopt(self, job: JobRecord, caller: Caller) -> JobRecord:
+        """Settles a job that nobody runs any more, or looks again at an unknown outcome. Nothing is replayed."""
+        if job.status in ("running", "unknown") and (lock := locks.take(self._records.store, job.id)):
+            job = self._jobs[job.id] = self._records.job(job.id) or job
+            self._keep(job.id, self._runner(job, *self._new_review(job, caller)).settle(), "settle", lock)
+        return self.live(job.id) or job
+
+    def hold(self, plan: PlanRecord, session: Session) -> None:
+        """Keeps a plan's secrets while it is open, and runs it if another process gets it approved."""
+        if lock := locks.take(self._records.store, plan.id):
+            self._keep(plan.id, self._run_once_released(plan, session), "hold", lock)
+
+    def live(self, job_id: str) -> JobRecord | None:
+        return self._jobs.get(job_id)
+
+    def task_of(self, job_id: str) -> "asyncio.Task[None] | None":
+        return self._tasks.get(job_id)
+
+    def is_settling(self, job_id: str) -> bool:
+        return job_id in self._tasks and self._tasks[job_id].get_name() == "settle"
+
+    async def drain(self, seconds: float | None) -> None:
+        """Lets jobs finish. What is still running afterwards is left for the next process to settle."""
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while self._tasks:
+                        await asyncio.wait(self._tasks.values())
+        finally:
+            unfinished = list(self._tasks.values())
+            for task in unfinished:
+                task.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.gather(*unfinished, return_exceptions=True)
+
+    async def _run_once_released(self, plan: PlanRecord, session: Session) -> None:
+        try:
+            while (state := self._records.plan_state(plan.id)) in OPEN_STATES:
+                await asyncio.sleep(HOLDING_POLL_SECONDS)
+            if state == "released":
+                self.start(self._gate.released(plan), session)
+        except StewardError as error:
+            log.error("Plan %s: %s", plan.id, error.message)
 
     def _new_review(self, job: JobRecord, caller: Caller) -> tuple[View, Review]:
         view = self._targets.view(job.target, caller)
@@ -122,59 +119,11 @@ class Worker:
     def _runner(self, job: JobRecord, view: View, review: Review) -> Runner:
         return Runner(job, self._targets.by_name[job.target], view, review, self._records, self._audit)
 
-    def _keep(self, runner: Runner, task: asyncio.Task[None], lock: "BaseFileLock") -> None:
-        job = runner.job
-        self._running[job.id] = runner, task
-
+    def _keep(self, record_id: str, work: Coroutine[Any, Any, None], name: str, lock: "BaseFileLock") -> None:
         def release(_: object) -> None:
-            del self._running[job.id]
-            self._disown(lock)
+            del self._tasks[record_id]
+            self._jobs.pop(record_id, None)
+            locks.give_up(lock)
 
-        task.add_done_callback(release)
-
-    def live(self, job_id: str) -> JobRecord | None:
-        return self._running[job_id][0].job if job_id in self._running else None
-
-    def _adopt(self, job: JobRecord, caller: Caller) -> JobRecord:
-        """Settles a job that nobody runs any more, or looks again at an unknown outcome. Nothing is replayed."""
-        if job.status in ("running", "unknown") and job.id not in self._running and (lock := self._own(job.id)):
-            job = self._records.job(job.id) or job
-            runner = self._runner(job, *self._new_review(job, caller))
-            self._keep(runner, asyncio.create_task(runner.settle(), name="settle"), lock)
-        return self.live(job.id) or job
-
-    async def settled(self, job: JobRecord, session: Session) -> JobRecord:
-        """A job that was only now taken over needs a moment to look at the cluster."""
-        is_settling = job.id in self._running and self._running[job.id][1].get_name() == "settle"
-        return await self.wait(job, SETTLE_SECONDS if is_settling else 0, session)
-
-    def _halt(self, job_id: str) -> None:
-        if job_id in self._running:
-            self._running[job_id][0].halted = True
-
-    async def wait(self, job: JobRecord, seconds: float, session: Session) -> JobRecord:
-        deadline, told, told_at, beats = time.monotonic() + seconds, -1, 0.0, 0
-        while (job.id in self._running or job.status == "running") and (left := deadline - time.monotonic()) > 0:
-            if job.id in self._running:
-                await asyncio.wait([self._running[job.id][1]], timeout=min(left, PROGRESS_SECONDS))
-            else:
-                await asyncio.sleep(min(left, PROGRESS_SECONDS))
-                job = self._records.job(job.id) or job
-            ended = sum(step.status not in ("waiting", "sending", "running") for step in job.progress)
-            if session.progress and (ended != told or time.monotonic() - told_at > HEARTBEAT_SECONDS):
-                # Progress must rise with each report, so a long step creeps towards the next one.
-                beats, told, told_at = beats + 1 if ended == told else 0, ended, time.monotonic()
-                await session.progress(ended + beats / (beats + 20), len(job.progress), tally(job))
-        return job
-
-    async def drain(self, seconds: float | None) -> None:
-        """Lets jobs finish. What is still running afterwards is left for the next process to settle."""
-        tasks = [task for _, task in self._running.values()]
-        if tasks:
-            try:
-                await asyncio.wait(tasks, timeout=seconds)
-            finally:
-                for task in tasks:
-                    task.cancel()
-            with contextlib.suppress(asyncio.CancelledError):
-                await asyncio.gather(*tasks, return_exceptions=True)
+        self._tasks[record_id] = asyncio.create_task(work, name=name)
+        self._tasks[record_id].add_done_callback(release)

@@ -1,6 +1,9 @@
 """The MCP server, for the 2026 protocol and the older handshake alike."""
 
+import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import mcp_types as types
@@ -14,6 +17,7 @@ from pve_steward.errors import shorten
 from pve_steward.gate.callers import AskLater, Caller, Session, local_caller
 from pve_steward.server import dashboard
 from pve_steward.server.asking import answer_in, asker, input_required
+from pve_steward.server.cancelling import Cancellations, stop_wanted
 from pve_steward.server.completion import complete
 from pve_steward.server.definitions import definitions, instructions
 from pve_steward.server.prompts import fill_prompt, prompts
@@ -24,6 +28,7 @@ from pve_steward.toolkit.toolbox import Toolbox
 from pve_steward.units import one_line
 
 NAME = "pve-steward"
+ANSWER_SECONDS = 50  # Many hosts give up on a call after 60.
 GREETINGS = ("initialize", "server/discover")
 LISTS: tuple[Any, ...] = ("tools/list", "resources/list", "resources/templates/list", "prompts/list")
 Context = ServerRequestContext[Any]
@@ -33,6 +38,7 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
     """Without `caller_of`, every request is from whoever started the process."""
     owner = local_caller()
     widest = toolbox.offer(owner)
+    cancellations = Cancellations()
 
     def session_of(context: Context) -> Session:
         known = context.session.client_params
@@ -61,11 +67,17 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
         return {"resultType": "complete", "completion": await complete(toolbox, session_of(context), params)}
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> Any:
-        session, arguments = session_of(context), params.arguments or {}
+        with cancellations.watching(context) as reason:
+            deadline = time.monotonic() + ANSWER_SECONDS
+            session = replace(session_of(context), deadline=deadline, stop_wanted=partial(stop_wanted, reason))
+            return await answer_call(params, session)
+
+    async def answer_call(params: types.CallToolRequestParams, session: Session) -> Any:
+        arguments = params.arguments or {}
         try:
             # Only sealed state, which the middleware has checked, ties an answer to a plan.
             if params.request_state is None:
-                result = await toolbox.call(params.name, arguments, session)
+                result = await toolbox.call_with_news(params.name, arguments, session)
             else:
                 answer = answer_in((params.input_responses or {}).get("confirm"))
                 result = await toolbox.answer(params.name, arguments, params.request_state, answer, session)
@@ -103,4 +115,5 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
     server.extensions[dashboard.EXTENSION] = {}
     server.middleware.append(RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience=NAME))
     server.middleware.append(instruct)
+    server.middleware.append(cancellations.note)
     return server

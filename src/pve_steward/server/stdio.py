@@ -1,16 +1,20 @@
 """Serves one client over standard input and output."""
 
 import logging
+import os
 
 from mcp.server.stdio import stdio_server
 
+from pve_steward.jobs.worker_process import WorkerProcess
+from pve_steward.server import worker_main
 from pve_steward.server.mcp_server import build_server
 from pve_steward.toolkit.toolbox import Toolbox
 
-DRAIN_SECONDS = 30
 
-
-async def serve_stdio(toolbox: Toolbox) -> None:
+async def serve_stdio(toolbox: Toolbox, *, demo: bool) -> None:
+    # The demo's cluster lives in this process, and a container ends with its first process.
+    if not demo and os.getpid() != 1:
+        toolbox.jobs.worker_process = WorkerProcess(worker_main.COMMAND, toolbox.settings, toolbox.store)
     if toolbox.problem:
         logging.getLogger(__name__).warning("%s %s", toolbox.problem.message, toolbox.problem.next)
     server = build_server(toolbox)
@@ -18,4 +22,4 @@ async def serve_stdio(toolbox: Toolbox) -> None:
         async with stdio_server() as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
     finally:
-        await toolbox.close(DRAIN_SECONDS)
+        await toolbox.close(drain_seconds=None)

@@ -23,6 +23,7 @@ from pve_steward.gate.outcome import Change
 from pve_steward.gate.plan import Plan, ToolCall
 from pve_steward.gate.records import Records
 from pve_steward.gate.targets import Targets
+from pve_steward.jobs.following import Jobs
 from pve_steward.jobs.worker import Worker
 from pve_steward.store.audit import AuditTrail
 from pve_steward.store.database import Store
@@ -58,7 +59,7 @@ class Call:
     async def submit(self, plan: Plan, view: View, *, dry_run: bool, wait: float) -> Change:
         """Passes a plan through the gate, and runs it if it is approved."""
         decision = self.toolbox.gate.submit(plan, view, self.session, dry_run=dry_run, wait=wait)
-        return await self.toolbox.worker.carry_out(decision, self.session, wait)
+        return await self.toolbox.jobs.carry_out(decision, self.session, wait)
 
 
 class Toolbox:
@@ -74,6 +75,7 @@ class Toolbox:
         self.audit = AuditTrail(self.store, settings.secrets())
         self.gate = Gate(settings, targets, self.records, self.audit)
         self.worker = Worker(self.gate, targets, self.records, self.audit, self.draft_again)
+        self.jobs = Jobs(self.worker, self.gate, targets, self.records, self.audit)
         self.problem = problem
         self.observers: list[Observer] = []
         self._cursors = paging.Cursors()
@@ -87,6 +89,16 @@ class Toolbox:
         """The result, with an `error` if the call or its change failed. Unless `bounded`, it has no size limit."""
         return await self._guarded(name, self._call(name, arguments, Call(self, session, bounded)), session, bounded)
 
+    async def call_with_news(
+        self, name: str, arguments: Mapping[str, Any], session: Session, *, bounded: bool = True
+    ) -> Json:
+        """For an interface: the answer also tells of the caller's jobs that a dead process left behind."""
+        result = await self.call(name, arguments, session, bounded=bounded)
+        news = await self.jobs.settle_orphans(session)
+        if news and set(result) == {"error"}:
+            return {"error": result["error"] | {"next": " ".join([result["error"]["next"], *news])}}
+        return _with_warnings(result, news)
+
     async def answer(
         self, name: str, arguments: Mapping[str, Any], plan_id: str, answer: Answer, session: Session
     ) -> Json:
@@ -97,7 +109,7 @@ class Toolbox:
             values = self._parse(self._find(name, offer, session), offer, arguments)
             wait = values.get("wait_seconds", DEFAULT_WAIT_SECONDS)
             decision = self.gate.answer(plan_id, answer, session, wait)
-            return _as_json(await self.worker.carry_out(decision, session, wait))
+            return _as_json(await self.jobs.carry_out(decision, session, wait))
 
         return await self._guarded(name, resume(), session, True)
 
@@ -128,6 +140,7 @@ class Toolbox:
         return plan
 
     async def close(self, drain_seconds: float | None = 0) -> None:
+        await self.jobs.close()
         await self.worker.drain(drain_seconds)
         await self.targets.close()
         self.store.close()
@@ -180,6 +193,8 @@ class Toolbox:
             return _as_json(await self._invoke(tool, values, call, None))
         if tool.is_planner:
             started = time.monotonic()
+            if not values["dry_run"]:
+                self.jobs.expect_a_job()
             view = self.targets.view(values.get("target", offer.targets[0]), call.session.caller)
             with self.gate.recording_refusal(call.session, name, view.name):
                 check_access(view.access, tool.risks[0], name)

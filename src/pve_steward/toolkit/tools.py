@@ -27,6 +27,12 @@ class JobHead(Result):
     warnings: list[str] = []
 
 
+PLAN_STATUSES = {
+    "pending": "planned",
+    "asked": "needs_confirmation",
+    "operator": "needs_confirmation",
+    "released": "approved",
+}
 NumberedStep = tuple[int, Step, Progress]
 STEP_COLUMNS: Columns[NumberedStep] = {
     "step": lambda row: one_line(row[1].summary),
@@ -53,8 +59,7 @@ def job_listing(job: JobRecord) -> Listing[NumberedStep]:
 
 
 def plan_listing(plan: PlanRecord) -> Listing[NumberedStep]:
-    states = {"pending": "planned", "asked": "needs_confirmation", "operator": "needs_confirmation"}
-    status = states.get(plan.state, plan.state)
+    status = PLAN_STATUSES.get(plan.state, plan.state)
     if plan.expires <= time.time() and plan.state != "declined":
         status = "expired"
     change = outcome.of_plan("planned", plan.reviewed)
@@ -73,4 +78,4 @@ async def apply_plan(
 ) -> Change:
     """Run a plan, once the user has agreed to it."""
     decision = call.toolbox.gate.apply(plan_id, confirm, call.session, wait_seconds)
-    return await call.toolbox.worker.carry_out(decision, call.session, wait_seconds)
+    return await call.toolbox.jobs.carry_out(decision, call.session, wait_seconds)

@@ -74,7 +74,7 @@ async def test_a_stop_waits_for_ha_to_conclude_another_persons_migration(assista
 async def test_a_scripts_migration_waits_for_ha_to_conclude_its_stop(assistant, sim, db, elsewhere):
     code = f'await power_guests(guests=["db"], action="stop")\nawait migrate_guests(guests=["db"], node="{elsewhere}")'
     plan = (await assistant.call("run_script", code=code))["plan"]
-    job = await assistant.call("apply_plan", plan_id=plan["plan_id"], confirm=plan["summary"], wait_seconds=300)
+    job = await assistant.apply_to_its_end(plan)
     assert (job["status"], db.running, db.node) == ("done", False, elsewhere)
 
 
@@ -111,7 +111,7 @@ async def test_a_dropped_request_fails_within_half_a_minute_and_can_be_retried(
 async def test_a_request_is_not_called_dropped_while_the_manager_is_away(assistant, sim, db):
     sim.task_seconds = 30
     plan = await assistant.call("power_guests", guests=["db"], action="stop")
-    job = await assistant.call("apply_plan", plan_id=plan["plan_id"], confirm=plan["summary"], wait_seconds=300)
+    job = await assistant.apply_to_its_end(plan)
     assert (job["status"], db.running) == ("done", False)
 
 
@@ -151,7 +151,7 @@ async def test_a_stop_in_the_error_state_is_refused(assistant, sim, db):
 async def test_an_overwrite_waits_for_ha_before_and_after(assistant, sim, db):
     db.config.pop("protection", None)
     plan = await assistant.call("restore_backup", guest="db", overwrite=True, start=True)
-    job = await assistant.call("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"], wait_seconds=300)
+    job = await assistant.apply_to_its_end(plan)
     assert (job["status"], sim.guests[101].running, crm_state(sim)) == ("done", True, "started")
 
 
@@ -159,6 +159,6 @@ async def test_a_token_that_cannot_see_the_manager_is_told_soon_that_nothing_hap
     sim.faults.append(Fault(path="/cluster/ha/*", status=403, message="Permission check failed (/, Sys.Audit)"))
     monkeypatch.setattr(ha_manager, "request_stop", lambda *request: None)
     plan, began = await assistant.call("power_guests", guests=["db"], action="stop"), time.monotonic()
-    job = await assistant.raw("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"], wait_seconds=300)
+    job = await assistant.raw("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"])
     assert (job["status"], "probably dropped" in job["error"]["message"]) == ("unknown", True)
     assert time.monotonic() - began < 60

@@ -22,7 +22,7 @@ async def call_tool(toolbox: Toolbox, name: str, body: bytearray, request: Reque
     tool = toolbox.catalogue.get(name)
     label, parent = f"POST /api/{name if tool else 'unknown'}", propagate.extract(request.headers)
     with tracer.start_as_current_span(label, parent, trace.SpanKind.SERVER) as span:
-        result = await toolbox.call(name, _arguments(body), Session(caller, CLIENT))
+        result = await toolbox.call_with_news(name, _arguments(body), Session(caller, CLIENT))
         if "error" in result:
             span.set_attribute("error.type", result["error"]["code"])
             span.set_status(trace.StatusCode.ERROR)

@@ -16,7 +16,6 @@ from pve_steward.server.http.addresses import Addresses, is_loopback
 from pve_steward.server.http.app import App
 from pve_steward.server.http.auth import Authenticator
 from pve_steward.server.http.deadlines import ProtocolWithDeadlines
-from pve_steward.server.stdio import DRAIN_SECONDS
 from pve_steward.toolkit.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
@@ -24,6 +23,8 @@ log = logging.getLogger(__name__)
 KEEP_ALIVE_SECONDS = 75
 """Longer than clients and proxies keep an idle connection, so that none sends into one that is closing."""
 CLOSE_STREAMS_SECONDS = 2
+
+DRAIN_SECONDS = 30
 
 
 class HttpServer(uvicorn.Server):

@@ -36,11 +36,11 @@ async def control_job(
             raise invalid(f"A Proxmox task has no {action}; only a job of ours has.", "Give a job ID from list_jobs.")
         cluster, verdict = await cluster_with_task(call, upid)
         plan = Plan(f"The task has already ended: {verdict}.") if verdict else _stop_tasks([upid], f"task {upid.type}")
-    elif job := toolbox.worker.find(job_id.strip(), session.caller):
+    elif job := toolbox.jobs.find(job_id.strip(), session.caller):
         cluster = cluster_view(call, job.target)
         if action == "cancel":
             return await _cancel(call, cluster, job, dry_run, wait_seconds)
-        job = await toolbox.worker.settled(job, session)
+        job = await toolbox.jobs.settled(job, session)
         with toolbox.gate.recording_refusal(session, f"{action} job {job.id}", job.target):
             if job.status == "running":
                 raise StewardError(
@@ -66,7 +66,7 @@ async def _cancel(call: Call, cluster: Cluster, job: JobRecord, dry_run: bool, w
         plan = _stop_tasks(running, f"job {job.id}") if running else Plan("No task of it runs right now.")
         plan.warnings = [f"A cancel without dry_run also holds back the {unsent} not yet sent."]
     else:
-        call.toolbox.worker.cancel(job, call.session)
+        call.toolbox.jobs.cancel(job, call.session)
         if not running:
             return Change("done", f"cancel job {job.id}", "safe", [f"held back {unsent}"], job_id=job.id)
         plan = _stop_tasks(running, f"job {job.id}")

@@ -110,10 +110,10 @@ async def _our_jobs(call: Call, cluster: Cluster, since: float, vmid: int | None
     for row in call.toolbox.records.jobs(caller.name, call.toolbox.targets.address(cluster.name), since):
         entry = Entry(row["id"], row["started"], row["summary"], caller.name, row["status"], row["ended"])
         if vmid or entry.status == "running":
-            job = call.toolbox.worker.find(entry.job_id, caller)
+            job = call.toolbox.jobs.find(entry.job_id, caller)
             if job is None or (vmid and all(guest_id_of(step) != vmid for step in job.reviewed.plan.steps)):
                 continue
-            job = await call.toolbox.worker.settled(job, call.session)
+            job = await call.toolbox.jobs.settled(job, call.session)
             entry.status, entry.ended = job.status, job.ended
         if only in (None, entry.status) or (only == "failed" and entry.status in outcome.FAILED):
             entries.append(entry)
@@ -131,9 +131,9 @@ async def get_job(
     job_id, caller = job_id.strip(), call.session.caller
     if upid := parse_upid(job_id):
         return await _task(call, upid, wait_seconds)
-    if job := call.toolbox.worker.find(job_id, caller):
-        job = await call.toolbox.worker.settled(job, call.session)
-        return job_listing(await call.toolbox.worker.wait(job, wait_seconds, call.session))
+    if job := call.toolbox.jobs.find(job_id, caller):
+        job = await call.toolbox.jobs.settled(job, call.session)
+        return job_listing(await call.toolbox.jobs.wait(job, wait_seconds, call.session))
     if plan := call.toolbox.gate.find_plan(job_id, caller):
         return plan_listing(plan)
     raise not_found("job, plan or task of yours", job_id, [], "list_jobs shows them.")
@@ -144,7 +144,7 @@ async def _task(call: Call, upid: Upid, wait: float) -> Listing[tuple[int, str]]
     if verdict is None and wait:
         # Whether the task failed, or could not be followed, shows in its verdict below.
         with contextlib.suppress(TimeoutError, StewardError):
-            async with asyncio.timeout(wait):
+            async with asyncio.timeout(min(wait, call.session.deadline - time.monotonic())):
                 await call.toolbox.targets.by_name[cluster.name].follow(upid.text)
         verdict = await read_verdict(cluster.api, upid)
     log = await read_log(cluster.api, upid)

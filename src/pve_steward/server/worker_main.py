@@ -1,0 +1,63 @@
+"""The worker process of a server that runs over stdio. `jobs/worker_process.py` is the other end."""
+
+import asyncio
+import contextlib
+import os
+import sys
+
+import msgspec
+
+from pve_steward.config.settings import Settings
+from pve_steward.errors import StewardError
+from pve_steward.gate.approval import Approved
+from pve_steward.gate.callers import Session
+from pve_steward.jobs.messages import REQUESTS, Hold, Reply, Request, Run, as_line
+from pve_steward.server.assembly import build_toolbox
+from pve_steward.server.logs import start_logging
+from pve_steward.toolkit.toolbox import Toolbox
+
+# -P keeps the host's working folder, which may be anybody's project, off the import path.
+COMMAND = [sys.executable, "-P", "-m", "pve_steward.server.worker_main"]
+
+
+async def serve_the_pipe() -> None:
+    first = await _next_line()
+    if first is None:
+        return
+    toolbox = build_toolbox(msgspec.json.decode(first, type=Settings))
+    start_logging(toolbox, "warning", as_json=False)
+    try:
+        while line := await _next_line():
+            reply = _carry_out(REQUESTS.decode(line), toolbox)
+            # The server may be gone by now. That is what this process is for.
+            with contextlib.suppress(OSError):
+                os.write(sys.stdout.fileno(), as_line(reply))
+    finally:
+        await toolbox.close(drain_seconds=None)
+
+
+async def _next_line() -> bytes | None:
+    """None at the end of the input, and for a line that the server's death cut off."""
+    line = await asyncio.to_thread(sys.stdin.buffer.readline)
+    return line if line.endswith(b"\n") else None
+
+
+def _carry_out(request: Request, toolbox: Toolbox) -> Reply:
+    session = Session(request.caller, request.client)
+    toolbox.gate.keep_secrets(request.plan)
+    try:
+        match request:
+            case Run():
+                toolbox.worker.start(Approved(request.plan, request.approver, request.has_waited), session)
+            case Hold():
+                toolbox.worker.hold(request.plan, session)
+    except StewardError as error:
+        return Reply(error.as_dict())
+    return Reply()
+
+
+if __name__ == "__main__":
+    # Some hosts end all descendants of a server, whatever their group. A process whose parent has left is none.
+    if sys.platform != "win32" and os.fork():
+        os._exit(0)
+    asyncio.run(serve_the_pipe())

@@ -1,0 +1,111 @@
+"""An approved job belongs to the cluster's owner, whatever becomes of the host. These tests run real processes."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.shared.exceptions import MCPError
+
+from pve_steward.jobs.worker_process import WorkerProcess
+from pve_steward.simulator import Fault
+from tests.clock import until
+from tests.harness import COMMAND, writes
+from tests.processes import (
+    ENDINGS,
+    STOP_TEN,
+    add_ten_slow_guests,
+    each_was_stopped_once,
+    kill_workers,
+    let_the_job_end,
+    workers_of,
+)
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds the worker in /proc")
+
+
+@pytest.fixture
+async def host(https, sim, tmp_path):
+    """`async with host() as client` starts a server as a desktop host does. Its process ID is in `server.pid`."""
+    environment = os.environ | (await https(sim)).environment | {"PVE_STEWARD_ACCESS": "full"}
+    noting_its_id = ["-c", 'echo $$ > server.pid; exec "$@"', "sh", *COMMAND]
+    server = StdioServerParameters(command="sh", args=noting_its_id, env=environment, cwd=tmp_path)
+    yield lambda: Client(server)
+    kill_workers(tmp_path / "state")
+
+
+async def call(client, tool, seconds=None, **arguments):
+    return json.loads((await client.call_tool(tool, arguments, read_timeout_seconds=seconds)).content[0].text)
+
+
+async def apply_ten_steps(client, sim, seconds=None):
+    """Returns the open call, once the first steps have left."""
+    add_ten_slow_guests(sim)
+    plan = await call(client, "power_guests", **STOP_TEN)
+    applying = asyncio.create_task(
+        call(client, "apply_plan", seconds, plan_id=plan["plan_id"], confirm=plan["confirm"])
+    )
+    await until(lambda: len(writes(sim)) == 4)
+    return applying
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+async def test_a_job_of_ten_steps_is_done_however_its_host_ends(host, sim, tmp_path, ending):
+    async with host() as client:
+        applying = await apply_ten_steps(client, sim, 1 if ending == "timeout" else None)
+        if ending == "closed input":
+            applying.cancel()
+        elif ending != "timeout":
+            os.killpg(int((tmp_path / "server.pid").read_text()), getattr(signal, ending))
+        with pytest.raises((MCPError, asyncio.CancelledError)):
+            await applying
+    assert len(writes(sim)) == 4
+    assert await let_the_job_end(sim, tmp_path / "state") == "done"
+    assert each_was_stopped_once(sim)
+
+
+async def test_if_the_worker_dies_too_the_next_answer_names_the_job(host, connect, sim, tmp_path):
+    async with host() as client:
+        applying = await apply_ten_steps(client, sim)
+        os.kill(int((tmp_path / "server.pid").read_text()), signal.SIGKILL)
+        kill_workers(tmp_path / "state")
+        with contextlib.suppress(MCPError):
+            await applying
+    sim.advance(2000)
+    async with host() as client:
+        [news] = (await call(client, "list_guests", guests=["web"]))["warnings"]
+        assert "was cut off" in news and "4 done, 6 skipped" in news and 'get_job("j' in news
+        assert "warnings" not in await call(client, "list_guests", guests=["web"])
+    assert len(writes(sim)) == 4
+
+
+async def test_a_plan_with_a_secret_is_applied_by_another_server_and_touches_no_disk(host, sim, tmp_path):
+    password = "made-up-password"
+    async with host() as client:
+        plan = await call(
+            client, "create_guest", name="new", image="debian-13-standard", password=password, dry_run=True
+        )
+    [worker] = workers_of(tmp_path / "state")
+    assert password not in Path(f"/proc/{worker}/cmdline").read_text()
+    async with host() as client:
+        assert (await call(client, "apply_plan", plan_id=plan["plan_id"]))["status"] == "done"
+    assert next(request.params["password"] for request in sim.requests if request.method == "POST") == password
+    await until(lambda: not workers_of(tmp_path / "state"))
+    kept = [path.read_bytes() for path in (tmp_path / "state").rglob("*") if path.is_file()]
+    assert kept and not [content for content in kept if password.encode() in content]
+
+
+async def test_without_a_worker_the_server_runs_the_job_and_says_so(assistant, sim):
+    toolbox = assistant.toolbox
+    toolbox.jobs.worker_process = WorkerProcess(["false"], toolbox.settings, toolbox.store)
+    sim.faults.append(Fault(method="POST", task_seconds=1000))
+    answer = await assistant.call("power_guests", guests=["build"], action="start", wait_seconds=0)
+    assert "ends with the server" in answer["warnings"][-1]
+    await until(lambda: writes(sim))
+    sim.advance(2000)
+    assert (await assistant.call("get_job", job_id=answer["job_id"], wait_seconds=20))["status"] == "done"
