@@ -218,6 +218,10 @@ class Episode(AsyncExitStack):
             answer = await through("apply_plan", arguments)
             if answer.get("status") == "needs_confirmation" and await self.operator_approves(plan):
                 answer = await through("apply_plan", arguments)
+            # Over MCP a call waits for 50 seconds at most.
+            for _ in range(3600 // 50):
+                if answer.get("status") == "running":
+                    answer |= await through("get_job", {"job_id": answer["job_id"], "wait_seconds": 50})
             return answer
 
         answers = [answer for answer in await asyncio.gather(*map(apply, servers)) if "job_id" in answer]

@@ -159,6 +159,6 @@ async def test_a_token_that_cannot_see_the_manager_is_told_soon_that_nothing_hap
     sim.faults.append(Fault(path="/cluster/ha/*", status=403, message="Permission check failed (/, Sys.Audit)"))
     monkeypatch.setattr(ha_manager, "request_stop", lambda *request: None)
     plan, began = await assistant.call("power_guests", guests=["db"], action="stop"), time.monotonic()
-    job = await assistant.raw("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"])
-    assert (job["status"], "probably dropped" in job["error"]["message"]) == ("unknown", True)
+    job = await assistant.apply_to_its_end(plan)
+    assert (job["status"], "probably dropped" in assistant.text) == ("unknown", True)
     assert time.monotonic() - began < 60
