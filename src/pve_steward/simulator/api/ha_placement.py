@@ -44,7 +44,7 @@ def _row(entry: Entry, key: str, section: dict[str, Entry]) -> dict[str, Any]:
     values = {name: int(value) if value is True else value for name, value in asdict(entry).items() if value}
     name = values.pop("name")
     if key == "rule":
-        values["order"] = list(section).index(name) + 1
+        values["order"] = list(section).index(entry.name) + 1
     return {key: name, "type": "group", **values, "digest": digest_of(section)}
 
 

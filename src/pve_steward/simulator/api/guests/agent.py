@@ -71,7 +71,8 @@ def _agent_route(
 
 
 def _check_sendable(call: Call, command: str, text: str) -> None:
-    if not text.isascii():
+    """A real node got one two-byte letter through, and no more than that."""
+    if len(text.encode()) > len(text) + 1:
         call.held_seconds = _STALL_SECONDS
         raise ApiError(f"VM {call['vmid']} qga command '{command}' failed - got timeout")
 
