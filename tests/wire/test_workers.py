@@ -206,3 +206,10 @@ async def test_storages_are_not_blamed_where_other_clients_hold_every_worker(ass
         with pytest.raises(httpx2.ReadTimeout):
             await client("GET", "/nodes/pve3/storage")
     assert [row["code"] for row in (await assistant.read("check_health"))["findings"]] == ["node_unresponsive"]
+
+
+async def test_addresses_are_found_on_a_node_whose_statistics_are_stuck(assistant, sim):
+    sim.nodes["pve1"].reports = False
+    answer = await assistant.read("list_guests", guests=["100", "102"], addresses=True)
+    assert [bool(row["addresses"]) for row in answer["rows"]] == [True, False]
+    assert "Could not read" not in str(answer)

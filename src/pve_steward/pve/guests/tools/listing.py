@@ -5,7 +5,7 @@ import re
 from typing import Annotated, Literal
 
 from pve_steward.config.settings import GuestType
-from pve_steward.errors import invalid, shorten, some
+from pve_steward.errors import StewardError, invalid, shorten, some
 from pve_steward.pve.guests.reads.guest import Interface, read_config, read_interfaces
 from pve_steward.pve.guests.reads.silent_agents import asking_agent
 from pve_steward.pve.inventory.arguments import GuestList
@@ -72,11 +72,18 @@ async def list_guests(
 
 
 async def _read_addresses(cluster: Cluster, guests: list[Guest], known: dict[int, list[str]]) -> None:
-    running = [guest for guest in guests if guest.status == "running"]
+    down = (await cluster.inventory()).down_nodes
+    # The state is unknown on a node whose statistics are stuck, though its guests may run and answer.
+    running = [guest for guest in guests if guest.status in ("running", "unknown") and guest.node not in down]
 
     async def read(guest: Guest) -> list[Interface]:
-        with asking_agent(cluster.api, guest, among_many=len(running) > 1):
-            return await read_interfaces(cluster.api, guest)
+        try:
+            with asking_agent(cluster.api, guest, among_many=len(running) > 1):
+                return await read_interfaces(cluster.api, guest)
+        except StewardError as error:
+            if error.code != "wrong_state":
+                raise
+            return []
 
     for guest, interfaces in await cluster.survey("the addresses", running, read):
         known[guest.vmid] = [address for interface in interfaces for address in interface.addresses]
