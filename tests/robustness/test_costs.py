@@ -1,7 +1,6 @@
 """No argument within the limits costs more than its job needs. These tests count work; none of them times it."""
 
 import difflib
-import tracemalloc
 
 import pytest
 
@@ -9,7 +8,7 @@ from pve_steward.pve.guests.decisions import edits
 from pve_steward.pve.raw.tools import read as api_read
 from pve_steward.scripting import sandbox
 from pve_steward.simulator import presets
-from pve_steward.toolkit import paging
+from pve_steward.store import cursors
 from pve_steward.wire import connection
 from tests.harness import writes
 
@@ -87,22 +86,18 @@ async def test_an_answer_past_the_limit_is_refused_and_not_asked_for_again(assis
     assert [request.path for request in sim.requests].count(CONFIG) == 1
 
 
-async def test_paging_with_large_arguments_keeps_few_copies_of_them(connect, monkeypatch):
-    monkeypatch.setattr(paging, "CURSOR_BYTES_PER_OWNER", 100_000)
+async def test_paging_with_large_arguments_keeps_few_copies_of_them(connect, monkeypatch, tmp_path):
+    monkeypatch.setattr(cursors, "BYTES_PER_OWNER", 100_000)
     sim = presets.sized(3, 60, 0)
     assistant = await connect(sim)
     page = await assistant.call("list_guests", guests=["*" + " " * 40_000], limit=1)
     seen = page["rows"]
-    tracemalloc.start()
-    try:
-        while "next_cursor" in page:
-            page = await assistant.call("list_guests", cursor=page["next_cursor"])
-            seen += page["rows"]
-        kept = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, paging.__file__)])
-    finally:
-        tracemalloc.stop()
+    while "next_cursor" in page:
+        page = await assistant.call("list_guests", cursor=page["next_cursor"])
+        seen += page["rows"]
     assert [row[0] for row in seen] == sorted(sim.guests)
-    assert 40_000 < sum(trace.size for trace in kept.traces) < 200_000
+    await assistant.toolbox.close()
+    assert 40_000 < (tmp_path / "state" / "cursors.db").stat().st_size < 300_000
 
 
 async def test_a_script_is_not_handed_an_answer_past_the_limit(assistant, sim, monkeypatch):

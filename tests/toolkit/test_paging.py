@@ -1,8 +1,12 @@
 """Long results are paged or cut."""
 
+import os
+
 import pytest
+from mcp import Client, StdioServerParameters
 
 from pve_steward.simulator import presets
+from tests.harness import COMMAND
 
 
 @pytest.mark.parametrize("sort", ["id", "-mem_gib"])
@@ -34,3 +38,22 @@ async def test_a_result_is_cut_by_whole_entries_and_says_so(assistant, sim):
     answer = await assistant.call("get_guest", guest="dns")
     assert "Too large: config" in answer["warnings"][-1]
     assert answer["config"]["mp0"].endswith("mp=/m0")
+
+
+async def test_a_cursor_works_in_another_process(https, sim):
+    environment = os.environ | (await https(sim)).environment
+    server, pages, arguments = StdioServerParameters(command=COMMAND[0], args=COMMAND[1:], env=environment), [], {}
+    for _ in range(2):
+        async with Client(server) as client:
+            page = (await client.call_tool("list_snapshots", {"limit": 1, **arguments})).structured_content
+        pages.append(page["rows"])
+        arguments = {"cursor": page["next_cursor"]}
+    assert pages[0] != pages[1]
+
+
+async def test_paging_needs_no_state_folder(connect, sim, tmp_path):
+    (tmp_path / "state").write_text("not a folder")
+    assistant = await connect(sim, access="read")
+    first = await assistant.call("list_guests", limit=5)
+    second = await assistant.call("list_guests", cursor=first["next_cursor"])
+    assert first["rows"][-1][0] < second["rows"][0][0]

@@ -64,6 +64,7 @@ class Session:
     progress: Callable[[float, int, str], Awaitable[None]] | None = None
     command_line: bool = False
     assume_yes: bool = False
+    in_script: bool = False
     deadline: float = math.inf
     """On the monotonic clock: when the call must answer, whatever it was asked to wait for."""
     stop_wanted: Callable[[], Awaitable[Stop]] = _never

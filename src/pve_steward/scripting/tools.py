@@ -73,7 +73,7 @@ class _Tools:
         self.warnings: dict[str, None] = {}
         """Of every read, so that a script cannot drop the news that something was not seen."""
         self._call = call
-        self._session = replace(call.session, ask=None, progress=None)
+        self._session = replace(call.session, ask=None, progress=None, in_script=True)
         self._views: dict[str, View] = {}
         self._view: View | None = None
         self._drafts: list[Plan] = []

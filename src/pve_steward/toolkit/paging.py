@@ -4,87 +4,48 @@ A cursor stands for the rows already served. The next page is whatever matches b
 skipped or repeated however the cluster, or the order, changes in between.
 """
 
-import secrets
-import time
-from array import array
-from collections import OrderedDict
+import hashlib
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from pve_steward.errors import StewardError, did_you_mean, invalid, some
+from pve_steward.store.cursors import Cursors
 from pve_steward.toolkit.results import PAGE_BYTES, Listing, encoded_size
 
 DEFAULT_LIMIT = 50
 MAX_LIMIT = 500
 LARGE_PAGE_BYTES = 35_000
-CURSOR_BYTES_PER_OWNER = 4 << 20
-CURSOR_OVERHEAD_BYTES = 1000
-IDLE_OWNER_SECONDS = 24 * 3600
+DIGEST_BYTES = 8
 
 
-class Position:
-    """What a cursor stands for: the call's arguments and the rows served so far.
+class Position(NamedTuple):
+    """What a cursor stands for."""
 
-    Both are packed into bytes, so that its size is known. It copies the earlier position instead of pointing to it, so
-    that the earlier one can be freed.
-    """
-
-    def __init__(
-        self, owner: str, arguments: dict[str, Any], served: list[Hashable], earlier: "Position | None"
-    ) -> None:
-        self.owner = owner
-        self._arguments = msgspec.json.encode(arguments)
-        self.served: array[int] = array("q", earlier.served if earlier else [])
-        """The hash of each row's key: eight bytes, however long the key is."""
-        self.served.extend(map(hash, served))
-        self.size = CURSOR_OVERHEAD_BYTES + len(self._arguments) + len(self.served) * self.served.itemsize
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        return msgspec.json.decode(self._arguments, type=dict[str, Any])
+    arguments: dict[str, Any]
+    served: bytes
+    """A digest of each row's key: eight bytes, however long the key is."""
 
 
-class _OwnersCursors:
-    def __init__(self) -> None:
-        self.positions: OrderedDict[str, Position] = OrderedDict()
-        self.added_at = time.monotonic()
-        self._size = 0
-
-    def add(self, position: Position) -> str:
-        cursor = f"c{secrets.randbelow(10**9):09}"
-        self.positions[cursor] = position
-        self.added_at = time.monotonic()
-        self._size += position.size
-        while self._size > CURSOR_BYTES_PER_OWNER and len(self.positions) > 1:
-            _, oldest = self.positions.popitem(last=False)
-            self._size -= oldest.size
-        return cursor
+def find_position(cursors: Cursors, cursor: object, owner: str) -> Position:
+    found = cursors.find(str(cursor).strip(), owner)
+    if found is None:
+        raise StewardError("bad_cursor", "This cursor is unknown or too old.", "Call again without `cursor`.")
+    arguments, served = found
+    return Position(msgspec.json.decode(arguments, type=dict[str, Any]), served)
 
 
-class Cursors:
-    """An owner is one caller's use of one tool. Its new cursors push out only its own old ones."""
+def next_cursor(
+    cursors: Cursors, owner: str, arguments: dict[str, Any], keys: list[Hashable], earlier: Position | None
+) -> str:
+    served = b"".join([earlier.served if earlier else b"", *map(_digest, keys)])
+    return cursors.add(owner, msgspec.json.encode(arguments), served)
 
-    def __init__(self) -> None:
-        self._by_owner: dict[str, _OwnersCursors] = {}
 
-    def add(self, position: Position) -> str:
-        if position.owner not in self._by_owner:
-            self._forget_idle_owners()
-            self._by_owner[position.owner] = _OwnersCursors()
-        return self._by_owner[position.owner].add(position)
-
-    def find(self, cursor: object, owner: str) -> Position:
-        kept = self._by_owner.get(owner)
-        position = kept.positions.get(str(cursor).strip()) if kept else None
-        if position is None:
-            raise StewardError("bad_cursor", "This cursor is unknown or too old.", "Call again without `cursor`.")
-        return position
-
-    def _forget_idle_owners(self) -> None:
-        since = time.monotonic() - IDLE_OWNER_SECONDS
-        self._by_owner = {owner: kept for owner, kept in self._by_owner.items() if kept.added_at > since}
+def _digest(key: Hashable) -> bytes:
+    """Unlike `hash`, it is the same in every process."""
+    return hashlib.blake2b(ascii(key).encode(), digest_size=DIGEST_BYTES).digest()
 
 
 def combine(listings: Mapping[str, Listing[Any]]) -> tuple[Listing[Any], dict[str, Any]]:
@@ -128,8 +89,8 @@ def page(
     names = _chosen_columns(listing, options.get("fields"))
     items = _sorted(listing, options["sort"]) if options.get("sort") else listing.items
     if position:
-        served = set(position.served)
-        items = [item for item in items if hash(listing.key(item)) not in served]
+        served = {position.served[at : at + DIGEST_BYTES] for at in range(0, len(position.served), DIGEST_BYTES)}
+        items = [item for item in items if _digest(listing.key(item)) not in served]
     limit = min(options.get("limit") or DEFAULT_LIMIT, MAX_LIMIT) if bounded else options.get("limit")
     room = LARGE_PAGE_BYTES if options.get("limit", 0) > DEFAULT_LIMIT else PAGE_BYTES
     readers = [listing.columns[name] for name in names] if items else []

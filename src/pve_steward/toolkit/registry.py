@@ -42,6 +42,10 @@ class Tool:
     """A read that callers poll, so it never takes a recent answer from the cache."""
     wide: bool | Callable[[Mapping[str, Any]], bool] = False
     """It may read all backups, volumes or logs of a cluster, so its calls take turns."""
+    narrowing: Sequence[str] = ()
+    """For a change: optional arguments without which it reaches further, so that a blank one is never left out."""
+    verbatim: Sequence[str] = ()
+    """Objects in which a blank value means something."""
     meta: Mapping[str, Any] = field(default_factory=dict)
     names_unlisted: bool = False
     """Its description names the tools that may be used but are not listed."""

@@ -26,10 +26,12 @@ from pve_steward.gate.targets import Targets
 from pve_steward.jobs.following import Jobs
 from pve_steward.jobs.worker import Worker
 from pve_steward.store.audit import AuditTrail
+from pve_steward.store.cursors import Cursors
 from pve_steward.store.database import Store
 from pve_steward.toolkit import paging
 from pve_steward.toolkit.advice import with_refusals_noted
 from pve_steward.toolkit.all_targets import ask_all
+from pve_steward.toolkit.blanks import without_blanks
 from pve_steward.toolkit.registry import Tool, arguments_of
 from pve_steward.toolkit.results import within_limit
 from pve_steward.toolkit.selection import Offer, offer_for
@@ -78,7 +80,7 @@ class Toolbox:
         self.jobs = Jobs(self.worker, self.gate, targets, self.records, self.audit)
         self.problem = problem
         self.observers: list[Observer] = []
-        self._cursors = paging.Cursors()
+        self._cursors = Cursors(self.store.folder)
         self._turns = Turns()
         self._secrets = settings.secrets()
 
@@ -106,10 +108,11 @@ class Toolbox:
 
         async def resume() -> Json:
             offer = self.offer(session.caller)
-            values = self._parse(self._find(name, offer, session), offer, arguments)
-            wait = values.get("wait_seconds", DEFAULT_WAIT_SECONDS)
+            tool = self._find(name, offer, session)
+            given = without_blanks(tool, offer.targets, arguments)
+            wait = self._parse(tool, offer, given.arguments).get("wait_seconds", DEFAULT_WAIT_SECONDS)
             decision = self.gate.answer(plan_id, answer, session, wait)
-            return _as_json(await self.jobs.carry_out(decision, session, wait))
+            return _with_warnings(_as_json(await self.jobs.carry_out(decision, session, wait)), given.warnings)
 
         return await self._guarded(name, resume(), session, True)
 
@@ -119,10 +122,13 @@ class Toolbox:
         """A change tool's plan, not yet submitted. Drafts that share `views` never pick the same new ID."""
         offer = self.offer(session.caller)
         tool = self._find(name, offer, session)
-        values = self._parse(tool, offer, arguments)
+        given = without_blanks(tool, offer.targets, arguments, in_script=session.in_script)
+        values = self._parse(tool, offer, given.arguments)
         target = values.get("target", offer.targets[0])
         view = views.setdefault(target, self.targets.view(target, session.caller))
-        return view, await self._plan(tool, _tool_call(tool, values), session, view)
+        plan = await self._plan(tool, _tool_call(tool, values), session, view)
+        plan.warnings = [*plan.warnings, *given.warnings]
+        return view, plan
 
     async def draft_again(self, kept: ToolCall, view: View, session: Session) -> Plan:
         return await self._plan(self._find(kept.tool, self.offer(session.caller), session), kept, session, view)
@@ -143,6 +149,7 @@ class Toolbox:
         await self.jobs.close()
         await self.worker.drain(drain_seconds)
         await self.targets.close()
+        self._cursors.close()
         self.store.close()
 
     def render(self, result: Json) -> str:
@@ -186,6 +193,10 @@ class Toolbox:
     async def _call(self, name: str, arguments: Mapping[str, Any], call: Call) -> Json:
         offer = self.offer(call.session.caller)
         tool = self._find(name, offer, call.session)
+        given = without_blanks(tool, offer.targets, arguments, in_script=call.session.in_script)
+        return _with_warnings(await self._call_tool(tool, offer, given.arguments, call), given.warnings)
+
+    async def _call_tool(self, tool: Tool, offer: Offer, arguments: Mapping[str, Any], call: Call) -> Json:
         if tool.is_listing:
             return await self._list(tool, offer, arguments, call)
         values = self._parse(tool, offer, arguments)
@@ -196,8 +207,8 @@ class Toolbox:
             if not values["dry_run"]:
                 self.jobs.expect_a_job()
             view = self.targets.view(values.get("target", offer.targets[0]), call.session.caller)
-            with self.gate.recording_refusal(call.session, name, view.name):
-                check_access(view.access, tool.risks[0], name)
+            with self.gate.recording_refusal(call.session, tool.name, view.name):
+                check_access(view.access, tool.risks[0], tool.name)
                 plan = await self._plan(tool, _tool_call(tool, values), call.session, view)
             wait = max(values["wait_seconds"] - (time.monotonic() - started), 0)
             return _as_json(await call.submit(plan, view, dry_run=values["dry_run"], wait=wait))
@@ -216,7 +227,7 @@ class Toolbox:
     async def _list(self, tool: Tool, offer: Offer, arguments: Mapping[str, Any], call: Call) -> Json:
         owner = f"{call.session.caller.name} {tool.name}"
         cursor = arguments.get("cursor")
-        position = self._cursors.find(cursor, owner) if cursor else None
+        position = paging.find_position(self._cursors, cursor, owner) if cursor else None
         values = self._parse(tool, offer, {**(position.arguments if position else {}), **arguments})
         question = {name: value for name, value in values.items() if name != "cursor"}
         if position and any(
@@ -234,7 +245,7 @@ class Toolbox:
             head = paging.head_of(listing)
         result, served = paging.page(listing, values, position, bounded=call.bounded)
         if served:
-            result["next_cursor"] = self._cursors.add(paging.Position(owner, question, served, position))
+            result["next_cursor"] = paging.next_cursor(self._cursors, owner, question, served, position)
         return _with_warnings(head | result, warnings)
 
     async def _on_targets(self, tool: Tool, offer: Offer, values: Json, call: Call) -> tuple[Json, list[str]]:

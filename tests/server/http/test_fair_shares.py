@@ -8,7 +8,7 @@ import pytest
 
 from pve_steward.server.http import deadlines, sessions
 from pve_steward.simulator import Fault
-from pve_steward.toolkit import paging
+from pve_steward.store import cursors
 from tests.clock import skip, until
 from tests.server.http.site import bearer, key_of
 
@@ -96,7 +96,7 @@ async def test_a_peer_that_reads_no_answer_is_cut_off(serve, sim):
 
 
 async def test_a_callers_cursors_push_out_only_its_own(serve, sim, monkeypatch):
-    monkeypatch.setattr(paging, "CURSOR_BYTES_PER_OWNER", 10_000)
+    monkeypatch.setattr(cursors, "BYTES_PER_OWNER", 10_000)
     site = await serve(sim, TEAM)
 
     async def page(caller, **arguments):

@@ -38,7 +38,7 @@ async def list_backups(
     storage: StorageName | None = None,
     node: NodeName | None = None,
     min_age_days: Annotated[float, about("Only older ones", ge=0)] | None = None,
-    max_age_days: Annotated[float, about("Only newer ones", ge=0)] | None = None,
+    max_age_days: Annotated[float, about("Only newer ones", gt=0)] | None = None,
 ) -> Listing[Backup]:
     """Single backups on all storages, newest first. For totals and gaps use analyze_backups."""
     found = (await read_backups(cluster, guests=guests, storage=storage, node=node)).with_unfinished

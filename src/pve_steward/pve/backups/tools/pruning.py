@@ -35,9 +35,10 @@ from pve_steward.units import count, gib, percent
 
 TIGHTER_AGES = (365, 180, 90, 30, 14, 7, 3, 1)
 TIGHTER_COUNTS = (14, 7, 3, 2, 1)
+KEEP_RULES = ("keep_last", "keep_hourly", "keep_daily", "keep_weekly", "keep_monthly", "keep_yearly")
 
 
-@tool("backups", "Prune backups", risks=("destructive",), wide=True)
+@tool("backups", "Prune backups", risks=("destructive",), wide=True, narrowing=("guests", *KEEP_RULES))
 async def prune_backups(
     cluster: Cluster,
     *,

@@ -137,7 +137,9 @@ class Edit:
                 raise invalid(f"options.{key} takes one plain value.", "Give text or a number.")
             if re.fullmatch(r"-?[0-9]{21,}", str(value)):
                 raise invalid(f"options.{key} is too large a number.", "Give at most 20 digits.")
-            if value in (None, ""):
+            if value == "":
+                continue  # A blank unsets nothing.
+            if value is None:
                 self._values[key] = None
             elif is_property_string(key):
                 plain = int(value) if isinstance(value, bool) else value

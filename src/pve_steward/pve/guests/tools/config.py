@@ -66,7 +66,7 @@ async def configure_guest(
     edit.memory(memory)
     edit.tags(tags)
     if iso is not None:
-        ejects = iso.strip().lower() in ("", "none")
+        ejects = iso.strip().lower() == "none"
         edit.iso(None if ejects else (await find_image(cluster, iso, ["iso"], [node])).volume)
     edit.nic(nic, bridge and pick_bridge(node.node, await read_bridges(cluster, [node]), bridge), vlan)
     edit.boot_order(boot_order)

@@ -49,7 +49,7 @@ class _Batched(msgspec.Struct):
     args: dict[str, Any] = {}
 
 
-@tool("api", "Change anything through the API", risks=("safe", "destructive"))
+@tool("api", "Change anything through the API", risks=("safe", "destructive"), verbatim=["params"])
 async def write_api(
     cluster: Cluster,
     *,

@@ -104,7 +104,7 @@ def _same_snapshot(guest: Guest, snapshot: Snapshot) -> Fact:
     return Fact(says, guest.path("snapshot"), {"snaptime": snapshot.snaptime}, row={"name": snapshot.name})
 
 
-@tool("snapshots", "Delete snapshots", risks=("destructive",), wide=True)
+@tool("snapshots", "Delete snapshots", risks=("destructive",), wide=True, narrowing=("guests", "name"))
 async def delete_snapshots(
     cluster: Cluster,
     *,
@@ -114,6 +114,7 @@ async def delete_snapshots(
 ) -> Plan:
     """Delete snapshots by name or age, on all guests unless `guests` is given. The guests' present data
     stays. For backups use prune_backups."""
+    name = None if name and name.strip() == "*" else name
     if not name and max_age_days is None:
         raise invalid("Neither `name` nor `max_age_days` was given.", "Give one; list_snapshots shows what there is.")
     cutoff = None if max_age_days is None else time.time() - max_age_days * DAY

@@ -1,0 +1,103 @@
+"""Models fill arguments that they do not need with "", [] or 0, above all where a host makes every one required.
+
+A blank counts as left out. It is refused where that would make a change reach further.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import inspect
+
+from pve_steward.errors import invalid
+from pve_steward.toolkit.registry import Tool, arguments_of
+
+BLANKS_OF_A_FILLED_FORM = 3
+
+
+class Given(NamedTuple):
+    arguments: dict[str, Any]
+    warnings: list[str]
+
+
+def without_blanks(tool: Tool, targets: tuple[str, ...], sent: Mapping[str, Any], *, in_script: bool = False) -> Given:
+    """A script's empty list is what an earlier line found, so there it selects nothing."""
+    optional = _optional_fields(tool, targets)
+    arguments, blanks = {}, []
+    for name, value in sent.items():
+        field = optional.get(name)
+        if field is None or value is None or (in_script and value == []):
+            arguments[name] = value
+        elif not _is_blank(value, field):
+            arguments[name] = value if name in tool.verbatim else _without_blank_items(value)
+        elif (name in tool.narrowing or name == "dry_run") and not _is_zero(value):
+            cure = "Give true or false." if name == "dry_run" else 'Name what is meant, or give "*" for all.'
+            raise invalid(f"`{name}` is blank, and without it this change would reach further.", cure)
+        else:
+            blanks.append(name)
+    is_filled = len(blanks) >= BLANKS_OF_A_FILLED_FORM or (blanks and _has_every_argument(tool, sent))
+    if not is_filled:
+        # By itself, a 0 that is out of range is a mistake to point out, not a blank.
+        zeros = {name: sent[name] for name in blanks if _is_zero(sent[name])} if tool.is_change else {}
+        return Given(arguments | zeros, [])
+    fillers = [name for name in arguments if _may_be_filler(name, arguments[name], optional, tool)]
+    kept = {name: value for name, value in arguments.items() if name not in fillers}
+    return Given(kept, [_taken_as_left_out({name: arguments[name] for name in fillers})] if fillers else [])
+
+
+@cache
+def _optional_fields(tool: Tool, targets: tuple[str, ...]) -> dict[str, inspect.Field]:
+    declared = inspect.type_info(arguments_of(tool, targets))
+    assert isinstance(declared, inspect.StructType)
+    return {field.name: field for field in declared.fields if not field.required}
+
+
+def _is_blank(value: Any, field: inspect.Field) -> bool:
+    if isinstance(value, list):
+        return all(_is_blank_text(item) for item in value)
+    if _is_zero(value):
+        return _is_below_its_range(field.type)
+    return value == {} or _is_blank_text(value) or (isinstance(value, str) and value.strip() in ("[]", "{}"))
+
+
+def _is_blank_text(value: Any) -> bool:
+    return isinstance(value, str) and not value.strip()
+
+
+def _is_zero(value: Any) -> bool:
+    return type(value) in (int, float) and value == 0
+
+
+def _is_below_its_range(declared: inspect.Type) -> bool:
+    match declared:
+        case inspect.Metadata():
+            return _is_below_its_range(declared.type)
+        case inspect.UnionType():
+            return _is_below_its_range(declared.types[0])
+        case inspect.IntType() | inspect.FloatType():
+            return declared.gt == 0 or (declared.ge or 0) > 0
+    return False
+
+
+def _without_blank_items(value: Any) -> Any:
+    if isinstance(value, list):
+        return [item for item in value if not _is_blank_text(item)]
+    if isinstance(value, dict):
+        return {key: _without_blank_items(item) for key, item in value.items() if not _is_blank_text(item)}
+    return value
+
+
+def _has_every_argument(tool: Tool, sent: Mapping[str, Any]) -> bool:
+    return all(sent.get(each.name) is not None for each in tool.own_arguments)
+
+
+def _may_be_filler(name: str, value: Any, optional: Mapping[str, inspect.Field], tool: Tool) -> bool:
+    """`false` and 0 can mean "turn it off". Among blanks they more likely mean nothing, and would unset a value."""
+    changes_something = name in optional and optional[name].default is None and name not in tool.narrowing
+    return changes_something and (value is False or _is_zero(value))
+
+
+def _taken_as_left_out(fillers: Mapping[str, Any]) -> str:
+    listed = ", ".join(f"{name}={msgspec.json.encode(value).decode()}" for name, value in fillers.items())
+    return f"Taken as left out, like the blanks beside them: {listed}. To set one, send no blanks with it."
