@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 
 import click
 
+from pve_steward.cli.streams import is_terminal
 from pve_steward.errors import not_found
 from pve_steward.gate.callers import Answer, Question, Session, local_caller
 from pve_steward.toolkit.toolbox import Json, Toolbox
@@ -23,8 +24,8 @@ def call_tool(toolbox: Toolbox, name: str, arguments: Json, *, yes: bool = False
         arguments = dict(arguments)
         if (target := arguments.pop("target")) not in targets:
             return {"error": not_found("target", target, targets, f"Use {targets[0]}.").as_dict()}
-    ask = _ask if sys.stdin.isatty() else None
-    progress = _progress_printer() if sys.stderr.isatty() else None
+    ask = _ask if is_terminal(sys.stdin) else None
+    progress = _progress_printer() if is_terminal(sys.stderr) else None
     session = Session(local_caller(), CLIENT, ask, progress, command_line=True, assume_yes=yes)
     try:
         return asyncio.run(_call(toolbox, name, arguments, session))

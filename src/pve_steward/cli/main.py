@@ -8,11 +8,17 @@ import click
 
 from pve_steward import __version__
 from pve_steward.cli import commands
+from pve_steward.cli.streams import make_all_text_printable
 from pve_steward.errors import StewardError, did_you_mean
 
 
 class Commands(click.Group):
     """Each module of `commands` has a `command` of its own name."""
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        make_all_text_printable()
+        # On Windows, click would replace a selector such as `web*` by the names of files.
+        return super().main(*args, **options | {"windows_expand_args": False})
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [module.name for module in pkgutil.iter_modules(commands.__path__)]

@@ -10,6 +10,7 @@ import click
 
 from pve_steward.cli.calling import confirm
 from pve_steward.cli.signals import StopSignals
+from pve_steward.cli.streams import is_terminal
 from pve_steward.errors import invalid, not_found, some
 from pve_steward.pve.selftest.suite import SUITE as PVE_SUITE
 from pve_steward.selftest.recording import Recording, open_private
@@ -36,7 +37,7 @@ async def run_selftest(toolbox: Toolbox, request: Request) -> int:
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(toolbox.close)
         targets = _chosen_targets(toolbox, request)
-        if request.changes and not request.yes and not sys.stdin.isatty():
+        if request.changes and not request.yes and not is_terminal(sys.stdin):
             _say("--changes asks first, and there is no terminal. Nothing was sent. Add --yes to agree.", err=True)
             return NOT_APPROVED
         file = stack.enter_context(open_private(request.record)) if request.record else None

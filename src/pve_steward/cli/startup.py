@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pve_steward.cli.streams import is_terminal
+
 if TYPE_CHECKING:
     from pve_steward.toolkit.toolbox import Toolbox
 
@@ -49,7 +51,7 @@ def quick_imports() -> Iterator[None]:
 
 
 def run_stdio(demo: bool, log_level: str = "warning", *, log_json: bool = False) -> None:
-    if sys.stdin.isatty():
+    if is_terminal(sys.stdin):
         # The SDK reads in a thread that nothing can interrupt, so Ctrl-C would wait for the next line.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         click.echo("Serving MCP over stdio, which is for a host. Ctrl-C ends it; --help lists the commands.", err=True)

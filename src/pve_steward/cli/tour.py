@@ -42,7 +42,8 @@ async def run_tour() -> None:
         click.secho(f"  The user answers {'yes' if approves else 'no'}.", fg="yellow", bold=True)
         return ElicitResult(action="accept", content={"approve": approves})
 
-    with tempfile.TemporaryDirectory() as state:
+    # Windows deletes no file that the ending server still has open.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as state:
         arguments = ["-m", "pve_steward", "--demo"]
         server = StdioServerParameters(command=sys.executable, args=arguments, env={"PVE_STEWARD_STATE_DIR": state})
         async with Client(server, elicitation_callback=user) as client:

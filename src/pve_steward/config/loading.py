@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from pve_steward.config.coercion import coerce
 from pve_steward.config.settings import Settings, Target
+from pve_steward.config.state_folder import default_state_folder
 from pve_steward.config.typed import bad_config, check_target_name, parse_address, parse_fingerprint, parse_token
 from pve_steward.errors import StewardError, did_you_mean
 
@@ -38,7 +39,7 @@ def config_path(environment: Environment = os.environ) -> Path:
 
 
 def state_path(settings: Settings) -> Path:
-    return Path(settings.state_dir).expanduser() if settings.state_dir else platformdirs.user_state_path("pve-steward")
+    return Path(settings.state_dir).expanduser() if settings.state_dir else default_state_folder()
 
 
 def load_store_settings(environment: Environment = os.environ) -> Settings:

@@ -2,9 +2,10 @@
 
 import asyncio
 import datetime
+import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any
+from typing import Any, Literal
 
 from pve_steward.errors import ErrorCode, StewardError, shorten
 from pve_steward.toolkit.results import encoded_size
@@ -89,11 +90,13 @@ class Sandbox:
         limits = monty.ResourceLimits(
             max_feed_duration_secs=CPU_SECONDS, max_memory=MEMORY_MIB << 20, max_suspensions=10 * CALLS
         )
+        # Only on Linux can Monty count CPU time. Its wall clock also stands still while a script waits for a call.
+        clock: Literal["cpu", "wall"] = "cpu" if sys.platform == "linux" else "wall"
         printed = monty.CollectString(OUTPUT_CHARACTERS)
         functions = {name: self._function(name) for name in self._names}
         try:
             async with (
-                monty.AsyncMonty(max_processes=1, request_timeout=WALL_SECONDS, execution_clock="cpu") as pool,
+                monty.AsyncMonty(max_processes=1, request_timeout=WALL_SECONDS, execution_clock=clock) as pool,
                 pool.checkout(limits=limits) as box,
             ):
                 await box.feed_run(PRELUDE)

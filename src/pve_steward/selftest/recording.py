@@ -3,6 +3,7 @@
 import json
 import os
 import stat
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,7 +29,7 @@ def open_private(path: Path) -> TextIO:
     """Before the test begins, so that a wrong path costs nothing."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-        if stat.S_ISREG(os.fstat(descriptor).st_mode):
+        if sys.platform != "win32" and stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.fchmod(descriptor, 0o600)  # The file may have existed.
     except OSError as error:
         raise invalid(f"Cannot write {path}: {error.strerror}.", "Give --record another file.") from None

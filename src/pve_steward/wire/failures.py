@@ -1,6 +1,9 @@
 """What can go wrong on the way to a server and back, whichever product it is."""
 
+import ipaddress
 import ssl
+import sys
+from urllib.parse import urlsplit
 
 import httpx2
 
@@ -35,12 +38,32 @@ def from_transport(error: Exception, address: str, path: str) -> ProxmoxError:
         return ProxmoxError(
             "unreachable",
             f"Cannot connect to {address}: {str(error) or 'no answer in time'}.",
-            "Check the address and that the node is up; `pve-steward doctor` tests each layer.",
+            "Check the address and that the node is up; `pve-steward doctor` tests each layer."
+            + local_network_hint(address),
             "later",
         )
     if isinstance(error, TimeoutError | httpx2.TimeoutException):
         return unanswered("timeout", f"No answer in time for {path}.", "Check that node's load and its storage.")
     return unanswered("connection_lost", f"The connection to {address} broke during {path}.", "Check the network.")
+
+
+def local_network_hint(address: str) -> str:
+    """A sentence to append on macOS, where an app that lacks this permission is only told that there is no route."""
+    if sys.platform != "darwin" or not _may_be_on_the_lan(urlsplit(address).hostname or ""):
+        return ""
+    return (
+        " On macOS, also allow the app that started pve-steward under"
+        " System Settings > Privacy & Security > Local Network, and restart that app."
+    )
+
+
+def _may_be_on_the_lan(host: str) -> bool:
+    try:
+        number = ipaddress.ip_address(host)
+    except ValueError:
+        return host != "localhost"
+    # A LAN's IPv6 addresses are often public ones.
+    return not number.is_loopback and (number.is_private or number.version == 6)
 
 
 def from_every_address(errors: list[ProxmoxError]) -> ProxmoxError:

@@ -2,14 +2,18 @@
 
 import asyncio
 import hashlib
+import os
 import ssl
+import sys
 from urllib.parse import urlsplit
 
 from pve_steward.config.settings import Target
 from pve_steward.config.typed import bad_config
 from pve_steward.errors import StewardError
+from pve_steward.wire.failures import local_network_hint
 
 HANDSHAKE_SECONDS = 10
+OPENSSL_VARIABLES = {"SSL_CERT_FILE", "SSL_CERT_DIR"}
 
 
 def fingerprint_of(certificate: bytes) -> str:
@@ -24,7 +28,8 @@ async def presented_fingerprint(address: str) -> str:
             _, writer = await asyncio.open_connection(parts.hostname, parts.port, ssl=unverified())
     except OSError as error:
         message = f"Cannot read the certificate of {address}: {str(error) or 'no answer in time'}."
-        raise StewardError("unreachable", message, "Check that the node is up.", "later") from None
+        next = f"Check that the node is up.{local_network_hint(address)}"
+        raise StewardError("unreachable", message, next, "later") from None
     certificate = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
     writer.transport.abort()
     return fingerprint_of(certificate)
@@ -35,6 +40,11 @@ def tls_context(target: Target) -> ssl.SSLContext:
         return _pinned(target.fingerprint)
     if not target.verify_ssl and not target.ca_file:
         return unverified()
+    if sys.platform == "darwin" and not (target.ca_file or OPENSSL_VARIABLES & os.environ.keys()):
+        # Python reads the system's authorities on Linux and Windows, but not those in the keychains of macOS.
+        import truststore
+
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         context = ssl.create_default_context(cafile=target.ca_file)
     except OSError as error:

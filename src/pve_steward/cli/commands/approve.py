@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from pve_steward.cli.startup import is_demo, open_store
+from pve_steward.cli.streams import is_terminal
 
 if TYPE_CHECKING:
     from pve_steward.gate.records import PlanRecord
@@ -32,7 +33,7 @@ def command(plan_id: str | None) -> None:
         next = "Use the server's own PVE_STEWARD_STATE_DIR and OS user."
         raise not_found(f"plan in {toolbox.store.path} with the ID", plan_id, [], next)
     check_open(record)
-    if not sys.stdin.isatty():
+    if not is_terminal(sys.stdin):
         raise StewardError(
             "needs_terminal", "Only a person at a terminal can approve a plan.", "Run this yourself.", "no"
         )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pve_steward.cli.startup import is_demo, program_name
+from pve_steward.cli.streams import is_terminal
 
 if TYPE_CHECKING:
     from pve_steward.toolkit.toolbox import Toolbox
@@ -80,7 +81,7 @@ def _run(toolbox: "Toolbox", name: str, /, as_json: bool, yes: bool = False, **g
     is_unapplied = toolbox.catalogue[name].is_change and result.get("status") in ("needs_confirmation", "declined")
     if is_unapplied and not as_json:
         # A plan whose prompt went unanswered in a host is the operator's too.
-        is_operators = toolbox.settings.approval == "operator" or yes or sys.stdin.isatty()
+        is_operators = toolbox.settings.approval == "operator" or yes or is_terminal(sys.stdin)
         result["next"] = _next_for_a_person(result, is_operators)
     if as_json:
         click.echo(toolbox.render(with_row_objects(result)))

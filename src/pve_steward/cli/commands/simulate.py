@@ -1,6 +1,8 @@
 """`pve-steward simulate`."""
 
 import contextlib
+import shlex
+import sys
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -56,11 +58,14 @@ async def _serve(simulator: "Simulator", port: int, directory: Path) -> None:
     from pve_steward.simulator.https import serve
 
     async with serve(simulator, port=port, directory=directory) as served:
-        click.echo(
-            f"export PROXMOX_URL={served.url}\n"
-            f"export PROXMOX_TOKEN_ID='{presets.TOKEN_ID}'\n"
-            f"export PROXMOX_TOKEN_SECRET={presets.TOKEN_SECRET}\n"
-            f"export PROXMOX_FINGERPRINT={served.fingerprint}\n"
-            f"# or: export PROXMOX_CA_FILE={served.ca_file}"
-        )
+        click.echo(_assignment("PROXMOX_URL", served.url))
+        click.echo(_assignment("PROXMOX_TOKEN_ID", presets.TOKEN_ID))
+        click.echo(_assignment("PROXMOX_TOKEN_SECRET", presets.TOKEN_SECRET))
+        click.echo(_assignment("PROXMOX_FINGERPRINT", served.fingerprint))
+        click.echo(f"# or: {_assignment('PROXMOX_CA_FILE', str(served.ca_file))}")
         await asyncio.Event().wait()
+
+
+def _assignment(name: str, value: str) -> str:
+    """For PowerShell on Windows, and for sh elsewhere."""
+    return f'$env:{name}="{value}"' if sys.platform == "win32" else f"export {name}={shlex.quote(value)}"

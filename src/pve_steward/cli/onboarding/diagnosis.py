@@ -17,6 +17,7 @@ from pve_steward.cli.onboarding.findings import Finding, failure, has_failed, pr
 from pve_steward.cli.onboarding.reaching import check_address
 from pve_steward.config.loading import Environment, config_path, state_path
 from pve_steward.config.settings import Allow, Grant, Protect, Settings, Target
+from pve_steward.config.state_folder import folders_with_a_store
 from pve_steward.errors import StewardError, did_you_mean, some
 from pve_steward.gate.callers import local_caller
 from pve_steward.pve.access.cures import holders_of, read_acl
@@ -41,6 +42,8 @@ async def diagnose(environment: Environment, *, demo: bool = False) -> bool:
         return False
     sources = Finding("ok", "config", "the simulated cluster") if demo else _check_sources(environment, settings)
     findings = [sources, _check_state(state_path(settings))]
+    if not settings.state_dir:
+        findings += _other_stores()
     print_findings(findings)
     try:
         checks = {name: asyncio.create_task(_check_target(toolbox, name, not demo)) for name in settings.targets}
@@ -66,6 +69,11 @@ def _check_sources(environment: Environment, settings: Settings) -> Finding:
                 return Finding("warn", "config", f"{file} holds a secret, and every user may read it", cure)
     variables = sorted(name for name in environment if name.startswith(("PROXMOX_", "PVE_STEWARD_")))
     return Finding("ok", "config", ", ".join([str(path) if path.exists() else "no file", *variables]))
+
+
+def _other_stores() -> list[Finding]:
+    cure = ["Set `state_dir` to the one that your host uses, so that `approve` and `audit` look there too."]
+    return [Finding("warn", "state", f"another store lies in {folder}", cure) for folder in folders_with_a_store()[1:]]
 
 
 def _check_state(folder: Path) -> Finding:

@@ -1,11 +1,13 @@
 """How each MCP host is told to start the server."""
 
 import json
+import re
 import shlex
 import shutil
 import sys
 import sysconfig
 from collections.abc import Mapping
+from pathlib import Path
 
 NAME = "pve-steward"
 HOSTS = {
@@ -28,7 +30,7 @@ def snippet(host: str, arguments: list[str], environment: Mapping[str, str]) -> 
     if host == "claude-code":
         # `--env` takes every word up to the next option, so the name must not follow it.
         variables = [word for name, value in environment.items() for word in ("--env", f"{name}={value}")]
-        return shlex.join(["claude", "mcp", "add", *variables, "--scope", "user", NAME, "--", program, *arguments])
+        return _command_line(["claude", "mcp", "add", *variables, "--scope", "user", NAME, "--", program, *arguments])
     if host == "codex":
         lines = [f"[mcp_servers.{NAME}]", f"command = {toml_value(program)}", f"args = {toml_value(arguments)}"]
         return "\n".join([*lines, *(f"env.{name} = {toml_value(value)}" for name, value in environment.items())])
@@ -38,7 +40,23 @@ def snippet(host: str, arguments: list[str], environment: Mapping[str, str]) -> 
     return json.dumps({"mcpServers": {NAME: server}}, indent=2)
 
 
+def _command_line(words: list[str]) -> str:
+    if sys.platform != "win32":
+        return shlex.join(words)
+    for_cmd = _quoted(words, '"')
+    if not re.search("[$`]", for_cmd):
+        return for_cmd
+    # PowerShell expands these two between double quotes, which are the only quotes that cmd knows.
+    for_powershell = _quoted([word.replace("'", "''") for word in words], "'")
+    return f"In cmd:\n{for_cmd}\nIn PowerShell:\n{for_powershell}"
+
+
+def _quoted(words: list[str], quote: str) -> str:
+    """`--` is quoted too, since PowerShell drops a bare one on its way to a script such as npm's claude.ps1."""
+    return " ".join(word if re.fullmatch(r"-*\w[\w-]*", word) else f"{quote}{word}{quote}" for word in words)
+
+
 def _installed_command() -> list[str]:
     """By its absolute path, since hosts start servers with a PATH of their own."""
     script = shutil.which(NAME, path=sysconfig.get_path("scripts"))
-    return [script] if script else [sys.executable, "-m", "pve_steward"]
+    return [str(Path(script).absolute())] if script else [sys.executable, "-m", "pve_steward"]

@@ -17,6 +17,8 @@ from pve_steward.cli.onboarding.diagnosis import diagnose
 from pve_steward.cli.onboarding.findings import has_failed, print_findings
 from pve_steward.cli.onboarding.hosts import HOSTS, snippet, toml_value
 from pve_steward.cli.onboarding.reaching import check_address, connection_to
+from pve_steward.cli.onboarding.store_place import choose_state_folder
+from pve_steward.cli.streams import is_terminal
 from pve_steward.cli.terminal import print_error
 from pve_steward.config.loading import config_path, read_secret
 from pve_steward.config.settings import ACCESS_ORDER, Access, Target
@@ -28,6 +30,7 @@ from pve_steward.config.typed import (
     parse_token_id,
 )
 from pve_steward.errors import StewardError
+from pve_steward.wire.failures import local_network_hint
 from pve_steward.wire.reader import Reader
 from pve_steward.wire.tls import presented_fingerprint
 
@@ -63,7 +66,7 @@ class Interview:
         if not secret:
             self.print_recipe(access, self.choose_version(target))
         target = self._log_in(target, secret)
-        _write_privately(path, _config_text(self.name, access, target))
+        _write_privately(path, _config_text(self.name, access, target, choose_state_folder()))
         click.echo(f"\nWrote {path}\n")
         # The file alone, as a host will read it.
         is_sound = asyncio.run(diagnose({"PVE_STEWARD_CONFIG": str(path)}))
@@ -129,7 +132,7 @@ class Interview:
 
 
 def _ask(option: str, question: str, **details: Any) -> Any:
-    if sys.stdin.isatty():
+    if is_terminal(sys.stdin):
         return click.prompt(question, **details)
     if "default" not in details:
         raise click.UsageError(f"There is no terminal to ask at, so pass {option}.")
@@ -145,7 +148,7 @@ def _asked_address() -> str:
 
 
 def _confirm(question: str) -> bool:
-    return sys.stdin.isatty() and click.confirm(question)
+    return is_terminal(sys.stdin) and click.confirm(question)
 
 
 def _confirmed_fingerprint(address: str) -> str:
@@ -167,6 +170,7 @@ async def _distrust(target: Target, address: str) -> StewardError | None:
             error.next = "Check --fingerprint against `pvenode cert info` on the node, or the address and --ca-file."
             return error
         error.next = "Check the address. The port is 8006 unless it names another, such as :443 for a proxy."
+        error.next += local_network_hint(address)
         raise
     return None
 
@@ -177,10 +181,11 @@ async def _published_version(target: Target) -> int:
         return 9 if b"/cluster/ha/rules" in await Reader(connection).api_viewer() else 8
 
 
-def _config_text(name: str, access: Access, target: Target) -> str:
+def _config_text(name: str, access: Access, target: Target, state_folder: Path) -> str:
     keys = ("url", "fingerprint", "ca_file", "token_id", "token_secret")
     lines = [
         f"access = {toml_value(access)}  # read, operate or full",
+        f"state_dir = {toml_value(str(state_folder))}  # plans, jobs and the audit trail",
         "",
         f"[targets.{toml_value(name) if '.' in name or not name.isascii() else name}]",
         *(f"{key} = {toml_value(value)}" for key in keys if (value := getattr(target, key))),

@@ -14,6 +14,7 @@ from pve_steward.errors import StewardError, some
 from pve_steward.pve.client.dialect import DIALECT
 from pve_steward.pve.ha.reads import read_version
 from pve_steward.wire.connection import Connection
+from pve_steward.wire.failures import local_network_hint
 from pve_steward.wire.reader import Reader
 from pve_steward.wire.tls import presented_fingerprint
 
@@ -46,7 +47,7 @@ async def check_address(target: Target, address: str) -> list[Finding]:
         if error.code == "tls_untrusted" and not (tunnel or target.fingerprint):
             with contextlib.suppress(StewardError):
                 error.next += f" It shows {await presented_fingerprint(address)}"
-        error.next = _cure(error, target, is_direct=not tunnel)
+        error.next = _cure(error, target, address, is_direct=not tunnel)
         return [*passed[: LAYERS.index(layer) + 1], failure(layer, error)]
     return [*passed, Finding("ok", "login", f"{connection.principal} on Proxmox VE {version}")]
 
@@ -68,10 +69,11 @@ def _trust(target: Target) -> Finding:
     return Finding("warn", "certificate", text, ["Replace verify_ssl = false by `fingerprint` or `ca_file`."])
 
 
-def _cure(error: StewardError, target: Target, *, is_direct: bool) -> str:
+def _cure(error: StewardError, target: Target, address: str, *, is_direct: bool) -> str:
     """The error's own next step would send the reader to `doctor`."""
     if error.code == "unreachable" and is_direct:
-        return "Check that the node is up, and the port: 8006 unless the address names another, such as :443."
+        cure = "Check that the node is up, and the port: 8006 unless the address names another, such as :443."
+        return cure + local_network_hint(address)
     if error.code == "auth_failed" and target.token_id:
         user, _, name = target.token_id.partition("!")
         return (
