@@ -234,7 +234,11 @@ def _run(
         # A change of the manager's state wipes the command that came meanwhile. A start is no such change.
         if activity != "starting":
             _drop_command(resource)
-        resource.activity = resource.moving_from = None
+        # After moving a stopped guest, it takes another round to see that it is stopped on the new node.
+        checks_stop = resource.activity == "migrate" and resource.wanted == "stopped"
+        resource.activity, resource.moving_from = "request_stop" if checks_stop else None, None
+        if checks_stop:
+            cluster.clock.after(ROUND * cluster.task_seconds, conclude)
         wake(cluster)
 
     def work(task: Task) -> Steps:

@@ -75,7 +75,7 @@ async def test_a_scripts_migration_waits_for_ha_to_conclude_its_stop(assistant, 
     code = f'await power_guests(guests=["db"], action="stop")\nawait migrate_guests(guests=["db"], node="{elsewhere}")'
     plan = (await assistant.call("run_script", code=code))["plan"]
     job = await assistant.apply_to_its_end(plan)
-    assert (job["status"], db.running, db.node) == ("done", False, elsewhere)
+    assert (job["status"], db.running, db.node, crm_state(sim)) == ("done", False, elsewhere, "stopped")
 
 
 async def test_a_requested_state_is_done_when_ha_has_reached_it(assistant, sim, db):

@@ -101,10 +101,13 @@ class HaHandover:
         wait = Wait(HA_SECONDS)
         while not wait.is_over:
             service = (await _look(self._api)).get(self._request.vmid)
-            # Once HA has the guest on its new node, a further move is a matter of HA's own.
-            if service is None or not is_busy(service) or service.node == self._request.target:
+            if service is None or not is_busy(service) or self._is_moving_on(service):
                 return
             await wait.pause()
+
+    def _is_moving_on(self, service: Service) -> bool:
+        """A move away from the new node, as in a failback, is HA's own. Only HA's status list can show that."""
+        return service.last_round is not None and service.crm_state in MOVING and service.node == self._request.target
 
 
 def handover_to_ha(api: Reader, step: Step, whole: Inventory) -> HaHandover | None:
