@@ -227,3 +227,13 @@ def test_the_next_run_names_the_leftovers_and_its_commands_remove_them(selftest,
         result = CliRunner().invoke(main, [*shlex.split(command), "--yes"])
         assert result.exit_code == 0, result.output
     assert contents(sim) == before
+
+
+@pytest.mark.parametrize("path", ["*/qemu", "*/clone", "*/vzdump"])
+def test_what_a_request_made_is_removed_although_its_answer_was_lost(selftest, path):
+    sim = presets.build("healthy", task_seconds=0.5)
+    before = contents(sim)
+    sim.faults.append(Fault(method="POST", path=path, drop="after", times=1))
+    run = selftest(sim, *CHANGES, tools=only("clone_guest", "create_backup", "delete_volumes"))
+    sim.advance(600)
+    assert "clean-up" in run.passed and contents(sim) == before, run.output

@@ -48,6 +48,7 @@ def sim():
         "scsi1": "/dev/disk/by-id/ata-Disk_S6GDNX0R,serial=7305519284",
         "net0": "virtio=BC:24:11:77:66:55,bridge=vmbr0",
     }
+    sim.add_guest(100, storage="echidna", config={"name": "VM 100"})
     sim.add_guest(101, "backup", storage="echidna", ha="started")
     sim.add_guest(102, "payroll-01", storage="echidna", pool="bilby", config=settings)
     sim.add_snapshot(102, "before-possum", description="backup of the world")
@@ -91,6 +92,7 @@ def test_the_file_still_shows_the_fault(selftest, sim, tmp_path):
     assert (guest["type"], guest["status"], guest["maxmem"]) == ("qemu", "running", 2 << 30)
     text = json.dumps(rows)
     assert re.search(rf"/nodes/{node}/tasks/UPID:{node}:\w+:\w+:\w+:vzdump:102:\w+@\w+:/log", text)
+    assert "/vm-102-disk-0" in data("/102/config")["scsi0"]
     assert f"{storage}:backup/vzdump-qemu-102-" in text
     assert f"moved {guest['name']} from {node} to " in text and " at 03:00:15" in text
 

@@ -50,6 +50,8 @@ FIXED_CHOICES = (
 NAMED_IN_PATHS = ("nodes", "storage", "pools", "snapshot", "tasks", "content", "users", "token", "groups")
 # Any program may write anything there.
 OPEN_LOGS = re.compile(r"/(journal|syslog|firewall/log|report)$|/agent/(exec|file)|^/cluster/log$")
+# What Proxmox lists for a guest without a name.
+NAMELESS = re.compile(r"VM [0-9]+")
 NAMED_IN_TEXT = re.compile(r"(?:(?:VM|CT) Name: |\bserial=|\bwwn=)([^\s,]+)")
 QUOTED_NOTES = re.compile(r"(--(?:notes-template|description|comment|mailto|sshkeys) ).*", re.DOTALL)
 HEX = "[0-9A-Fa-f]"
@@ -95,7 +97,7 @@ class PveDisguise:
                 self._learn(item, field)
         elif isinstance(value, str):
             names = [("name", name) for name in NAMED_IN_TEXT.findall(value)]
-            if field in NAME_FIELDS:
+            if field in NAME_FIELDS and not NAMELESS.fullmatch(value):
                 names += [(NAME_FIELDS[field], name) for name in re.split(r"[\s,;!@/:]+", value)]
             elif field in ("serial", "wwn"):
                 names.append(("serial", value))
