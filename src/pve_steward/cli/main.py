@@ -18,7 +18,8 @@ class Commands(click.Group):
     def main(self, *args: Any, **options: Any) -> Any:
         make_all_text_printable()
         # On Windows, click would replace a selector such as `web*` by the names of files.
-        return super().main(*args, **options | {"windows_expand_args": False})
+        options["windows_expand_args"] = False
+        return super().main(*args, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [module.name for module in pkgutil.iter_modules(commands.__path__)]
