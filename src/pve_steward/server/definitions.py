@@ -4,7 +4,7 @@ from typing import Any
 
 from pve_steward.config.settings import Access
 from pve_steward.toolkit.registry import Tool
-from pve_steward.toolkit.schemas import input_schema, output_schema
+from pve_steward.toolkit.schemas import input_schema_for_models, output_schema
 from pve_steward.toolkit.selection import Offer
 
 INSTRUCTIONS = """Runs Proxmox VE. Name guests by ID or name; their node and type are looked up. \
@@ -37,7 +37,7 @@ def _definition(tool: Tool, offer: Offer) -> dict[str, Any]:
         "name": tool.name,
         "title": tool.title,
         "description": tool.description + more,
-        "inputSchema": input_schema(tool, offer.targets),
+        "inputSchema": input_schema_for_models(tool, offer.targets),
         "outputSchema": output_schema(tool, offer.targets),
         "annotations": {
             "readOnlyHint": not tool.is_change,

@@ -73,7 +73,8 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
             return await answer_call(params, session)
 
     async def answer_call(params: types.CallToolRequestParams, session: Session) -> Any:
-        arguments = params.arguments or {}
+        # Gemini CLI adds this argument to every tool for its own scheduler, and then passes it on.
+        arguments = {name: value for name, value in (params.arguments or {}).items() if name != "wait_for_previous"}
         try:
             # Only sealed state, which the middleware has checked, ties an answer to a plan.
             if params.request_state is None:

@@ -3,6 +3,7 @@
 A blank counts as left out. It is refused where that would make a change reach further.
 """
 
+import contextlib
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
@@ -25,8 +26,9 @@ def without_blanks(tool: Tool, targets: tuple[str, ...], sent: Mapping[str, Any]
     """A script's empty list is what an earlier line found, so there it selects nothing."""
     optional = _optional_fields(tool, targets)
     arguments, blanks = {}, []
-    for name, value in sent.items():
+    for name, as_sent in sent.items():
         field = optional.get(name)
+        value = _object_in(as_sent) if field and isinstance(_plain(field.type), inspect.DictType) else as_sent
         if field is None or value is None or (in_script and value == []):
             arguments[name] = value
         elif not _is_blank(value, field):
@@ -70,14 +72,26 @@ def _is_zero(value: Any) -> bool:
 
 
 def _is_below_its_range(declared: inspect.Type) -> bool:
+    number = _plain(declared)
+    return isinstance(number, inspect.IntType | inspect.FloatType) and (number.gt == 0 or (number.ge or 0) > 0)
+
+
+def _plain(declared: inspect.Type) -> inspect.Type:
+    """Without its description, and without `| None`."""
     match declared:
         case inspect.Metadata():
-            return _is_below_its_range(declared.type)
+            return _plain(declared.type)
         case inspect.UnionType():
-            return _is_below_its_range(declared.types[0])
-        case inspect.IntType() | inspect.FloatType():
-            return declared.gt == 0 or (declared.ge or 0) > 0
-    return False
+            return _plain(declared.types[0])
+    return declared
+
+
+def _object_in(value: Any) -> Any:
+    """Models send an object as JSON text, which may hold blanks too. Other text is refused later, with a reason."""
+    if isinstance(value, str):
+        with contextlib.suppress(msgspec.DecodeError, RecursionError, UnicodeError):
+            return msgspec.json.decode(value, type=dict | None)
+    return value
 
 
 def _without_blank_items(value: Any) -> Any:

@@ -25,6 +25,23 @@ def input_schema(tool: Tool, targets: tuple[str, ...]) -> Schema:
 
 
 @cache
+def input_schema_for_models(tool: Tool, targets: tuple[str, ...]) -> Schema:
+    """The same, in the part of JSON Schema that every vendor's converter keeps. A real object is still taken.
+
+    OpenAI's strict mode allows no object with free keys, so such an argument is offered as JSON text.
+    Gemini's converter fails on `additionalProperties: false`, and the server refuses unknown names anyway.
+    """
+    schema = input_schema(tool, targets)
+    properties = {
+        name: {"type": "string", "description": f"JSON object. {each['description']}"}
+        if each["type"] == "object"
+        else each
+        for name, each in schema["properties"].items()
+    }
+    return {key: value for key, value in schema.items() if key != "additionalProperties"} | {"properties": properties}
+
+
+@cache
 def output_schema(tool: Tool, targets: tuple[str, ...]) -> Schema:
     if tool.is_change:
         return _inlined(Change)
