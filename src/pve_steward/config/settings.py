@@ -119,6 +119,8 @@ class OAuth(Section):
     audience: str | None = None
     jwks_url: str | None = None
     claim: str = "scope"
+    scopes: list[str] | None = None
+    """What clients are told to ask for. It has no say in what a token gets."""
     grants: dict[str, Grant] = {}
     """By a value of the claim. The first one that a token has counts."""
 

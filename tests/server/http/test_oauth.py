@@ -7,8 +7,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa
+from mcp.client.auth.utils import extract_scope_from_www_auth
 
+from pve_steward.errors import StewardError
 from pve_steward.server.http import oauth
 from tests.clock import skip
 from tests.harness import writes
@@ -32,13 +34,15 @@ class Issuer(HTTPServer):
         }
         self.publish("rsa", "RS256", RSA_KEY)
 
-    def publish(self, kid, algorithm, key):
-        self.keys.append(jwt.get_algorithm_by_name(algorithm).to_jwk(key.public_key(), as_dict=True) | {"kid": kid})
+    def publish(self, kid, algorithm, key, **more):
+        """Without `alg`, unless that is given."""
+        described = jwt.get_algorithm_by_name(algorithm).to_jwk(key.public_key(), as_dict=True)
+        self.keys.append(described | {"kid": kid} | more)
 
     def token(self, key=RSA_KEY, algorithm="RS256", kid="rsa", **changed):
         usual = {"iss": self.url, "aud": f"{URL}/mcp", "sub": "ann", "exp": time.time() + 300, "scope": "pve:admin"}
         claims = {name: value for name, value in (usual | changed).items() if value is not None}
-        return jwt.encode(claims, key, algorithm, {"kid": kid})
+        return jwt.encode(claims, key, algorithm, {"kid": kid} if kid else None)
 
 
 class Pages(BaseHTTPRequestHandler):
@@ -118,6 +122,92 @@ async def test_a_client_finds_the_provider_from_the_challenge(protected, issuer)
     assert f'resource_metadata="{URL}{path}"' in (await site.http.post("/mcp")).headers["www-authenticate"]
     metadata = (await site.http.get(path, headers={"host": "steward.example"})).json()
     assert (metadata["resource"], metadata["authorization_servers"]) == (f"{URL}/mcp", [issuer.url])
+
+
+async def what_a_client_asks_for(site):
+    """As the MCP specification says: the challenge's scopes, or else all that the metadata lists."""
+    metadata = (await site.http.get("/.well-known/oauth-protected-resource/mcp")).json()
+    named = extract_scope_from_www_auth(await site.http.post("/mcp"))
+    return named or " ".join(metadata.get("scopes_supported", []))
+
+
+async def test_the_owners_scopes_are_in_both_challenges_and_the_metadata(protected, issuer):
+    site = await protected(scopes=["openid", "api://steward/use"], claim="groups")
+    refusals = [await site.http.post("/mcp"), await ask(site, issuer.token(exp=1)), await ask(site, issuer.token())]
+    assert [each.status_code for each in refusals] == [401, 401, 403]
+    assert {extract_scope_from_www_auth(each) for each in refusals} == {"openid api://steward/use"}
+    assert all("resource_metadata=" in each.headers["www-authenticate"] for each in refusals)
+    metadata = (await site.http.get("/.well-known/oauth-protected-resource/mcp")).json()
+    assert metadata["scopes_supported"] == ["openid", "api://steward/use"]
+
+
+@pytest.mark.parametrize("scope", ["openid pve", 'a"b', "a\r\nb", "prüfen"])
+async def test_a_scope_that_cannot_stand_in_a_header_stops_the_start(protected, scope):
+    with pytest.raises(StewardError, match=r"oauth\.scopes"):
+        await protected(scopes=[scope])
+
+
+@pytest.mark.parametrize(
+    ("order", "scopes", "status", "warned"),
+    [
+        (["pve:lab", "pve:admin"], None, 403, True),
+        (["pve:lab", "pve:admin"], ["pve:lab", "pve:admin"], 403, False),
+        (["pve:lab", "pve:admin"], ["pve:admin"], 200, False),
+        (["pve:admin", "pve:lab"], None, 200, False),
+    ],
+)
+async def test_only_the_owner_lifts_a_narrow_first_grant(protected, issuer, caplog, order, scopes, status, warned):
+    site = await protected(grants={name: GRANTS[name] for name in order}, scopes=scopes)
+    token = issuer.token(scope=await what_a_client_asks_for(site))
+    start = await site.http.post(
+        "/api/power_guests", json={"guests": "build", "action": "start", "dry_run": True}, headers=bearer(token)
+    )
+    assert start.status_code == status
+    assert ("gets only 'pve:lab'" in caplog.text) == warned
+
+
+async def test_a_token_with_two_grants_gets_the_first_alone_whatever_clients_are_told(protected, issuer):
+    grants = {"contractor": {"allow": {"guests": ["tag:lab"]}}, "pve:admin": {"access": "full"}}
+    site = await protected(grants=grants, scopes=["pve:admin"])
+    both = await site.mcp("ann", token=issuer.token(scope="pve:admin contractor"))
+    assert "web" not in [row["name"] for row in await both.rows("list_guests")]
+    assert (await both.error("power_guests", guests="wiki", action="stop"))["code"] == "access_denied"
+
+
+async def test_a_key_without_alg_verifies_each_algorithm_of_its_type(protected, issuer):
+    keys = [(name, RSA_KEY) for name in ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512")]
+    keys += [("ES256", EC_KEY), ("EdDSA", ed25519.Ed25519PrivateKey.generate())]
+    keys += [("ES384", ec.generate_private_key(ec.SECP384R1())), ("ES512", ec.generate_private_key(ec.SECP521R1()))]
+    keys += [("EdDSA", ed448.Ed448PrivateKey.generate())]
+    issuer.keys += ["no key", {"kty": "RSA", "kid": "broken", "n": "AA", "e": "AA"}, {"kty": "new", "kid": "unknown"}]
+    for number, (algorithm, key) in enumerate(keys):
+        issuer.publish(str(number), algorithm, key)
+    site = await protected()
+    for number, (algorithm, key) in enumerate(keys):
+        assert (await ask(site, issuer.token(key, algorithm, str(number)))).status_code == 200, algorithm
+
+
+async def test_a_token_cannot_choose_an_algorithm_that_its_key_is_not_for(protected, issuer):
+    issuer.publish("only-ps256", "PS256", RSA_KEY, alg="PS256")
+    issuer.publish("encrypts", "RS256", RSA_KEY, use="enc")
+    issuer.publish("wraps", "RS256", RSA_KEY, alg="RSA-OAEP")
+    issuer.publish("ec", "ES256", EC_KEY)
+    issuer.keys.append({"kty": "oct", "kid": "shared", "k": jwt.utils.base64url_encode(b"x" * 32).decode()})
+    site = await protected()
+    tokens = {
+        "not the key's own": issuer.token(RSA_KEY, "RS256", "only-ps256"),
+        "a key for encryption": issuer.token(RSA_KEY, "RS256", "encrypts"),
+        "an algorithm for encryption": issuer.token(RSA_KEY, "RS256", "wraps"),
+        "RSA on a curve": issuer.token(RSA_KEY, "PS256", "ec"),
+        "a published secret": issuer.token("x" * 32, "HS256", "shared"),
+        "no key named, of several": issuer.token(kid=None),
+    }
+    assert {why: (await ask(site, token)).status_code for why, token in tokens.items()} == dict.fromkeys(tokens, 401)
+    assert (await ask(site, issuer.token(RSA_KEY, "PS256", "only-ps256"))).status_code == 200
+
+
+async def test_a_token_need_not_name_the_only_key(protected, issuer):
+    assert (await ask(await protected(), issuer.token(RSA_KEY, "PS256", kid=None))).status_code == 200
 
 
 async def test_new_keys_are_taken_up_and_withdrawn_ones_dropped(protected, issuer):

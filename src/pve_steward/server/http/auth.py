@@ -47,7 +47,7 @@ class Authenticator:
             raise self._challenge(f"The bearer token is refused: {reason}.", 'error="invalid_token"') from None
 
     def _challenge(self, message: str, *details: str) -> Refusal:
-        where = [f'resource_metadata="{self.oauth.metadata_url}"'] if self.oauth else []
+        where = self.oauth.directions if self.oauth else []
         header = ", ".join(['Bearer realm="pve-steward"', *details, *where])
         error = StewardError("unauthenticated", message, "Send `Authorization: Bearer` and a valid key or token.")
         return Refusal(error, {"WWW-Authenticate": header})

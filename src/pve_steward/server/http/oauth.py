@@ -1,6 +1,7 @@
 """Accepts the access tokens (JWTs) of an outside provider. It issues none, and passes none on."""
 
 import asyncio
+import contextlib
 import logging
 import math
 import time
@@ -16,15 +17,27 @@ from pve_steward.errors import StewardError, shorten
 from pve_steward.gate.callers import Caller
 from pve_steward.server.http.addresses import secure_url
 from pve_steward.server.http.responses import Refusal, come_back
+from pve_steward.server.http.scopes import scopes_to_ask_for
 
 log = logging.getLogger(__name__)
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
-ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
+ALGORITHMS_BY_KEY = {
+    "RSA": ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"],
+    "P-256": ["ES256"],
+    "P-384": ["ES384"],
+    "P-521": ["ES512"],
+    "Ed25519": ["EdDSA"],
+    "Ed448": ["EdDSA"],
+}
+ALGORITHMS = [name for names in ALGORITHMS_BY_KEY.values() for name in names]
 CLOCK_SKEW_SECONDS = 30
 KEYS_SECONDS = 600
 REFETCH_SECONDS = 10
 FETCH_SECONDS = 5
+
+Verifiers = dict[str, jwt.PyJWK]
+"""A key, bound to each algorithm that it may verify."""
 
 
 class InvalidToken(Exception):
@@ -42,12 +55,17 @@ class ResourceServer:
         self._issuer = secure_url("oauth.issuer", settings.issuer)
         self._audience = settings.audience or f"{base}/mcp"
         self._keys = SigningKeys(self._issuer, settings.jwks_url and secure_url("oauth.jwks_url", settings.jwks_url))
-        self.metadata_url = f"{base}{METADATA_PATH}/mcp"
+        scopes = scopes_to_ask_for(settings)
+        self.directions = [f'resource_metadata="{base}{METADATA_PATH}/mcp"']
+        """The parts of a 401's or 403's challenge that tell a client how to get a token."""
+        # A challenge can outrank a client's own narrower choice, so it names only scopes that the owner chose.
+        if settings.scopes:
+            self.directions.append(f'scope="{" ".join(scopes)}"')
         self.metadata = {
             "resource": f"{base}/mcp",
             "authorization_servers": [self._issuer],
             "bearer_methods_supported": ["header"],
-            **({"scopes_supported": list(settings.grants)} if settings.claim == "scope" else {}),
+            **({"scopes_supported": scopes} if scopes else {}),
         }
 
     async def caller(self, token: str) -> Caller:
@@ -61,7 +79,7 @@ class ResourceServer:
             f"No value of the token's `{self._settings.claim}` claim has a grant here.",
             "The server's owner maps values to grants under [oauth.grants].",
         )
-        header = f'Bearer error="insufficient_scope", resource_metadata="{self.metadata_url}"'
+        header = ", ".join(['Bearer error="insufficient_scope"', *self.directions])
         raise Refusal(error, {"WWW-Authenticate": header})
 
     async def _verified(self, token: str) -> dict[str, Any]:
@@ -71,7 +89,7 @@ class ResourceServer:
                 raise InvalidToken("it is not signed with a public-key algorithm")
             claims = jwt.decode(
                 token,
-                await self._keys.find(header.get("kid")),
+                await self._keys.find(header.get("kid"), header["alg"]),
                 ALGORITHMS,
                 audience=self._audience,
                 issuer=self._issuer,
@@ -91,11 +109,11 @@ class SigningKeys:
     def __init__(self, issuer: str, jwks_url: str | None) -> None:
         self._issuer = issuer
         self._jwks_url = jwks_url
-        self._keys: dict[str | None, jwt.PyJWK] = {}
+        self._keys: dict[str | None, Verifiers] = {}
         self._tried_at = self._fetched_at = -math.inf
         self._fetching = asyncio.Lock()
 
-    async def find(self, key_id: str | None) -> jwt.PyJWK:
+    async def find(self, key_id: str | None, algorithm: str) -> jwt.PyJWK:
         if key_id not in self._keys or self._is_stale():
             async with self._fetching:
                 if time.monotonic() - self._tried_at > REFETCH_SECONDS:
@@ -105,7 +123,9 @@ class SigningKeys:
             raise come_back("issuer_unreachable", message, next, REFETCH_SECONDS)
         if key_id not in self._keys:
             raise InvalidToken("the provider does not publish the key that signed it")
-        return self._keys[key_id]
+        if algorithm not in self._keys[key_id]:
+            raise InvalidToken(f"the key that it names is not one for {algorithm}")
+        return self._keys[key_id][algorithm]
 
     def _is_stale(self) -> bool:
         return time.monotonic() - self._fetched_at > KEYS_SECONDS
@@ -114,14 +134,10 @@ class SigningKeys:
         try:
             async with asyncio.timeout(FETCH_SECONDS), httpx2.AsyncClient() as client:
                 answer = await client.get(self._jwks_url or await self._discover(client))
-            published = jwt.PyJWKSet.from_dict(answer.raise_for_status().json()).keys
+            self._keys = _by_key_id(answer.raise_for_status().json()["keys"])
         except Exception as error:
             log.error("Cannot read the signing keys of %s: %r", self._issuer, error)
         else:
-            keys = [key for key in published if key.public_key_use in (None, "sig")]
-            self._keys = {key.key_id: key for key in keys}
-            if len(keys) == 1:
-                self._keys[None] = keys[0]
             self._fetched_at = time.monotonic()
         self._tried_at = time.monotonic()
 
@@ -138,6 +154,29 @@ class SigningKeys:
                     raise LookupError(f"it calls itself {described['issuer']}; set `oauth.issuer` to exactly that")
                 return secure_url("jwks_uri", described["jwks_uri"])
         raise LookupError("it publishes no metadata; set `oauth.jwks_url`")
+
+
+def _by_key_id(published: list[Any]) -> dict[str | None, Verifiers]:
+    """Keys of different types may share an ID. A token need not name a provider's only key."""
+    keys: dict[str | None, Verifiers] = {}
+    for key in published:
+        # One key that we cannot use must not lock out the tokens of the others.
+        with contextlib.suppress(jwt.PyJWTError, AttributeError, TypeError):
+            if verifiers := _verifiers(key):
+                keys.setdefault(key.get("kid"), {}).update(verifiers)
+    if not keys:
+        raise LookupError("none of its keys is for signing with a public-key algorithm")
+    if len(keys) == 1:
+        [keys[None]] = keys.values()
+    return keys
+
+
+def _verifiers(key: dict[str, Any]) -> Verifiers:
+    """The key's type decides, never the token. A key that names its algorithm verifies no other."""
+    if key.get("use") not in (None, "sig"):
+        return {}
+    fitting = ALGORITHMS_BY_KEY.get("RSA" if key.get("kty") == "RSA" else key.get("crv", ""), [])
+    return {name: jwt.PyJWK(key, name) for name in fitting if name == (key.get("alg") or name)}
 
 
 def _values(claims: dict[str, Any], name: str) -> list[Any]:
