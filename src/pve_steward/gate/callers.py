@@ -1,7 +1,8 @@
 """Who is calling, and how this call can reach their person."""
 
-import getpass
 import math
+import os
+import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -20,11 +21,20 @@ class Caller:
 
 def local_caller() -> Caller:
     """Whoever started the process. The settings alone limit them."""
+    return Caller(f"local:{_account_name()}", Grant(access="full"))
+
+
+def _account_name() -> str:
+    """The system is asked first, since plans and jobs are found by this name and each host passes other variables."""
     try:
-        user = getpass.getuser()
+        if sys.platform == "win32":
+            return os.getlogin()
+        import pwd
+
+        return pwd.getpwuid(os.getuid()).pw_name
     except (KeyError, OSError):
-        user = "unnamed"  # A container may run under a number that has no account.
-    return Caller(f"local:{user}", Grant(access="full"))
+        # A container may run under a number that has no account.
+        return os.environ.get("LOGNAME") or os.environ.get("USER") or "unnamed"
 
 
 @dataclass(frozen=True)
