@@ -1,12 +1,15 @@
 """SSH to a node, with its host key checked. Needs the `ssh` extra."""
 
 import asyncio
+import os
 import shlex
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pve_steward.config.settings import Ssh
 from pve_steward.errors import StewardError
+from pve_steward.wire.failures import local_network_hint
 
 if TYPE_CHECKING:
     import asyncssh
@@ -20,6 +23,9 @@ async def connect(settings: Ssh, host: str) -> "asyncssh.SSHClientConnection":
         import asyncssh
     except ImportError:
         raise StewardError("unsupported", "SSH support is not installed.", "Install pve-steward[ssh].") from None
+    if sys.platform == "win32":
+        # asyncssh fails without this variable, which a host may not have passed on.
+        os.environ.setdefault("USERNAME", settings.user)
     known_hosts = str(Path(settings.known_hosts).expanduser())
     keys: dict[str, Any] = {"client_keys": [settings.key_file], "agent_path": None} if settings.key_file else {}
     try:
@@ -44,7 +50,8 @@ async def connect(settings: Ssh, host: str) -> "asyncssh.SSHClientConnection":
         raise StewardError("auth_failed", f"{host} refused the SSH key of {settings.user}.", next) from None
     except (asyncssh.Error, OSError, ValueError) as error:
         message = f"Cannot open SSH to {host}:{settings.port}: {str(error) or 'no answer in time'}."
-        raise StewardError("unreachable", message, "Check the address, key_file and known_hosts.", "later") from None
+        next = "Check the address, key_file and known_hosts." + local_network_hint(f"ssh://{host}")
+        raise StewardError("unreachable", message, next, "later") from None
 
 
 async def run_command(settings: Ssh, host: str, command: list[str], seconds: float) -> dict[str, Any]:
