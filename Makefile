@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-external lint soak bench reference pin
+.PHONY: demo test test-external lint soak bench reference bundle pin
 
 demo: .venv/installed
 	$(BIN)/pve-steward --demo tour
@@ -27,6 +27,9 @@ bench: .venv/installed-dev
 
 reference: .venv/installed
 	$(BIN)/python scripts/reference.py > docs/tools.md
+
+bundle: .venv/installed
+	$(BIN)/python scripts/bundle.py dist
 
 pin: .venv/installed-dev
 	$(BIN)/uv pip compile -q pyproject.toml --group dev --universal --python-version 3.11 \

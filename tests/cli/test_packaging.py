@@ -54,3 +54,13 @@ def test_every_setting_is_documented():
     page = (ROOT / "docs/configuration.md").read_text()
     names = {*names_in(inspect.type_info(Settings)), *TARGET_VARIABLES}
     assert "keep_last" in names and not [name for name in names if f"`{name}`" not in page]
+
+
+def test_the_bundle_passes_on_every_answer_and_its_defaults_load():
+    manifest = json.loads((ROOT / "deploy/bundle/manifest.json").read_text())
+    fields, variables = manifest["user_config"], manifest["server"]["mcp_config"]["env"]
+    answers = {f"${{user_config.{name}}}": field.get("default", "typed") for name, field in fields.items()}
+    assert set(variables.values()) == set(answers)
+    assert all(field.get("required") or "default" in field for field in fields.values())
+    settings = load_settings({name: answers[placeholder] for name, placeholder in variables.items()})
+    assert settings.access == "read" and settings.targets["default"].token_secret == "typed"

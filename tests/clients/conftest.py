@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -10,5 +11,6 @@ from tests.clients.node import FOLDER
 def node_modules(tmp_path_factory):
     """Runs before any test has its private home, so npm reads the developer's own settings."""
     with FileLock(tmp_path_factory.getbasetemp().parent / "npm.lock"):
-        if not (FOLDER / "node_modules").exists():
+        wanted = json.loads((FOLDER / "package.json").read_text())["dependencies"]
+        if not all((FOLDER / "node_modules" / name).exists() for name in wanted):
             subprocess.run(["npm", "install", "--no-package-lock", "--no-audit", "--no-fund"], cwd=FOLDER, check=True)
