@@ -9,9 +9,12 @@ from the moment that a test opens a socket or starts a thread or a process. `ski
 
 import asyncio
 import selectors
+import sys
 import time
 from contextlib import contextmanager
 from unittest.mock import patch
+
+import pytest
 
 from pve_steward.scripting.sandbox import Sandbox
 
@@ -139,5 +142,7 @@ class _SkippingLoop(asyncio.SelectorEventLoop):
         return super().run_in_executor(*arguments)
 
     async def subprocess_exec(self, *arguments, **options):
+        if sys.platform == "win32":
+            pytest.skip("on Windows, an event loop with a selector starts no processes")
         self.clock.start()
         return await super().subprocess_exec(*arguments, **options)

@@ -14,6 +14,7 @@ def test_no_promise_is_broken_under_faults():
     assert sum(number for name, number in counts.items() if name.startswith("judged")) > 40
 
 
+@pytest.mark.linux
 def test_no_promise_is_broken_when_the_server_is_killed():
     counts, violations = run_episode(1, crashes=5)
     assert violations == []

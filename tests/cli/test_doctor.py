@@ -117,6 +117,7 @@ async def test_a_callers_scope_is_checked_too(doctor, config_file):
     assert "clients.ci.protect.guests: 'wbe' matches no guest" in (await doctor(CI_KEY="k" * 40)).output
 
 
+@pytest.mark.posix
 async def test_a_secret_that_all_may_read_is_warned_of(steward, node, config_file):
     config_file.write_text(f"""
         [targets.lab]

@@ -61,6 +61,7 @@ class Terminal:
 
 
 @pytest.mark.parametrize("version", [8, 9])
+@pytest.mark.posix
 async def test_from_nothing_to_a_working_config_at_a_terminal(https, steward, version):
     sim, terminal = presets.build("healthy", version), Terminal()
     sim.access.tokens.clear()
@@ -82,17 +83,20 @@ async def test_from_nothing_to_a_working_config_at_a_terminal(https, steward, ve
     assert sim.guests[102].status == "running"
 
 
+@pytest.mark.posix
 async def test_a_fingerprint_that_the_person_refuses_ends_it(node, sim):
     assert await Terminal().converse(("Address", node.url), ("show the same?", "")) == 1
     assert not sim.requests and not config_path().exists()
 
 
+@pytest.mark.posix
 async def test_at_a_terminal_an_existing_config_is_kept_by_default(config_file):
     config_file.write_text("# mine")
     assert await Terminal().converse(("Replace it?", "")) == 1
     assert config_file.read_text() == "# mine"
 
 
+@pytest.mark.posix
 async def test_flags_alone_write_a_private_config(init, node, sim):
     assert (await init("--access", "full", "--name", "lab.eu")).exit_code == 0
     settings = load_settings()
@@ -124,6 +128,7 @@ async def test_several_nodes_each_have_their_pin(init, https, sim, node):
     assert load_settings().targets["pve"].url == [node.url, spare.url]
 
 
+@pytest.mark.posix
 async def test_an_existing_config_is_replaced_only_on_request(init, config_file, sim):
     config_file.write_text("# mine")
     config_file.chmod(0o644)
@@ -189,6 +194,7 @@ def server_in(host, text):
             return {"command": command, "args": args, "env": dict([variable.split("=", 1)])}
 
 
+@pytest.mark.posix
 async def test_every_hosts_snippet_starts_a_server_that_reads_the_cluster(init, steward, tmp_path):
     odd = {"PVE_STEWARD_CONFIG": str(tmp_path / 'it\'s "my" f\\ölder' / "config.toml")}
     await init(**odd)

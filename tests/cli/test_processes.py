@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import pty
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -11,12 +10,14 @@ from mcp import Client, StdioServerParameters
 from pve_steward.simulator import Fault
 from tests.harness import COMMAND, Assistant, Person, writes
 
+pytestmark = pytest.mark.posix
+
 STOP = ["call", "power_guests", "--guests", "web", "--action", "stop"]
 
 
 async def run(*arguments, environment=None, typed=None):
     """With `typed`, standard input is a terminal."""
-    keyboard, terminal = pty.openpty()
+    keyboard, terminal = os.openpty()
     os.write(keyboard, (typed or "").encode())
     stdin, pipe = terminal if typed else asyncio.subprocess.DEVNULL, asyncio.subprocess.PIPE
     env = os.environ | (environment or {})

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import pty
 import signal
 from contextlib import asynccontextmanager
 
@@ -13,6 +12,8 @@ from tests.cli.test_processes import STOP, run
 from tests.clock import until
 from tests.harness import COMMAND, writes
 
+pytestmark = pytest.mark.posix
+
 
 @pytest.fixture
 async def environment(https, sim):
@@ -21,7 +22,7 @@ async def environment(https, sim):
 
 @asynccontextmanager
 async def at_terminal(*arguments, environment):
-    keyboard, terminal = pty.openpty()
+    keyboard, terminal = os.openpty()
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         *COMMAND,

@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import signal
-import sys
 from pathlib import Path
 
 import pytest
@@ -26,7 +25,7 @@ from tests.processes import (
     workers_of,
 )
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds the worker in /proc")
+pytestmark = pytest.mark.linux
 
 
 @pytest.fixture

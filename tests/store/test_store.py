@@ -43,6 +43,7 @@ async def test_the_trail_says_who_did_what_and_how_it_ended(assistant, sim, stor
     assert "hard-stop web (100)" in audit(store).output
 
 
+@pytest.mark.posix
 async def test_the_store_is_private(assistant, store):
     await assistant.change("power_guests", guests=["build"], action="start")
     assert {stat.S_IMODE(file.stat().st_mode) for file in store.parent.glob("steward.db*")} == {0o600}
@@ -155,6 +156,7 @@ LOSSES = {
 
 
 @pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.posix
 async def test_nothing_is_sent_once_the_store_is_removed_or_replaced(assistant, sim, store, loss):
     await assistant.change("power_guests", guests=["web"], action="stop")
     plan = await assistant.call("power_guests", guests=["dns"], action="stop")
@@ -167,6 +169,7 @@ async def test_nothing_is_sent_once_the_store_is_removed_or_replaced(assistant, 
 
 
 @pytest.mark.parametrize("is_met_by_a_call", [True, False])
+@pytest.mark.posix
 async def test_a_lost_history_fails_verification_until_its_loss_is_accepted(connect, sim, store, is_met_by_a_call):
     first = await connect(sim)
     await first.change("power_guests", guests=["web"], action="stop")
@@ -185,6 +188,7 @@ async def test_a_lost_history_fails_verification_until_its_loss_is_accepted(conn
     assert audit(store, "verify").exit_code == 0
 
 
+@pytest.mark.posix
 async def test_a_store_that_is_put_back_serves_and_verifies_again(assistant, store):
     await assistant.change("power_guests", guests=["web"], action="stop")
     aside = store.rename(store.with_name("aside"))

@@ -106,6 +106,7 @@ async def test_a_task_is_followed_and_a_lost_answer_settled(assistant, sim):
     assert writes(sim).count("DELETE /cluster/metrics/server/influx") == 1
 
 
+@pytest.mark.posix
 async def test_a_new_tokens_secret_goes_to_a_private_file(assistant, sim, tmp_path):
     done = await write(assistant, "POST", "/access/users/steward@pve/token/new")
     file, secret = Path(done["result"]["secret_file"]), sim.access.tokens["steward@pve!new"].secret

@@ -58,6 +58,7 @@ def sim():
     return sim
 
 
+@pytest.mark.posix
 def test_the_file_is_private_and_holds_nothing_that_was_planted(selftest, sim, tmp_path):
     file = tmp_path / "record.jsonl"
     file.write_text("an older file, which all may read")
