@@ -59,7 +59,8 @@ def compiled_once(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def private_home(monkeypatch, tmp_path):
-    """No test, and no process that one starts, sees the developer's own cluster or state."""
+    """No test, and no process that one starts, sees the developer's own cluster, state or browser."""
+    monkeypatch.setenv("BROWSER", "no-browser-in-tests")
     for name in list(os.environ):
         if name.startswith(("PROXMOX_", "PVE_STEWARD_")):
             monkeypatch.delenv(name)

@@ -40,7 +40,7 @@ class Person:
         self.prompts.append(params.message)
         if self.approve is None:
             return ElicitResult(action="cancel")
-        return ElicitResult(action="accept", content={"approve": self.approve})
+        return ElicitResult(action="accept", content={"approve": "Yes" if self.approve else "No"})
 
 
 @cache

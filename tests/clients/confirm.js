@@ -7,7 +7,7 @@ const server = { command, args, env: process.env };
 const prompts = [];
 function approve(request) {
   prompts.push(request.params.message);
-  return { action: "accept", content: { approve: true } };
+  return { action: "accept", content: { approve: "Yes" } };
 }
 
 async function connectV1() {

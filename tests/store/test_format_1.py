@@ -63,8 +63,8 @@ async def test_its_jobs_are_shown_settled_and_undone(stored, assistant, sim):
 def format_and_rows(path):
     with closing(sqlite3.connect(path)) as db:
         rows = [db.execute(f"SELECT * FROM {table}").fetchall() for table in ("plans", "jobs", "steps", "audit")]
-        # The last column of a plan or job is its JSON, which the first test compares.
-        rows[:2] = [[row[:-1] for row in table] for table in rows[:2]]
+        # The first test compares the JSON of plans and jobs. What follows that column is new.
+        rows[:2] = [row[:11] for row in rows[0]], [row[:10] for row in rows[1]]
         return db.execute("PRAGMA user_version").fetchone()[0], rows
 
 

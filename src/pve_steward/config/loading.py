@@ -18,7 +18,7 @@ from pve_steward.errors import StewardError, did_you_mean
 
 Environment = Mapping[str, str]
 
-OVERRIDES = ("access", "confirm", "approval", "tools", "state_dir", "cache_seconds")
+OVERRIDES = ("access", "confirm", "approval", "approval_page", "tools", "state_dir", "cache_seconds")
 TARGET_VARIABLES = {
     "PROXMOX_TOKEN_ID": "token_id",
     "PROXMOX_TOKEN_VALUE": "token_secret",

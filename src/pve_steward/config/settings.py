@@ -145,6 +145,7 @@ class Settings(Section):
     access: Access = "read"
     confirm: Risk = "disruptive"
     approval: Approval = "auto"
+    approval_page: bool = True
     tools: list[str] | None = None
     state_dir: str = ""
     cache_seconds: Annotated[float, Meta(ge=0, le=10)] = 2

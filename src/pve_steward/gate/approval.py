@@ -8,15 +8,25 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from pve_steward.config.settings import Risk, Settings
+from pve_steward.config.settings import Settings
 from pve_steward.errors import StewardError, abridge, not_found, shorten
 from pve_steward.gate import outcome, showing
-from pve_steward.gate.access import at_least, check_access
-from pve_steward.gate.callers import Answer, Caller, Question, Session
+from pve_steward.gate.access import check_access
+from pve_steward.gate.callers import Answer, Caller, Session
 from pve_steward.gate.kinds import Review, View
 from pve_steward.gate.outcome import Change
 from pve_steward.gate.plan import Plan, Reviewed, ToolCall
-from pve_steward.gate.records import JobRecord, PlanRecord, PlanState, Records, new_id, without_secrets
+from pve_steward.gate.records import (
+    PUT_TO_A_PERSON,
+    UNDECIDED,
+    JobRecord,
+    PlanRecord,
+    PlanState,
+    Records,
+    new_id,
+    without_secrets,
+)
+from pve_steward.gate.routes import Route, needs_approval, only_retention, route_of
 from pve_steward.gate.targets import Targets
 from pve_steward.store import locks
 from pve_steward.store.audit import AuditTrail
@@ -27,11 +37,6 @@ log = logging.getLogger(__name__)
 PLAN_SECONDS = 600
 OPERATOR_SECONDS = 3600
 DEFAULT_WAIT_SECONDS = 45
-UNSEEN_PROMPT = 'If no prompt was shown, the server\'s owner can set approval = "phrase" or "operator".'
-TOO_LONG = "Only a terminal shows a plan this long in whole; a narrower call makes a shorter one. "
-
-Route = Literal["none", "yes", "ask", "phrase", "operator"]
-"""No approval needed; `--yes`; a prompt to the user; the phrase passed to apply_plan; `pve-steward approve`."""
 
 
 class Approved(NamedTuple):
@@ -43,6 +48,21 @@ class Approved(NamedTuple):
     """Then it is planned again before it runs."""
     just_admitted: tuple[View, Review] | None = None
     """The view and review that admitted it, if it has not waited and is run by the same process."""
+    is_unattended: bool = False
+    """No call waits for its job, so apply_plan will return that."""
+
+
+class Waiting(NamedTuple):
+    """A plan that is a person's to decide. They may have done so already."""
+
+    record: PlanRecord
+    host_may_show: Literal["form", "link"] | None = None
+    is_expected: bool = False
+    """The caller knew of the plan before this call, which may therefore wait for the decision."""
+    host_has_link: bool = False
+
+
+Verdict = Change | Approved | Waiting
 
 
 class Gate:
@@ -53,9 +73,7 @@ class Gate:
         self._audit = audit
         self._with_secrets: dict[str, PlanRecord] = {}
 
-    async def submit(
-        self, plan: Plan, view: View, session: Session, *, dry_run: bool, wait: float
-    ) -> Change | Approved:
+    async def submit(self, plan: Plan, view: View, session: Session, *, dry_run: bool) -> Verdict:
         plan = replace(plan, warnings=[*plan.warnings, *view.warnings.all], calls=plan.calls or [ToolCall()])
         if not plan.steps:
             return outcome.of_plan("unchanged", Reviewed(plan, "safe"))
@@ -68,43 +86,73 @@ class Gate:
                 reviewed.plan.summary = showing.script_summary(reviewed)
             if len(self._targets.names_for(session.caller)) > 1:
                 reviewed.plan.summary += f" on cluster {view.name}"
-            if dry_run or _needs_approval(reviewed, self._settings.confirm):
+            if dry_run or needs_approval(reviewed, self._settings.confirm):
                 reviewed.plan.warnings[:0] = await review.lacking_privileges(plan.steps)
             if not dry_run:
                 self._check_can_wait(reviewed, session)
-            record = self._add_plan(reviewed, view.name, session)
+            record = self._add_plan(reviewed, view.name, session, "draft" if dry_run else "pending")
         if dry_run:
             phrase = showing.phrase_of(reviewed) if self._route(record, session) == "phrase" else None
             return outcome.of_plan("planned", reviewed, record.id, confirm=phrase)
-        return await self._proceed(record, session, None, wait, (view, review))
+        return self._proceed(record, session, None, (view, review))
 
-    async def apply(self, plan_id: str, confirm: str | None, session: Session, wait: float) -> Change | Approved:
-        return await self._proceed(self._reopen(plan_id, session), session, confirm, wait)
+    async def apply(self, plan_id: str, confirm: str | None, session: Session) -> Verdict:
+        record = self.find_plan(plan_id.strip(), session.caller)
+        if record and record.state == "started":
+            return Waiting(record)
+        return self._proceed(self._reopen(plan_id, session), session, confirm)
 
-    async def answer(self, plan_id: str, answer: Answer, session: Session, wait: float) -> Change | Approved:
-        """The answer to a question that ended an earlier call."""
+    def note_asked(self, record: PlanRecord, session: Session) -> None:
+        """From its first prompt on, a plan lasts as long as one for the operator."""
+        record = self._records.plan(record.id) or record
+        if record.state in UNDECIDED:
+            expires = 0 if record.state in PUT_TO_A_PERSON else time.time() + OPERATOR_SECONDS
+            self._move(record, "asked", record.caller, session.client, expires=expires)
+
+    async def answer(self, plan_id: str, answer: Answer, session: Session) -> Approved | Waiting:
+        """The answer to a prompt. A decision that was made elsewhere meanwhile stands."""
+        record = self.find_plan(plan_id, session.caller)
+        if record and record.state in ("approved", "started"):
+            return Waiting(record)
         record = self._reopen(plan_id, session)
-        if record.state != "asked":
-            return await self._proceed(record, session, None, wait)
-        return self._answered(record, session, answer)
+        if answer == "yes":
+            return Approved(record, f"user of {session.client}")
+        if answer == "no":
+            self._move(record, "declined", record.caller, session.client)
+        elif answer == "dismissed" and record.state == "asked":
+            self._move(record, "operator", record.caller, session.client)
+        return Waiting(record, host_has_link=answer == "opened")
+
+    def approved(self, plan_id: str, session: Session) -> Approved:
+        """A plan that the operator has approved, to be started outside any call."""
+        record = self._reopen(plan_id, session)
+        assert record.state == "approved"
+        return Approved(record, record.approver, is_unattended=True)
 
     def decide(
         self, plan_id: str, approver: Caller, client: str, *, approve: bool, at_terminal: bool = False
     ) -> PlanRecord:
-        """The operator's yes or no: someone at a terminal, or another caller with the approver right."""
+        """The operator's yes or no: someone at this machine's terminal or desktop, or an approver over HTTP."""
         with self.recording_refusal(Session(approver, client), f"decide on plan {shorten(plan_id, 40)}"):
             record = self._records.plan(plan_id)
-            if record is None or not (at_terminal or record in self.awaiting(approver)):
+            if record is None or not (at_terminal or self.may_decide(approver, record)):
                 raise not_found("plan for you to approve", plan_id, [], "Nobody approves their own plan.")
-            check_open(record)
+            (self.check_can_run if approve else check_open)(record)
             state: PlanState = "approved" if approve else "declined"
             self._move(record, state, approver.name, client, f"operator {approver.name}")
         return record
 
-    def awaiting(self, approver: Caller) -> list[PlanRecord]:
-        """The open plans of other callers that this one may approve."""
-        plans = self._records.open_plans() if approver.grant.approver else []
-        return [plan for plan in plans if plan.caller != approver.name and self._targets.include(plan, approver)]
+    def may_decide(self, approver: Caller, record: PlanRecord) -> bool:
+        return approver.grant.approver and record.caller != approver.name and self._targets.include(record, approver)
+
+    def waiting_plans(self) -> list[PlanRecord]:
+        """Those that wait for a yes, and could run after one."""
+        return [record for record in self._records.open_plans() if not self._why_it_cannot_run(record)]
+
+    def check_can_run(self, record: PlanRecord) -> None:
+        check_open(record)
+        if reason := self._why_it_cannot_run(record):
+            raise expired(reason)
 
     def find_plan(self, plan_id: str, caller: Caller) -> PlanRecord | None:
         record = self._records.plan(plan_id)
@@ -115,7 +163,8 @@ class Gate:
         record = approved.record
         assert not self.lacks_secrets(record), "its masks would be sent"
         with self._records.store.transaction():
-            self._move(record, "used", record.caller, session.client, approved.approver, job=job.id)
+            state: PlanState = "started" if approved.is_unattended else "used"
+            self._move(record, state, record.caller, session.client, approved.approver, job=job.id)
             self._records.add_job(job)
         self._with_secrets.pop(record.id, None)
 
@@ -142,7 +191,7 @@ class Gate:
         """The other side of `release`."""
         record = self._records.plan(held.id) or held
         record.reviewed = held.reviewed
-        return Approved(record, record.approver)
+        return Approved(record, record.approver, is_unattended=True)
 
     @contextlib.contextmanager
     def recording_refusal(self, session: Session, what: str, target: str = "") -> Iterator[None]:
@@ -163,8 +212,8 @@ class Gate:
 
     def _check_can_wait(self, reviewed: Reviewed, session: Session) -> None:
         """Secrets are kept only in memory, and a command-line call exits before the operator can approve."""
-        needs_operator = self._settings.approval == "operator" and _needs_approval(reviewed, self._settings.confirm)
-        is_retention = session.assume_yes and _only_retention(reviewed)
+        needs_operator = self._settings.approval == "operator" and needs_approval(reviewed, self._settings.confirm)
+        is_retention = session.assume_yes and only_retention(reviewed)
         if session.command_line and needs_operator and not is_retention and without_secrets(reviewed) != reviewed:
             raise StewardError(
                 "unsupported",
@@ -175,7 +224,7 @@ class Gate:
                 "no",
             )
 
-    def _add_plan(self, reviewed: Reviewed, name: str, session: Session) -> PlanRecord:
+    def _add_plan(self, reviewed: Reviewed, name: str, session: Session, state: PlanState) -> PlanRecord:
         now = time.time()
         record = PlanRecord(
             id=new_id("p"),
@@ -183,7 +232,7 @@ class Gate:
             address=self._targets.address(name),
             caller=session.caller.name,
             client=session.client,
-            state="pending",
+            state=state,
             approver="",
             has_secrets=False,
             expires=0,
@@ -202,50 +251,43 @@ class Gate:
             record = self.find_plan(plan_id.strip(), session.caller)
             if record is None:
                 raise not_found("plan of yours", plan_id, [], "Call the change tool again for a new plan.")
-            check_open(record)
+            self.check_can_run(record)
             if kept := self.with_secrets(record.id):
                 record.reviewed = kept.reviewed
             elif record.has_secrets and not locks.is_held(self._records.store, record.id):
                 raise expired("held a secret, which only the process that made it knew")
-            if not record.reviewed.plan.calls:
-                raise expired("was made by an earlier release")
             access = self._targets.view(record.target, session.caller).access
             check_access(access, record.reviewed.risk, showing.phrase_of(record.reviewed))
         return record
 
-    def _route(self, record: PlanRecord, session: Session) -> Route:
-        """How this plan gets approved for this caller."""
-        reviewed = record.reviewed
-        mode = self._settings.approval
-        # A person at the command line is asked before every change.
-        asks_always = session.command_line and session.ask and mode != "operator"
-        confirm = "safe" if asks_always else self._settings.confirm
-        if record.state == "approved" or not _needs_approval(reviewed, confirm):
-            return "none"
-        if mode == "operator" or record.state == "operator":
-            return "yes" if session.assume_yes and _only_retention(reviewed) else "operator"
-        if session.assume_yes:
-            return "yes"
-        if session.ask and session.command_line:
-            return "ask"
-        if session.ask and mode == "auto":
-            return "ask" if showing.fits_a_prompt(reviewed) else "operator"
-        takes_a_phrase = mode == "phrase" or reviewed.risk != "destructive"
-        return "phrase" if takes_a_phrase and showing.fits_a_phrase(reviewed) else "operator"
+    def _why_it_cannot_run(self, record: PlanRecord) -> str | None:
+        if not record.reviewed.plan.calls:
+            return "was made by an earlier release"
+        holders = (record.maker, record.id)
+        if self.lacks_secrets(record) and not any(locks.is_held(self._records.store, name) for name in holders):
+            return "held a secret, which only the process that made it knew"
+        return None
 
-    async def _proceed(
+    def _route(self, record: PlanRecord, session: Session) -> Route:
+        return route_of(record, session, self._settings)
+
+    def _proceed(
         self,
         record: PlanRecord,
         session: Session,
         confirm: str | None,
-        wait: float,
         just_admitted: tuple[View, Review] | None = None,
-    ) -> Change | Approved:
+    ) -> Verdict:
         route = self._route(record, session)
         phrase = showing.phrase_of(record.reviewed)
+        lacks_phrase = route == "phrase" and confirm is None
+        if record.state == "draft" and (route == "operator" or lacks_phrase):
+            self._records.move_plan(record, "pending")
         if route == "operator":
-            return _for_operator(record, "" if showing.fits_a_phrase(record.reviewed) else TOO_LONG)
-        if route == "phrase" and confirm is None:
+            # Under `operator` the host is not trusted with the page's secret. One that ignored a prompt gets no link.
+            trusts_host = self._settings.approval != "operator" and record.state not in PUT_TO_A_PERSON
+            return Waiting(record, "link" if session.hand_link and trusts_host else None, just_admitted is None)
+        if lacks_phrase:
             next = "Show this to the user. If they agree, call apply_plan(plan_id, confirm)."
             return outcome.of_plan("needs_confirmation", record.reviewed, record.id, confirm=phrase, next=next)
         if confirm is not None and confirm.strip() != phrase:
@@ -256,22 +298,9 @@ class Gate:
                     "Pass `confirm` exactly as the plan gave it.",
                 )
         if route == "ask":
-            assert session.ask
-            self._move(record, "asked", record.caller, session.client)
-            text = showing.question_text(record.reviewed, record.target)
-            answer = await session.ask(Question(record.id, text, wait or DEFAULT_WAIT_SECONDS))
-            return self._answered(record, session, answer)
+            return Waiting(record, "form", just_admitted is None)
         approver = {"none": record.approver or "not needed", "yes": "--yes", "phrase": "phrase"}[route]
         return Approved(record, approver, just_admitted is None, just_admitted)
-
-    def _answered(self, record: PlanRecord, session: Session, answer: Answer) -> Change | Approved:
-        if answer == "yes":
-            return Approved(record, f"user of {session.client}")
-        if answer == "no":
-            self._move(record, "declined", record.caller, session.client)
-            return outcome.of_plan("declined", record.reviewed, next=f"Nothing was sent. {UNSEEN_PROMPT}")
-        self._move(record, "operator", record.caller, session.client, expires=time.time() + OPERATOR_SECONDS)
-        return _for_operator(record, f"The prompt was not answered. {UNSEEN_PROMPT} ")
 
     def _move(
         self,
@@ -297,23 +326,8 @@ class Gate:
         self._audit.record(event, by, client=client, target=record.target, plan=record.id, summary=summary, **details)
 
 
-def _needs_approval(reviewed: Reviewed, confirm: Risk) -> bool:
-    return at_least(reviewed.risk, confirm) or reviewed.moves_protected_guest
-
-
-def _only_retention(reviewed: Reviewed) -> bool:
-    return all(step.configured_retention for step in reviewed.plan.steps)
-
-
-def _for_operator(record: PlanRecord, before: str = "") -> Change:
-    next = (
-        f"{before}Ask the user to run `pve-steward approve {record.id}` at a terminal, then call apply_plan(plan_id)."
-    )
-    return outcome.of_plan("needs_confirmation", record.reviewed, record.id, next=next)
-
-
 def check_open(record: PlanRecord) -> None:
-    if record.state in ("released", "used"):
+    if record.state in ("released", "used", "started"):
         raise StewardError(
             "plan_used", "This plan was already applied.", f'get_job("{record.id}") shows how it went.', "no"
         )

@@ -4,13 +4,14 @@ import math
 import os
 import sys
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal
 
 from pve_steward.config.settings import Grant
 
-Answer = Literal["yes", "no", "dismissed"]
+Answer = Literal["yes", "no", "dismissed", "opened"]
+"""`opened` answers a link: the decision is then made on its page."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ def _account_name() -> str:
 class Question:
     plan_id: str
     text: str
-    seconds: float
+    link: str | None = field(default=None, repr=False)
+    """The secret address of the plan's page, if the user is asked to open that."""
 
 
 class AskLater(Exception):
@@ -75,6 +77,8 @@ class Session:
     command_line: bool = False
     assume_yes: bool = False
     in_script: bool = False
+    hand_link: Callable[[Question], Awaitable[Answer]] | None = None
+    """Like `ask`, for a question with a link."""
     deadline: float = math.inf
     """On the monotonic clock: when the call must answer, whatever it was asked to wait for."""
     stop_wanted: Callable[[], Awaitable[Stop]] = _never

@@ -4,7 +4,7 @@ import secrets
 import sqlite3
 import time
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -12,12 +12,19 @@ from msgspec.structs import replace
 from pve_steward.gate.callers import Stop
 from pve_steward.gate.plan import Fact, Progress, Reviewed, Step
 from pve_steward.gate.read_back import decode_read_back
+from pve_steward.store import locks
 from pve_steward.store.database import Store
 from pve_steward.wire.secrets import redact, redact_sent
 
-PlanState = Literal["pending", "asked", "operator", "approved", "declined", "released", "used"]
-"""`released` is approved and to be run now, by the process that holds its secrets."""
-OPEN_STATES: tuple[PlanState, ...] = ("pending", "asked", "operator", "approved")
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+PlanState = Literal["draft", "pending", "asked", "operator", "approved", "declined", "released", "used", "started"]
+"""A `draft` is a dry run that nobody has applied. An `operator` plan had a prompt that was not answered. `released` is
+approved and to be run now, by the process that holds its secrets. `started` is used by a yes outside any call."""
+PUT_TO_A_PERSON: tuple[PlanState, ...] = ("asked", "operator")
+UNDECIDED: tuple[PlanState, ...] = ("draft", "pending", *PUT_TO_A_PERSON)
+OPEN_STATES: tuple[PlanState, ...] = (*UNDECIDED, "approved")
 JobStatus = Literal["running", "done", "failed", "partial", "unknown"]
 REVIEWED = msgspec.json.Decoder(Reviewed, dec_hook=decode_read_back)
 
@@ -39,6 +46,8 @@ class PlanRecord:
     has_secrets: bool
     expires: float
     reviewed: Reviewed
+    maker: str = ""
+    """The lock that the process which made it holds for as long as it lives, if the plan has secrets."""
 
 
 @dataclass
@@ -88,14 +97,17 @@ def _masked(step: Step, fields: frozenset[str]) -> Step:
 class Records:
     def __init__(self, store: Store) -> None:
         self.store = store
+        self._lock_name = new_id("maker-")
+        self._lock: BaseFileLock | None = None
 
     def add_plan(self, plan: PlanRecord) -> None:
         stored = without_secrets(plan.reviewed)
         plan.has_secrets = stored != plan.reviewed
+        plan.maker = self._own_lock() if plan.has_secrets else ""
         head = (plan.id, plan.target, plan.address, plan.caller, plan.client, plan.state, plan.approver)
         rest = (plan.has_secrets, plan.expires, stored.plan.summary, stored.risk, msgspec.json.encode(stored))
         with self.store.transaction() as db:
-            db.execute("INSERT INTO plans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", head + rest)
+            db.execute("INSERT INTO plans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*head, *rest, plan.maker))
 
     def plan(self, plan_id: str) -> PlanRecord | None:
         row = self.store.one("SELECT * FROM plans WHERE id = ?", plan_id)
@@ -165,6 +177,10 @@ class Records:
     def is_running(self, job_id: str) -> bool:
         return self.store.one("SELECT 1 FROM jobs WHERE id = ? AND status = 'running'", job_id) is not None
 
+    def running_job_of(self, plan_id: str) -> str | None:
+        row = self.store.one("SELECT id FROM jobs WHERE plan_id = ? AND status = 'running'", plan_id)
+        return row["id"] if row else None
+
     def cancel(self, job_id: str, stop: Stop) -> None:
         """A stop at once is never softened."""
         with self.store.transaction() as db:
@@ -174,8 +190,17 @@ class Records:
         row = self.store.one("SELECT cancelled FROM jobs WHERE id = ?", job_id)
         return Stop(row["cancelled"]) if row else Stop.NOT_WANTED
 
+    def close(self) -> None:
+        if self._lock:
+            locks.give_up(self._lock)
+        self.store.close()
+
+    def _own_lock(self) -> str:
+        self._lock = self._lock or locks.take(self.store, self._lock_name)
+        return self._lock_name
+
 
 def _plan_from(row: sqlite3.Row) -> PlanRecord:
-    names = ("id", "target", "address", "caller", "client", "state", "approver", "expires")
+    names = ("id", "target", "address", "caller", "client", "state", "approver", "expires", "maker")
     columns = {name: row[name] for name in names}
     return PlanRecord(**columns, has_secrets=bool(row["has_secrets"]), reviewed=REVIEWED.decode(row["body"]))

@@ -9,11 +9,12 @@ from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar
 
 from pve_steward.errors import StewardError
-from pve_steward.gate.approval import Approved, Gate, expired
+from pve_steward.gate.approval import Approved, Gate, Verdict, Waiting, expired
 from pve_steward.gate.callers import Caller, Session, Stop
 from pve_steward.gate.outcome import Change, of_job, tally
 from pve_steward.gate.records import JobRecord, Records
 from pve_steward.gate.targets import Targets
+from pve_steward.jobs.deciding import Decisions
 from pve_steward.jobs.messages import Hold, Run
 from pve_steward.jobs.worker import Worker
 from pve_steward.jobs.worker_process import LOG_FILE, WorkerGone, WorkerProcess
@@ -37,6 +38,7 @@ class Jobs:
     def __init__(self, worker: Worker, gate: Gate, targets: Targets, records: Records, audit: AuditTrail) -> None:
         self.worker_process: WorkerProcess | None = None
         """Without one, this process runs its jobs itself."""
+        self.decisions = Decisions(gate, records, self._start_whatever_happens)
         self._worker = worker
         self._gate = gate
         self._targets = targets
@@ -45,12 +47,11 @@ class Jobs:
         self._background: set[asyncio.Task[Any]] = set()
         self._closing = asyncio.Event()
 
-    async def carry_out(self, decision: Awaitable[Change | Approved], session: Session, wait: float) -> Change:
-        """Runs the plan if the gate approves it. `wait` covers the gate's own time too."""
+    async def carry_out(self, verdict: Awaitable[Verdict], session: Session, wait: float) -> Change:
+        """Runs the plan if it gets approved. `wait` covers the gate's and the approver's time too."""
         deadline = time.monotonic() + wait
-        approved = await decision
+        approved = await self._decision(await verdict, session, wait)
         if isinstance(approved, Change):
-            await self._hand_over_secrets(approved.plan_id, session)
             return approved
         starting = self._in_background(self._start(approved, session))
         try:
@@ -109,6 +110,7 @@ class Jobs:
     async def close(self) -> None:
         """What was approved is still handed over."""
         self._closing.set()
+        await self.decisions.close()
         await asyncio.gather(*self._background, return_exceptions=True)
         if self.worker_process:
             self.worker_process.let_go()
@@ -125,14 +127,36 @@ class Jobs:
         self._forget_reads(job)
         return self._worker.adopt(job, caller) if job.status == "running" else job
 
-    async def _start(self, approved: Approved, session: Session) -> JobRecord:
+    async def _decision(self, verdict: Verdict, session: Session, wait: float) -> Change | Approved | JobRecord:
+        if isinstance(verdict, Approved):
+            return verdict
+        plan_id = verdict.record.id if isinstance(verdict, Waiting) else verdict.plan_id
+        if plan_id:
+            self.decisions.remember_caller(plan_id, session)
+            await self._hand_over_secrets(plan_id, session)
+        return await self.decisions.wait_for(verdict, session, wait) if isinstance(verdict, Waiting) else verdict
+
+    async def _start_whatever_happens(self, approved: Approved, session: Session) -> JobRecord:
+        return await asyncio.shield(self._in_background(self._start(approved, session)))
+
+    async def _start(self, approved: Approved | JobRecord, session: Session) -> JobRecord:
+        if isinstance(approved, JobRecord):
+            self._forget_reads(approved)
+            return self._worker.live(approved.id) or approved
         plan = approved.record
         if self._gate.lacks_secrets(plan):
             return await self._release_to_holder(approved, session)
         if self.worker_process:
             try:
                 await self.worker_process.ask(
-                    Run(plan, session.caller, session.client, approved.approver, approved.has_waited)
+                    Run(
+                        session.caller,
+                        session.client,
+                        plan,
+                        approved.approver,
+                        approved.has_waited,
+                        approved.is_unattended,
+                    )
                 )
             except WorkerGone:
                 log.error("%s", NO_WORKER)
@@ -140,11 +164,11 @@ class Jobs:
                 return job
         return self._worker.start(approved, session)
 
-    async def _hand_over_secrets(self, plan_id: str | None, session: Session) -> None:
+    async def _hand_over_secrets(self, plan_id: str, session: Session) -> None:
         """Some hosts start a server for each call, so this one may be gone when the plan is applied."""
-        if self.worker_process and plan_id and (plan := self._gate.with_secrets(plan_id)):
+        if self.worker_process and (plan := self._gate.with_secrets(plan_id)):
             with contextlib.suppress(WorkerGone):
-                await self.worker_process.ask(Hold(plan, session.caller, session.client))
+                await self.worker_process.ask(Hold(session.caller, session.client, plan))
 
     async def _release_to_holder(self, approved: Approved, session: Session) -> JobRecord:
         plan_id = approved.record.id

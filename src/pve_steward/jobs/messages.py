@@ -12,25 +12,37 @@ from pve_steward.gate.records import PlanRecord
 
 
 class _Request(Struct, tag=True):
-    plan: PlanRecord
     caller: Caller
     client: str
 
 
 class Run(_Request):
+    plan: PlanRecord
     approver: str
     has_waited: bool
+    is_unattended: bool
 
 
 class Hold(_Request):
     """The plan waits for its approval, and its secrets must outlive the server."""
 
+    plan: PlanRecord
+
+
+class Show(_Request):
+    """The plan waits for its approval, and its page must outlive the server."""
+
+    plan_id: str
+    in_browser: bool
+    """Otherwise the reply has the page's address."""
+
 
 class Reply(Struct, omit_defaults=True):
     error: ErrorDict | None = None
+    link: str | None = None
 
 
-Request = Run | Hold
+Request = Run | Hold | Show
 REQUESTS: json.Decoder[Request] = json.Decoder(Request, dec_hook=decode_read_back)
 
 

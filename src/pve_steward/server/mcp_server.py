@@ -14,9 +14,10 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from pve_steward import __version__
 from pve_steward.errors import shorten
+from pve_steward.gate.approval import OPERATOR_SECONDS
 from pve_steward.gate.callers import AskLater, Caller, Session, local_caller
 from pve_steward.server import dashboard
-from pve_steward.server.asking import answer_in, asker, input_required
+from pve_steward.server.asking import asker, input_required, link_opener, plan_and_answer
 from pve_steward.server.cancelling import Cancellations, stop_wanted
 from pve_steward.server.completion import complete
 from pve_steward.server.definitions import definitions, instructions
@@ -44,7 +45,9 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
         known = context.session.client_params
         client = shorten(one_line(known.client_info.name), 60) if known else "an MCP client"
         progress = context.session.report_progress
-        return Session(caller_of(context) if caller_of else owner, client, asker(context), progress)
+        return Session(
+            caller_of(context) if caller_of else owner, client, asker(context), progress, hand_link=link_opener(context)
+        )
 
     def offer_to(context: Context) -> Offer:
         return toolbox.offer(session_of(context).caller)
@@ -80,8 +83,8 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
             if params.request_state is None:
                 result = await toolbox.call_with_news(params.name, arguments, session)
             else:
-                answer = answer_in((params.input_responses or {}).get("confirm"))
-                result = await toolbox.answer(params.name, arguments, params.request_state, answer, session)
+                plan_id, answer = plan_and_answer(params.request_state, params.input_responses)
+                result = await toolbox.answer(params.name, arguments, plan_id, answer, session)
         except AskLater as pause:
             return input_required(pause.question)
         # Some clients hold `structuredContent` against the output schema even on an error.
@@ -114,7 +117,9 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
         on_completion=get_completion,
     )
     server.extensions[dashboard.EXTENSION] = {}
-    server.middleware.append(RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience=NAME))
+    # A prompt's state must last as long as its plan.
+    sealing = RequestStateSecurity.ephemeral(ttl=OPERATOR_SECONDS)
+    server.middleware.append(RequestStateBoundary(sealing, default_audience=NAME))
     server.middleware.append(instruct)
     server.middleware.append(cancellations.note)
     return server

@@ -11,9 +11,10 @@ from pve_steward.config.settings import Settings
 from pve_steward.errors import StewardError
 from pve_steward.gate.approval import Approved
 from pve_steward.gate.callers import Session
-from pve_steward.jobs.messages import REQUESTS, Hold, Reply, Request, Run, as_line
+from pve_steward.jobs.messages import REQUESTS, Hold, Reply, Request, Run, Show, as_line
 from pve_steward.server.assembly import build_toolbox
 from pve_steward.server.logs import start_logging
+from pve_steward.server.page.local import LocalPages
 from pve_steward.toolkit.toolbox import Toolbox
 
 # -P keeps the host's working folder, which may be anybody's project, off the import path.
@@ -26,13 +27,16 @@ async def serve_the_pipe() -> None:
         return
     toolbox = build_toolbox(msgspec.json.decode(first, type=Settings))
     start_logging(toolbox, "warning", as_json=False)
+    pages = LocalPages(toolbox)
     try:
         while line := await _next_line():
-            reply = _carry_out(REQUESTS.decode(line), toolbox)
+            reply = await _carry_out(REQUESTS.decode(line), toolbox, pages)
             # The server may be gone by now. That is what this process is for.
             with contextlib.suppress(OSError):
                 os.write(sys.stdout.fileno(), as_line(reply))
+        await pages.until_all_are_closed()
     finally:
+        await pages.close()
         await toolbox.close(drain_seconds=None)
 
 
@@ -42,15 +46,21 @@ async def _next_line() -> bytes | None:
     return line if line.endswith(b"\n") else None
 
 
-def _carry_out(request: Request, toolbox: Toolbox) -> Reply:
+async def _carry_out(request: Request, toolbox: Toolbox, pages: LocalPages) -> Reply:
     session = Session(request.caller, request.client)
-    toolbox.gate.keep_secrets(request.plan)
     try:
         match request:
             case Run():
-                toolbox.worker.start(Approved(request.plan, request.approver, request.has_waited), session)
+                toolbox.gate.keep_secrets(request.plan)
+                approved = Approved(request.plan, request.approver, request.has_waited, None, request.is_unattended)
+                toolbox.worker.start(approved, session)
             case Hold():
+                toolbox.gate.keep_secrets(request.plan)
                 toolbox.worker.hold(request.plan, session)
+            case Show(in_browser=True):
+                await pages.open_in_browser(request.plan_id, session)
+            case Show():
+                return Reply(link=await pages.link(request.plan_id, session))
     except StewardError as error:
         return Reply(error.as_dict())
     return Reply()

@@ -21,7 +21,10 @@ FORMAT_1 = [
     "CREATE INDEX plans_by_expiry ON plans (expires)",
     "CREATE INDEX jobs_by_start ON jobs (started)",
 ]
-FORMAT_2 = [f"UPDATE {table} SET body = plan_in_format_2(body)" for table in ("plans", "jobs")]
+FORMAT_2 = [
+    *(f"UPDATE {table} SET body = plan_in_format_2(body)" for table in ("plans", "jobs")),
+    "ALTER TABLE plans ADD COLUMN maker TEXT NOT NULL DEFAULT ''",
+]
 MIGRATIONS = [FORMAT_1, FORMAT_2]
 FORMAT = len(MIGRATIONS)
 

@@ -60,7 +60,7 @@ class Call:
 
     async def submit(self, plan: Plan, view: View, *, dry_run: bool, wait: float) -> Change:
         """Passes a plan through the gate, and runs it if it is approved."""
-        decision = self.toolbox.gate.submit(plan, view, self.session, dry_run=dry_run, wait=wait)
+        decision = self.toolbox.gate.submit(plan, view, self.session, dry_run=dry_run)
         return await self.toolbox.jobs.carry_out(decision, self.session, wait)
 
 
@@ -111,7 +111,7 @@ class Toolbox:
             tool = self._find(name, offer, session)
             given = without_blanks(tool, offer.targets, arguments)
             wait = self._parse(tool, offer, given.arguments).get("wait_seconds", DEFAULT_WAIT_SECONDS)
-            decision = self.gate.answer(plan_id, answer, session, wait)
+            decision = self.gate.answer(plan_id, answer, session)
             return _with_warnings(_as_json(await self.jobs.carry_out(decision, session, wait)), given.warnings)
 
         return await self._guarded(name, resume(), session, True)
@@ -150,7 +150,7 @@ class Toolbox:
         await self.worker.drain(drain_seconds)
         await self.targets.close()
         self._cursors.close()
-        self.store.close()
+        self.records.close()
 
     def render(self, result: Json) -> str:
         return msgspec.json.encode(result).decode()

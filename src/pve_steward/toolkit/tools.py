@@ -28,7 +28,8 @@ class JobHead(Result):
 
 
 PLAN_STATUSES = {
-    "pending": "planned",
+    "draft": "planned",
+    "pending": "needs_confirmation",
     "asked": "needs_confirmation",
     "operator": "needs_confirmation",
     "released": "approved",
@@ -77,5 +78,5 @@ async def apply_plan(
     wait_seconds: WaitSeconds = DEFAULT_WAIT_SECONDS,
 ) -> Change:
     """Run a plan, once the user has agreed to it."""
-    decision = call.toolbox.gate.apply(plan_id, confirm, call.session, wait_seconds)
+    decision = call.toolbox.gate.apply(plan_id, confirm, call.session)
     return await call.toolbox.jobs.carry_out(decision, call.session, wait_seconds)

@@ -92,7 +92,7 @@ async def test_sealed_state_answers_only_for_the_caller_who_was_asked(serve, sim
     asked = await ann.call_tool("power_guests", STOP_WEB, allow_input_required=True)
     yes = {
         "request_state": asked.request_state,
-        "input_responses": {"confirm": ElicitResult(action="accept", content={"approve": True})},
+        "input_responses": {"confirm": ElicitResult(action="accept", content={"approve": "Yes"})},
     }
     with pytest.raises(MCPError, match="requestState"):
         await bob.call_tool("power_guests", STOP_WEB, **yes)

@@ -1,4 +1,4 @@
-"""`pve-steward approve [PLAN_ID]`."""
+"""`pve-steward approve [PLAN_ID]...`."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -10,29 +10,45 @@ from pve_steward.cli.streams import is_terminal
 
 if TYPE_CHECKING:
     from pve_steward.gate.records import PlanRecord
+    from pve_steward.toolkit.toolbox import Toolbox
 
 
 @click.command("approve")
-@click.argument("plan_id", required=False)
-def command(plan_id: str | None) -> None:
-    """List the plans that wait for approval, or show one and ask. Needs a terminal."""
-    from pve_steward.errors import StewardError, not_found
-    from pve_steward.gate.approval import check_open
-    from pve_steward.gate.callers import local_caller
+@click.argument("plan_ids", metavar="[PLAN_ID]...", nargs=-1)
+def command(plan_ids: tuple[str, ...]) -> None:
+    """List the plans that wait for approval, or show each of these and ask. Needs a terminal."""
+    from pve_steward.errors import StewardError
+    from pve_steward.units import one_line
 
     toolbox = open_store(demo=is_demo())
-    if plan_id is None:
-        _list(toolbox.records.open_plans())
-        return
-    record = toolbox.records.plan(plan_id.strip())
+    if not plan_ids:
+        _list(toolbox.gate.waiting_plans())
+    distinct, has_failed = dict.fromkeys(plan_id.strip() for plan_id in plan_ids), False
+    for plan_id in distinct:
+        try:
+            _decide(toolbox, plan_id)
+        except StewardError as error:
+            if len(distinct) == 1 or error.code == "needs_terminal":
+                raise
+            click.secho(one_line(f"{plan_id}: {error.message} {error.next}"), fg="red", err=True)
+            has_failed = True
+    if has_failed:
+        sys.exit(1)
+
+
+def _decide(toolbox: "Toolbox", plan_id: str) -> None:
+    from pve_steward.errors import StewardError, not_found
+    from pve_steward.gate.callers import local_caller
+
+    record = toolbox.records.plan(plan_id)
     if record is None and (demo := open_store(demo=True)).store.path.exists():
         # A demo plan's hint names this command too.
-        record = demo.records.plan(plan_id.strip())
+        record = demo.records.plan(plan_id)
         toolbox = demo if record else toolbox
     if record is None:
         next = "Use the server's own PVE_STEWARD_STATE_DIR and OS user."
         raise not_found(f"plan in {toolbox.store.path} with the ID", plan_id, [], next)
-    check_open(record)
+    toolbox.gate.check_can_run(record)
     if not is_terminal(sys.stdin):
         raise StewardError(
             "needs_terminal", "Only a person at a terminal can approve a plan.", "Run this yourself.", "no"

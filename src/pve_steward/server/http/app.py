@@ -24,6 +24,7 @@ from pve_steward.server.http.probes import Readiness
 from pve_steward.server.http.responses import Refusal, come_back, error_response, json_response
 from pve_steward.server.http.sessions import Sessions
 from pve_steward.server.mcp_server import Context, build_server
+from pve_steward.server.page import document
 from pve_steward.toolkit.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
@@ -115,6 +116,9 @@ class App:
                 await self._readiness.check()
             return json_response({"status": "ok"})
         self._addresses.check(request.headers)
+        if request.scope["path"] == document.PATH and self._toolbox.settings.approval_page:
+            _expect(request, "GET")
+            return document.document("key")
         if self._authenticator.oauth and path in (METADATA_PATH, f"{METADATA_PATH}/mcp"):
             _expect(request, "GET")
             return json_response(self._authenticator.oauth.metadata)
@@ -134,9 +138,12 @@ class App:
             case ["approvals"]:
                 _expect(request, "GET")
                 return json_response(approvals.pending(self._toolbox.gate, caller))
+            case ["approvals", plan_id]:
+                _expect(request, "GET")
+                return json_response(approvals.progress(self._toolbox, caller, plan_id))
             case ["approvals", plan_id, decision] if decision in approvals.DECISIONS:
                 _expect(request, "POST")
-                return json_response(approvals.decide(self._toolbox.gate, caller, plan_id, decision))
+                return json_response(await approvals.decide(self._toolbox, caller, plan_id, decision))
         raise StewardError("not_found", "Nothing is served at this path.", "MCP is at /mcp; /openapi.json lists REST.")
 
 

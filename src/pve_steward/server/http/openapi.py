@@ -6,9 +6,10 @@ import msgspec
 
 from pve_steward import __version__
 from pve_steward.errors import Retry
-from pve_steward.server.http.approvals import DECISIONS, Pending, ShownPlan
+from pve_steward.server.http.approvals import DECISIONS
 from pve_steward.server.http.responses import FAILED_JOB
 from pve_steward.server.http.rest import NOT_ENDED
+from pve_steward.server.page.shown import Pending, PlanProgress, ShownPlan
 from pve_steward.toolkit.registry import Tool
 from pve_steward.toolkit.schemas import Schema, input_schema, output_schema
 from pve_steward.toolkit.selection import Offer
@@ -25,8 +26,8 @@ class Failure(msgspec.Struct):
     error: Error
 
 
-(FAILURE, PENDING, PLAN), SCHEMAS = msgspec.json.schema_components(
-    [Failure, Pending, ShownPlan], ref_template="#/components/schemas/{name}"
+(FAILURE, PENDING, PLAN, PROGRESS), SCHEMAS = msgspec.json.schema_components(
+    [Failure, Pending, ShownPlan, PlanProgress], ref_template="#/components/schemas/{name}"
 )
 
 
@@ -64,6 +65,8 @@ def _approval_paths() -> dict[str, Any]:
 
     plan_id = {"name": "plan_id", "in": "path", "required": True, "schema": {"type": "string"}}
     paths: dict[str, Any] = {"/approvals": {"get": operation("list_approvals", "Other callers' open plans", PENDING)}}
+    follow = operation("follow_plan", "What became of another caller's plan", PROGRESS)
+    paths["/approvals/{plan_id}"] = {"parameters": [plan_id], "get": follow}
     for decision in DECISIONS:
         post = operation(f"{decision}_plan", f"{decision.capitalize()} another caller's plan", PLAN)
         paths[f"/approvals/{{plan_id}}/{decision}"] = {"parameters": [plan_id], "post": post}

@@ -16,6 +16,7 @@ from pve_steward.server.http.addresses import Addresses, is_loopback
 from pve_steward.server.http.app import App
 from pve_steward.server.http.auth import Authenticator
 from pve_steward.server.http.deadlines import ProtocolWithDeadlines
+from pve_steward.server.page import document
 from pve_steward.toolkit.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,8 @@ class HttpServer(uvicorn.Server):
         scheme = "https" if self.config.is_ssl else "http"
         name = f"[{host}]" if ":" in host else host
         self.url = f"{scheme}://{name}:{self._listener.getsockname()[1]}"
+        if settings.approval_page and any(grant.approver for grant in settings.grants().values()):
+            toolbox.jobs.decisions.approvers_page = _page_address(settings.http, host, self.url)
         _warn_of_surprises(settings, host)
 
     async def serve_and_drain(self) -> None:
@@ -66,6 +69,12 @@ class HttpServer(uvicorn.Server):
 
     def _seconds_left(self) -> float:
         return max(0, self._stop_by - time.monotonic())
+
+
+def _page_address(settings: Http, host: str, listening_at: str) -> str:
+    if settings.url:
+        return settings.url.strip().rstrip("/") + document.PATH
+    return f"{document.PATH} on this server" if host in ("0.0.0.0", "::") else listening_at + document.PATH
 
 
 def _with_cors(app: ASGIApp, origins: list[str]) -> ASGIApp:
