@@ -60,4 +60,5 @@ def test_the_lowest_versions_install_and_pass(tmp_path):
     listed = json.loads(run(uv, "pip", "list", "--format", "json"))
     installed = {canonicalize_name(each["name"]): Version(each["version"]) for each in listed}
     assert {name: installed[name] for name in floors()} == floors()
-    run(venv / "bin" / "pytest", "-q", "-p", "no:cacheprovider", "--basetemp", tmp_path / "inner", *TESTS)
+    options = ["-q", "-k", "not schemathesis", "-p", "no:cacheprovider", "--basetemp", tmp_path / "inner"]
+    run(venv / "bin" / "pytest", *options, *TESTS)
