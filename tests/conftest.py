@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import os
+import sys
 from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
@@ -17,11 +18,20 @@ from tests.harness import Assistant, settings_for
 from tests.shared import CHECKS_THAT_ARE_OFF, SHARED
 from tests.sshd import sshd  # noqa: F401
 
+WINDOWS_FOLDERS = ("USERPROFILE", "WIN_PD_OVERRIDE_LOCAL_APPDATA")
+
 
 def pytest_collection_finish():
     """The modules and tests stay to the end, so the garbage collector need not go through them again and again."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("posix") and sys.platform == "win32":
+        pytest.skip("needs a POSIX system")
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("needs Linux")
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -64,7 +74,7 @@ def private_home(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith(("PROXMOX_", "PVE_STEWARD_")):
             monkeypatch.delenv(name)
-    for name in ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"):
+    for name in ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", *WINDOWS_FOLDERS):
         monkeypatch.setenv(name, str(tmp_path / "home" / name.lower()))
 
 

@@ -42,6 +42,11 @@ async def test_a_pattern_selects_guests_and_not_files(windows, environment):
     assert [row["name"] for row in json.loads(listed.text)["rows"]] == ["web"]
 
 
+async def test_a_time_before_1970_is_a_wrong_argument(windows):
+    refused = await windows.run("--demo", "call", "get_metrics", "--when", "1960-01-01..3am")
+    assert "not a time that can be read" in refused.errors
+
+
 async def test_nul_is_no_person_and_a_plan_is_found_without_username(windows, environment, sim):
     planned = await windows.run(*STOP, "--json", environment=environment, before=INPUT_FROM_NUL)
     plan = json.loads(planned.text)

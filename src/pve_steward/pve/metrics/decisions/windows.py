@@ -60,7 +60,7 @@ def parse_window(text: str, now: datetime, margin: float) -> Window:
                 end = _stretch(second or "now", now, after=start)[1]
             case _:
                 raise ValueError
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, OSError):  # The last is how Windows refuses a time before 1970.
         raise invalid(f"'{shorten(text, 60)}' is not a time that can be read.", FORMS) from None
     if start >= min(end, present):
         raise invalid(f"'{shorten(text, 60)}' starts after its end or in the future. It is {utc(present)}.", FORMS)
