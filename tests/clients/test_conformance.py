@@ -22,10 +22,11 @@ NEED_SAMPLES = [
     "json-schema-2020-12",
     "server-sse-polling",
     "http-custom-header-server-validation",
+    "tasks-*",  # test_tasks.py runs these with stand-ins.
 ]
 CHECKS_THAT_NEED_SAMPLES = {"sep-2575-server-rejects-undeclared-capability", "sep-2575-missing-capability-http-400"}
 # Optional features that the server does not declare.
-NOT_OFFERED = ["logging-set-level", "resources-subscribe", "resources-unsubscribe", "tasks-*"]
+NOT_OFFERED = ["logging-set-level", "resources-subscribe", "resources-unsubscribe"]
 
 
 @pytest.mark.parametrize(("version", "scenarios"), [("2025-11-25", 9), ("2026-07-28", 10)])

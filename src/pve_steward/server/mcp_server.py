@@ -23,6 +23,7 @@ from pve_steward.server.completion import complete
 from pve_steward.server.definitions import definitions, instructions
 from pve_steward.server.prompts import fill_prompt, prompts
 from pve_steward.server.resources import read_resource, resources, templates
+from pve_steward.server.tasks_extension import Tasks
 from pve_steward.toolkit.schemas import input_schema
 from pve_steward.toolkit.selection import Offer
 from pve_steward.toolkit.toolbox import Toolbox
@@ -73,9 +74,9 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
         with cancellations.watching(context) as reason:
             deadline = time.monotonic() + ANSWER_SECONDS
             session = replace(session_of(context), deadline=deadline, stop_wanted=partial(stop_wanted, reason))
-            return await answer_call(params, session)
+            return await answer_call(context, params, session)
 
-    async def answer_call(params: types.CallToolRequestParams, session: Session) -> Any:
+    async def answer_call(context: Context, params: types.CallToolRequestParams, session: Session) -> Any:
         # Gemini CLI adds this argument to every tool for its own scheduler, and then passes it on.
         arguments = {name: value for name, value in (params.arguments or {}).items() if name != "wait_for_previous"}
         try:
@@ -87,6 +88,9 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
                 result = await toolbox.answer(params.name, arguments, plan_id, answer, session)
         except AskLater as pause:
             return input_required(pause.question)
+        return tasks.in_place_of(params.name, result, context) or as_tool_result(result)
+
+    def as_tool_result(result: dict[str, Any]) -> dict[str, Any]:
         # Some clients hold `structuredContent` against the output schema even on an error.
         verdict = {"isError": True} if "error" in result else {"structuredContent": result}
         return {"resultType": "complete", "content": [{"type": "text", "text": toolbox.render(result)}], **verdict}
@@ -116,6 +120,8 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
         on_get_prompt=get_prompt,
         on_completion=get_completion,
     )
+    tasks = Tasks(toolbox, session_of, as_tool_result)
+    tasks.add_to(server)
     server.extensions[dashboard.EXTENSION] = {}
     # A prompt's state must last as long as its plan.
     sealing = RequestStateSecurity.ephemeral(ttl=OPERATOR_SECONDS)

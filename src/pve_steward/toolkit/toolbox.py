@@ -155,6 +155,12 @@ class Toolbox:
     def render(self, result: Json) -> str:
         return msgspec.json.encode(result).decode()
 
+    def fit_to_show(self, result: Json, session: Session, *, bounded: bool = True) -> Json:
+        """Every result passes this last."""
+        if not self.problem:
+            result = with_refusals_noted(result, self.catalogue.keys() - self.offer(session.caller).usable.keys())
+        return self._without_our_secrets(within_limit(result) if bounded else result)
+
     async def _guarded(self, name: str, work: Awaitable[Json], session: Session, bounded: bool) -> Json:
         started = time.monotonic()
         try:
@@ -171,9 +177,7 @@ class Toolbox:
         for observe in self.observers:
             outcome = result["error"]["code"] if "error" in result else "ok"
             observe(name if name in self.catalogue else "unknown", outcome, time.monotonic() - started)
-        if not self.problem:
-            result = with_refusals_noted(result, self.catalogue.keys() - self.offer(session.caller).usable.keys())
-        return self._without_our_secrets(within_limit(result) if bounded else result)
+        return self.fit_to_show(result, session, bounded=bounded)
 
     def _without_our_secrets(self, result: Json) -> Json:
         """A proxy's error page, or a guest's notes, may hold our own token."""

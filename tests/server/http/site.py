@@ -40,9 +40,11 @@ class Site(AsyncExitStack):
     async def post(self, caller, path, /, **body):
         return await self.http.post(path, json=body, headers=bearer(key_of(caller)))
 
+    def transport(self, token):
+        return streamable_http_client(f"{self.url}/mcp", http_client=self._client(headers=bearer(token)))
+
     async def mcp(self, caller, era="auto", person=None, token=None):
-        http = self._client(headers=bearer(token or key_of(caller)))
-        transport = streamable_http_client(f"{self.url}/mcp", http_client=http)
+        transport = self.transport(token or key_of(caller))
         client = Client(transport, mode=era, elicitation_callback=person, validate_tool_results=False)
         await self.enter_async_context(client)
         return Assistant(client, (await client.list_tools()).tools)
