@@ -10,7 +10,7 @@ import mcp_types as types
 import msgspec
 from mcp import Method
 from mcp.server import Server
-from mcp.server.context import ServerRequestContext
+from mcp.server.context import CallNext, ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
@@ -39,6 +39,7 @@ class Tasks:
 
     def add_to(self, server: Server[Any]) -> None:
         server.extensions[EXTENSION] = {}
+        server.middleware.append(_hide_from_the_older_protocol)
         handlers = {"tasks/get": self._get, "tasks/cancel": self._cancel, "tasks/update": self._update}
         for name, handler in handlers.items():
             method = Method(name, types.GetTaskRequestParams, types.Result, name_param="taskId")
@@ -51,7 +52,10 @@ class Tasks:
         ):
             return None
         session = self._session_of(context)
-        job = self._toolbox.jobs.find(result["job_id"], session.caller)
+        try:
+            job = self._toolbox.jobs.find(result["job_id"], session.caller)
+        except StewardError:
+            return None  # The change was sent, so its answer must get through even if the store now fails.
         # A task's result comes from the job alone. What only this call knows, such as news of a crash, would be lost.
         if job is None or result.get("warnings") != self._result_of(job, session).get("warnings"):
             return None
@@ -96,6 +100,14 @@ class Tasks:
 
     def _result_of(self, job: JobRecord, session: Session) -> Json:
         return self._toolbox.fit_to_show(msgspec.to_builtins(of_job(job)), session)
+
+
+async def _hide_from_the_older_protocol(ctx: Context, call_next: CallNext) -> Any:
+    """Its handshake would list the extension, though it cannot carry a task."""
+    result = await call_next(ctx)
+    if ctx.method == "initialize" and isinstance(result, dict):
+        result["capabilities"].get("extensions", {}).pop(EXTENSION, None)
+    return result
 
 
 def _is_declared(context: Context) -> bool:

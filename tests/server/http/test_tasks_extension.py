@@ -134,6 +134,7 @@ async def test_other_clients_get_no_task(assistant, host, sim, takes_tasks, era,
     slow(sim)
     job = (await client.call("power_guests", **START))["structuredContent"]
     assert job["status"] == "running"
+    assert (TakesTasks.identifier in client.client.server_capabilities.extensions) == (era != "legacy")
     assert {(await client.refusal(verb, job["job_id"])).code for verb in ("get", "update", "cancel")} == {code}
 
 
@@ -195,10 +196,12 @@ async def test_a_task_whose_process_died_is_settled_by_whoever_is_asked(connect,
 
 async def test_over_http_a_task_is_its_callers_alone(serve, host, sim):
     site = await serve(sim, {"ann": {"access": "full"}, "bob": {"access": "full"}})
+    await site.mcp("bob", "legacy")
     reading = await serve(sim, {"ann": {}})
     ann, bob, ann_reading = [
         await host(where.transport(key_of(name))) for where, name in [(site, "ann"), (site, "bob"), (reading, "ann")]
     ]
+    assert TakesTasks.identifier in ann.client.server_capabilities.extensions
     slow(sim)
     task_id = (await ann.call("power_guests", **START | {"wait_seconds": 0}))["taskId"]
     for verb in ("get", "update", "cancel"):
