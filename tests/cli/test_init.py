@@ -92,11 +92,25 @@ async def test_a_fingerprint_that_the_person_refuses_ends_it(node, sim):
 @pytest.mark.posix
 async def test_at_a_terminal_an_existing_config_is_kept_by_default(config_file):
     config_file.write_text("# mine")
-    assert await Terminal().converse(("Replace it?", "")) == 1
+    assert await Terminal().converse(("keep it as it is?", "")) == 1
     assert config_file.read_text() == "# mine"
 
 
 @pytest.mark.posix
+async def test_at_a_terminal_a_second_cluster_is_added_under_a_free_name(init, node):
+    await init()
+    terminal = Terminal()
+    status = await terminal.converse(
+        ("keep it as it is?", "add"),
+        ("Name the new one", "work"),
+        ("Address of a Proxmox node", node.url),
+        ("show the same?", "y"),
+        ("assistant do?", ""),
+        ("(not shown)", SECRET),
+    )
+    assert status == 0 and list(load_settings().targets) == ["pve", "work"], terminal.screen
+
+
 async def test_flags_alone_write_a_private_config(init, node, sim):
     assert (await init("--access", "full", "--name", "lab.eu")).exit_code == 0
     settings = load_settings()
@@ -186,7 +200,13 @@ async def test_bad_options_are_named(steward, words, said):
 
 def server_in(host, text):
     if host == "codex":
-        return tomllib.loads(text)["mcp_servers"]["pve-steward"]
+        server = tomllib.loads(text)["mcp_servers"]["pve-steward"]
+        assert server["required"] is True
+        return server
+    if host == "opencode":
+        match json.loads(text)["mcp"]["pve-steward"]:
+            case {"type": "local", "command": [command, *args], "environment": env}:
+                return {"command": command, "args": args, "env": env}
     if host != "claude-code":
         return json.loads(text)["servers" if host == "vscode" else "mcpServers"]["pve-steward"]
     match shlex.split(text):
@@ -198,9 +218,10 @@ def server_in(host, text):
 async def test_every_hosts_snippet_starts_a_server_that_reads_the_cluster(init, steward, tmp_path):
     odd = {"PVE_STEWARD_CONFIG": str(tmp_path / 'it\'s "my" f\\ölder' / "config.toml")}
     await init(**odd)
-    printed = {host: (await steward("init", "--print", "snippet", "--host", host, **odd)).stdout for host in HOSTS}
+    local = HOSTS.keys() - {"open-webui", "http"}
+    printed = {host: (await steward("init", "--print", "snippet", "--host", host, **odd)).stdout for host in local}
     first, *others = ({key: server_in(*each)[key] for key in ("command", "args", "env")} for each in printed.items())
-    assert others == [first] * 5 and first["command"].startswith("/")
+    assert others == [first] * 6 and first["command"].startswith("/")
     async with Client(StdioServerParameters(**first, cwd=tmp_path)) as client:
         assert (await client.call_tool("list_guests", {})).structured_content["total"] == 8
 

@@ -49,10 +49,15 @@ def load_store_settings(environment: Environment = os.environ) -> Settings:
     return Settings(state_dir=settings.state_dir)
 
 
+def settings_in_file(path: Path) -> Settings:
+    """As they are written: no variable overrides them, and no secret is looked up."""
+    return _typed(_read_file(path), path)
+
+
 def load_settings(environment: Environment = os.environ) -> Settings:
     environment, path = _without_blanks(environment), config_path(environment)
     written = _written(path, environment)
-    if connection := _target_from(environment):
+    if connection := target_from(environment):
         written["targets"] = _with_connection(written.get("targets"), connection)
     settings = _typed(written, path)
     targets = {name: _complete(name, target, environment, path.parent) for name, target in settings.targets.items()}
@@ -138,7 +143,9 @@ def _read_file(path: Path) -> dict[str, Any]:
         ) from None
 
 
-def _target_from(environment: Environment) -> dict[str, Any]:
+def target_from(environment: Environment) -> dict[str, Any]:
+    """The PROXMOX_ variables as a target's settings. Without an address they give none."""
+    environment = _without_blanks(environment)
     address = environment.get("PROXMOX_URL") or environment.get("PROXMOX_API_URL") or environment.get("PROXMOX_HOST")
     if not address:
         return {}

@@ -30,16 +30,22 @@ from pve_steward.cli.startup import is_demo
 )
 @click.option("--name", default="pve", show_default=True, help="What to call this cluster.")
 @click.option("--host", type=click.Choice(list(HOSTS), case_sensitive=False), help="Whose snippet to print.")
+@click.option("--server-url", help="Where `serve --http` runs, for a snippet that connects to it.")
 @click.option("--pve-version", type=click.Choice([8, 9]), help="Of Proxmox VE.  [default: the node's]")
+@click.option("--add", is_flag=True, help="Add this cluster to those that you have, and keep all else in the file.")
 @click.option("--force", is_flag=True, help="Replace an existing config file.")
 @click.option("--print", "only", type=click.Choice(["recipe", "snippet"]), help="Only print this, and write nothing.")
 def command(only: str | None, **given: Any) -> None:
-    """Set up one cluster: certificate, token, config file and your MCP host.
+    """Set up a cluster: certificate, token, config file and your MCP host.
 
     At a terminal it asks for what the options leave out.
     """
     from pve_steward.cli.onboarding.interview import Interview
 
+    if given["add"] and given["force"]:
+        raise click.UsageError("--add keeps the file and --force replaces it, so pass only one.")
+    if given["server_url"] and not (only == "snippet" or is_demo()):
+        raise click.UsageError("--server-url needs --print snippet.")
     interview = Interview(**given)
     if only == "recipe":
         interview.print_recipe(interview.choose_access(), interview.choose_version())

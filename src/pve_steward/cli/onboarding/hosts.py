@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 NAME = "pve-steward"
 HOSTS = {
@@ -17,12 +18,10 @@ HOSTS = {
     "cursor": "Add this to ~/.cursor/mcp.json",
     "codex": "Add this to ~/.codex/config.toml",
     "gemini": "Add this to ~/.gemini/settings.json",
+    "opencode": "Add this to ~/.config/opencode/opencode.json",
+    "open-webui": "As an administrator, add a tool server under Settings > Integrations (earlier: External Tools)",
+    "http": "Give your client this address and header, with Streamable HTTP as the transport",
 }
-
-
-def toml_value(value: str | list[str]) -> str:
-    """JSON's strings and arrays are TOML's too, as long as no character is written as a surrogate pair."""
-    return json.dumps(value, ensure_ascii=False)
 
 
 def snippet(host: str, arguments: list[str], environment: Mapping[str, str]) -> str:
@@ -32,12 +31,22 @@ def snippet(host: str, arguments: list[str], environment: Mapping[str, str]) -> 
         variables = [word for name, value in environment.items() for word in ("--env", f"{name}={value}")]
         return _command_line(["claude", "mcp", "add", *variables, "--scope", "user", NAME, "--", program, *arguments])
     if host == "codex":
-        lines = [f"[mcp_servers.{NAME}]", f"command = {toml_value(program)}", f"args = {toml_value(arguments)}"]
-        return "\n".join([*lines, *(f"env.{name} = {toml_value(value)}" for name, value in environment.items())])
+        return codex_snippet({"command": program, "args": arguments, "env": dict(environment)})
+    if host == "opencode":
+        # Version 2 has a form of its own, but still reads this one of version 1.
+        local = {"type": "local", "command": [program, *arguments], "environment": environment}
+        return json.dumps({"mcp": {NAME: local}}, indent=2)
     server = {"command": program, "args": arguments, "env": environment}
     if host == "vscode":
         return json.dumps({"servers": {NAME: {"type": "stdio", **server}}}, indent=2)
     return json.dumps({"mcpServers": {NAME: server}}, indent=2)
+
+
+def codex_snippet(server: dict[str, Any]) -> str:
+    """Unless a server is `required`, Codex begins its first turn without waiting for the tools."""
+    import tomlkit  # `--help` imports this module.
+
+    return tomlkit.dumps({"mcp_servers": {NAME: {"required": True, **server}}}).strip()
 
 
 def _command_line(words: list[str]) -> str:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import sys
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,15 +11,17 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from pve_steward.cli.commands.serve import LOOPBACK, PORT
 from pve_steward.cli.onboarding import recipes
+from pve_steward.cli.onboarding.config_file import Addition, environment_has_another_cluster, write_new_file
 from pve_steward.cli.onboarding.diagnosis import diagnose
 from pve_steward.cli.onboarding.findings import has_failed, print_findings
-from pve_steward.cli.onboarding.hosts import HOSTS, snippet, toml_value
+from pve_steward.cli.onboarding.hosts import HOSTS, snippet
 from pve_steward.cli.onboarding.reaching import check_address, connection_to
-from pve_steward.cli.onboarding.store_place import choose_state_folder
+from pve_steward.cli.onboarding.remote_hosts import ONLY_OVER_HTTP, mcp_address, remote_instructions, remote_snippet
 from pve_steward.cli.streams import is_terminal
 from pve_steward.cli.terminal import print_error
-from pve_steward.config.loading import config_path, read_secret
+from pve_steward.config.loading import Environment, config_path, read_secret
 from pve_steward.config.settings import ACCESS_ORDER, Access, Target
 from pve_steward.config.typed import (
     check_target_name,
@@ -52,6 +53,8 @@ class Interview:
     name: str
     host: str | None
     pve_version: int | None
+    server_url: str | None
+    add: bool
     force: bool
 
     def run(self) -> None:
@@ -59,19 +62,56 @@ class Interview:
         check_target_name(self.name)
         if self.token_id:
             self.token_id = parse_token_id(self.token_id)
-        if path.exists() and not (self.force or _confirm(f"{path} exists. Replace it?")):
-            raise StewardError("exists", f"{path} exists, and was left as it is.", "Edit it, or pass --force.")
-        target = self._trust(list(dict.fromkeys(map(parse_address, self.urls))) or [_asked_address()])
-        access, secret = self.choose_access(), self._given_secret()
+        urls = list(dict.fromkeys(map(parse_address, self.urls)))
+        is_addition = self._is_addition(path, urls)
+        if is_addition:
+            self._choose_free_name(Addition(path, urls))
+        target = self._trust(urls or [_asked_address()])
+        # A token in the environment belongs to the address beside it, and must not go to another.
+        variables = {} if environment_has_another_cluster(target.url) else os.environ
+        access, secret = self.choose_access(), self._given_secret(variables)
         if not secret:
             self.print_recipe(access, self.choose_version(target))
-        target = self._log_in(target, secret)
-        _write_privately(path, _config_text(self.name, access, target, choose_state_folder()))
+        target = self._log_in(target, secret, variables)
+        is_sound = self._add(path, access, target) if is_addition else self._write(path, access, target)
+        sys.exit(0 if is_sound else 1)
+
+    def _is_addition(self, path: Path, urls: list[str]) -> bool:
+        if not path.exists():
+            return self.add and environment_has_another_cluster(urls)
+        if self.add or self.force:
+            return self.add
+        question = f"{path} exists. Add a cluster to it, replace it, or keep it as it is?"
+        choice = _ask("--add", question, type=click.Choice(["add", "replace", "keep"], False), default="keep")
+        if choice == "keep":
+            next = "Pass --add for another cluster, or --force to replace the file."
+            raise StewardError("exists", f"{path} exists, and was left as it is.", next)
+        return bool(choice == "add")
+
+    def _choose_free_name(self, addition: Addition) -> None:
+        while addition.has(self.name):
+            self.name = _ask(f"a --name other than {self.name}", f"A cluster is called {self.name}. Name the new one")
+            check_target_name(self.name)
+
+    def _write(self, path: Path, access: Access, target: Target) -> bool:
+        write_new_file(path, self.name, access, target)
         click.echo(f"\nWrote {path}\n")
         # The file alone, as a host will read it.
         is_sound = asyncio.run(diagnose({"PVE_STEWARD_CONFIG": str(path)}))
         self.print_snippet()
-        sys.exit(0 if is_sound else 1)
+        return is_sound
+
+    def _add(self, path: Path, access: Access, target: Target) -> bool:
+        # The file is read anew, since making the token may have taken a while.
+        addition, is_new = Addition(path, target.url), not path.exists()
+        self._choose_free_name(addition)
+        notes = addition.write(self.name, access, target)
+        click.echo(f"\nAdded {self.name} to {path}\n")
+        is_sound = asyncio.run(diagnose(addition.secret_variables() | {"PVE_STEWARD_CONFIG": str(path)}))
+        click.echo("\n" + "\n".join(notes))
+        if is_new or self.host:
+            self.print_snippet()
+        return is_sound
 
     def choose_access(self) -> Access:
         access: Access = self.access or _ask(
@@ -95,6 +135,11 @@ class Interview:
     def print_snippet(self, *, demo: bool = False) -> None:
         choice = click.Choice(list(HOSTS), case_sensitive=False)
         host = self.host or _ask("--host", "\nYour MCP host", type=choice, default="claude-desktop")
+        if self.server_url or host in ONLY_OVER_HTTP:
+            text = remote_snippet(host, mcp_address(self.server_url or f"http://{LOOPBACK}:{PORT}"))
+            click.echo(f"\n{remote_instructions(host, demo=demo)}:\n", err=True)
+            click.echo(text)
+            return
         click.echo(f"\n{HOSTS[host]}:\n", err=True)
         environment = {} if demo else {"PVE_STEWARD_CONFIG": str(config_path().absolute())}
         click.echo(snippet(host, ["--demo"] if demo else [], environment))
@@ -107,16 +152,16 @@ class Interview:
             raise next(iter(refusals.values()))
         return replace(target, fingerprint=list(map(_confirmed_fingerprint, urls))) if refusals else target
 
-    def _given_secret(self) -> str | None:
+    def _given_secret(self, variables: Environment) -> str | None:
         if self.token_secret_file == Path("-"):
             return sys.stdin.read()
         file = str(self.token_secret_file) if self.token_secret_file else None
-        return read_secret("token_secret", os.environ.get("PROXMOX_TOKEN_SECRET"), None, file, {})
+        return read_secret("token_secret", variables.get("PROXMOX_TOKEN_SECRET"), None, file, {})
 
-    def _log_in(self, target: Target, secret: str | None) -> Target:
+    def _log_in(self, target: Target, secret: str | None, variables: Environment) -> Target:
         for _ in range(1 if secret else SECRET_ATTEMPTS):
             typed = secret or _ask("--token-secret-file", "\nThe token's secret (not shown)", hide_input=True)
-            own_id = None if "!" in typed else os.environ.get("PROXMOX_TOKEN_ID") or recipes.TOKEN_ID
+            own_id = None if "!" in typed else variables.get("PROXMOX_TOKEN_ID") or recipes.TOKEN_ID
             try:
                 token_id, token_secret = parse_token(self.token_id or own_id, typed)
             except StewardError as error:
@@ -179,28 +224,3 @@ async def _published_version(target: Target) -> int:
     """`/version` needs a login, but the API's schema does not, and HA rules came with 9."""
     async with connection_to(target, target.url[0]) as connection:
         return 9 if b"/cluster/ha/rules" in await Reader(connection).api_viewer() else 8
-
-
-def _config_text(name: str, access: Access, target: Target, state_folder: Path) -> str:
-    keys = ("url", "fingerprint", "ca_file", "token_id", "token_secret")
-    lines = [
-        f"access = {toml_value(access)}  # read, operate or full",
-        f"state_dir = {toml_value(str(state_folder))}  # plans, jobs and the audit trail",
-        "",
-        f"[targets.{toml_value(name) if '.' in name or not name.isascii() else name}]",
-        *(f"{key} = {toml_value(value)}" for key in keys if (value := getattr(target, key))),
-        '# protect = { guests = ["tag:prod"] }',
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _write_privately(path: Path, text: str) -> None:
-    """Whole or not at all, and at no moment readable by others."""
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.resolve().parent, delete=False) as draft:
-            draft.write(text)
-        Path(draft.name).replace(path.resolve())
-    except OSError as error:
-        next = "Set PVE_STEWARD_CONFIG to a file that you may write."
-        raise StewardError("bad_config", f"Cannot write {path}: {error.strerror}.", next) from None
