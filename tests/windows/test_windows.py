@@ -21,7 +21,7 @@ WITHOUT_A_NAME = "[os.environ.pop(name, None) for name in ('USERNAME', 'USER', '
 
 async def test_the_tour_runs_into_a_pipe(windows):
     tour = await windows.run("tour")
-    assert tour.status == 0 and "delete 36 backups (48.2 GiB) from TrueNas_NVMe" in tour.text
+    assert tour.status == 0 and "status: declined" in tour.text and "status: done" in tour.text
 
 
 async def test_a_script_runs_and_an_endless_one_is_stopped(windows):

@@ -40,7 +40,7 @@ async def run_tour() -> None:
     async def user(context: Any, params: ElicitRequestParams) -> ElicitResult:
         _show(params.message.splitlines(), 6, "yellow")
         click.secho(f"  The user answers {'yes' if approves else 'no'}.", fg="yellow", bold=True)
-        return ElicitResult(action="accept", content={"approve": approves})
+        return ElicitResult(action="accept", content={"approve": "Yes" if approves else "No"})
 
     # Windows deletes no file that the ending server still has open.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as state:
