@@ -29,16 +29,17 @@ async def connect(settings: Ssh, host: str) -> "asyncssh.SSHClientConnection":
     known_hosts = str(Path(settings.known_hosts).expanduser())
     keys: dict[str, Any] = {"client_keys": [settings.key_file], "agent_path": None} if settings.key_file else {}
     try:
-        return await asyncssh.connect(
-            host,
-            settings.port,
-            username=settings.user,
-            known_hosts=known_hosts,
-            config=None,
-            connect_timeout=CONNECT_SECONDS,
-            keepalive_interval=15,
-            **keys,
-        )
+        # Its own `connect_timeout` can swallow a cancellation on Python 3.11.
+        async with asyncio.timeout(CONNECT_SECONDS):
+            return await asyncssh.connect(
+                host,
+                settings.port,
+                username=settings.user,
+                known_hosts=known_hosts,
+                config=None,
+                keepalive_interval=15,
+                **keys,
+            )
     except asyncssh.HostKeyNotVerifiable:
         raise StewardError(
             "ssh_untrusted",
