@@ -11,7 +11,8 @@ from pve_steward.pve.client.tasks import parse_upid
 from pve_steward.pve.inventory.decisions.selectors import select
 from pve_steward.pve.inventory.ids import owner_of
 from pve_steward.pve.inventory.reads import Container, Inventory, Node, Vm
-from pve_steward.toolkit.paging import Cursors
+from pve_steward.store.cursors import Cursors
+from pve_steward.toolkit.paging import find_position
 from pve_steward.units import typed_size
 from pve_steward.wire.paths import api_path, normalise
 from pve_steward.wire.properties import parse_properties, print_properties
@@ -96,9 +97,9 @@ def test_a_volumes_owner_is_a_number_in_its_name(text):
 
 @seeded
 @given(st.text() | st.integers() | st.lists(st.text()))
-def test_a_made_up_cursor_is_refused(cursor):
+def test_a_made_up_cursor_is_refused(tmp_path_factory, cursor):
     try:
-        Cursors().find(cursor, "caller")
+        find_position(Cursors(tmp_path_factory.getbasetemp()), cursor, "caller")
     except StewardError as error:
         assert error.code == "bad_cursor"
     else:

@@ -15,8 +15,7 @@ from tests.clock import skip
         (["100 - 102"], [100, 101, 102]),
         (["w?b", "wi*"], [100, 105, 201]),
         (["tag: web", "-node:PVE2", "-node:pve3", "-101-9000"], [100]),
-        ([], []),
-        ([""], []),
+        (["", "web"], [100]),
     ],
 )
 async def test_selectors_as_people_type_them(assistant, selectors, ids):

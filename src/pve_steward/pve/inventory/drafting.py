@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from pve_steward.pve.inventory.reads import Guest
 from pve_steward.wire.reader import Json
 
 
@@ -16,6 +17,9 @@ class Foresight:
     """Guests that are moved or deleted."""
     unsettled: set[int] = dataclasses.field(default_factory=set)
     """Guests whose state or settings change in a way that cannot be told beforehand."""
+
+    def status_of(self, guest: Guest) -> str:
+        return str(self.values.get(guest.path("status", "current"), {}).get("status", guest.status))
 
 
 @dataclasses.dataclass

@@ -165,6 +165,8 @@ class Cluster(View):
         """For an answer that would pass for the list of all of them."""
         rights = await self.warnings.attempt("the token's rights", read_rights_on(self.api, sight.root))
         if rights and not rights.has_everywhere(sight.root, sight.privilege):
+            if _shows_nothing((await self.scoped()).whole):
+                return  # That has a warning of its own.
             cure = grant_lines(self.api.principal, sight.root, sight.privilege)
             self.warnings.add(f"Proxmox hides {sight.of} where this token lacks {sight.privilege}. To see all: {cure}")
 
@@ -187,11 +189,15 @@ class Cluster(View):
             self.warnings.add(f"Guests on {some(nameless)} have no known name, so no name or glob selects them.")
         if lagging := sorted(whole.lagging & scoped.visible.by_id.keys()):
             self.warnings.add(f"The name and state of {some(lagging)} may not show the last change yet. Ask again.")
-        if not whole.guests and not whole.storages and all(node.maxmem is None for node in whole.nodes):
+        if _shows_nothing(whole):
             self.warnings.add(
                 f"{self.api.principal} has no rights, so Proxmox hides every guest and storage. "
                 f"Grant them to user and token: {grant_lines(self.api.principal, '/', 'PVEAuditor')}"
             )
+
+
+def _shows_nothing(whole: Inventory) -> bool:
+    return not whole.guests and not whole.storages and all(node.maxmem is None for node in whole.nodes)
 
 
 class NodeOffline(StewardError):

@@ -64,11 +64,7 @@ async def _foresee_on(guest: Guest, step: Step, cluster: Cluster) -> None:
 def _changed_indirectly(step: Step, foresight: Foresight, whole: Inventory) -> set[int]:
     """By an overwrite, by HA, or with their node. A guest that the script has shut down is taken to stay so."""
     unsettles = endpoint_of(step).unsettles
-    running = (
-        guest
-        for guest in whole.guests
-        if foresight.values.get(guest.path("status", "current"), {}).get("status", guest.status) != "stopped"
-    )
+    running = (guest for guest in whole.guests if foresight.status_of(guest) != "stopped")
     return unsettles(step, running) if unsettles else set()
 
 

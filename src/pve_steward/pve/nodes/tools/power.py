@@ -4,6 +4,7 @@ import asyncio
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pve_steward.errors import StewardError
 from pve_steward.gate.plan import EndState, Plan, Step
@@ -104,7 +105,9 @@ class _Guests(NamedTuple):
 
 
 async def _weigh_guests(cluster: Cluster, node: Node, action: str) -> _Guests:
-    guests = [guest for guest in (await cluster.inventory()).guests if guest.node == node.node]
+    listed = (guest for guest in (await cluster.inventory()).guests if guest.node == node.node)
+    # In a script, earlier calls may have shut some down by then.
+    guests = [replace(guest, status=cluster.drafting.foresight.status_of(guest)) for guest in listed]
     plain = [guest for guest in guests if not guest.is_ha and not guest.is_template]
     under_ha = [guest for guest in guests if guest.is_ha and guest.status != "stopped"]
     configs, stuck = await asyncio.gather(
