@@ -24,9 +24,8 @@ from pve_steward.gate.records import (
     PlanState,
     Records,
     new_id,
-    without_secrets,
 )
-from pve_steward.gate.routes import Route, needs_approval, only_retention, route_of
+from pve_steward.gate.routes import Route, check_can_wait, needs_approval, route_of
 from pve_steward.gate.targets import Targets
 from pve_steward.store import locks
 from pve_steward.store.audit import AuditTrail
@@ -89,7 +88,7 @@ class Gate:
             if dry_run or needs_approval(reviewed, self._settings.confirm):
                 reviewed.plan.warnings[:0] = await review.lacking_privileges(plan.steps)
             if not dry_run:
-                self._check_can_wait(reviewed, session)
+                check_can_wait(reviewed, session, self._settings)
             record = self._add_plan(reviewed, view.name, session, "draft" if dry_run else "pending")
         if dry_run:
             phrase = showing.phrase_of(reviewed) if self._route(record, session) == "phrase" else None
@@ -209,20 +208,6 @@ class Gate:
             except StewardError as unrecorded:
                 log.error("%s", unrecorded.message)
             raise
-
-    def _check_can_wait(self, reviewed: Reviewed, session: Session) -> None:
-        """Secrets are kept only in memory, and a command-line call exits before the operator can approve."""
-        needs_operator = self._settings.approval == "operator" and needs_approval(reviewed, self._settings.confirm)
-        is_retention = session.assume_yes and only_retention(reviewed)
-        if session.command_line and needs_operator and not is_retention and without_secrets(reviewed) != reviewed:
-            raise StewardError(
-                "unsupported",
-                "This plan holds a secret or a guest's command. Those are kept in memory only, so the command line "
-                "cannot keep it until the operator approves. Nothing was sent.",
-                "Make the same call through a running `pve-steward serve`, from an assistant or over HTTP. "
-                "Approve it with `pve-steward approve`, then call apply_plan on that server.",
-                "no",
-            )
 
     def _add_plan(self, reviewed: Reviewed, name: str, session: Session, state: PlanState) -> PlanRecord:
         now = time.time()

@@ -177,10 +177,6 @@ class Records:
     def is_running(self, job_id: str) -> bool:
         return self.store.one("SELECT 1 FROM jobs WHERE id = ? AND status = 'running'", job_id) is not None
 
-    def running_job_of(self, plan_id: str) -> str | None:
-        row = self.store.one("SELECT id FROM jobs WHERE plan_id = ? AND status = 'running'", plan_id)
-        return row["id"] if row else None
-
     def cancel(self, job_id: str, stop: Stop) -> None:
         """A stop at once is never softened."""
         with self.store.transaction() as db:

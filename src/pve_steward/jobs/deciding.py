@@ -16,6 +16,7 @@ from pve_steward.store import locks
 
 POLL_SECONDS = 0.05
 UNSEEN_PROMPT = 'If no prompt was shown, the server\'s owner can set approval = "phrase" or "operator".'
+UNANSWERED = "The prompt was not answered. apply_plan asks again, or returns the job if a yes came later."
 TOO_LONG = "This plan is too long to show whole here; a narrower call makes a shorter one."
 
 
@@ -50,7 +51,8 @@ class Decisions:
         may_wait = waiting.is_expected or self._is_on_a_page(plan.id)
         if not waiting.host_has_link:
             await self._open_page(plan.id, session)
-        if waiting.host_has_link or (may_wait and self._is_on_a_page(plan.id)):
+        has_page = bool(self.approvers_page) or self._is_on_a_page(plan.id)
+        if waiting.host_has_link or (may_wait and has_page):
             while self._records.plan_state(plan.id) in UNDECIDED and time.monotonic() < deadline:
                 await asyncio.sleep(POLL_SECONDS)
         return await self._as_it_stands(plan, session)
@@ -125,7 +127,7 @@ class Decisions:
                 "A page in the user's browser asks for approval. Tell them, then call apply_plan(plan_id), "
                 f"which waits for their answer. If they do not find it, they can run {command}."
             )
-        sentences = [f"The prompt was not answered. {UNSEEN_PROMPT}"] if plan.state == "operator" else []
+        sentences = [UNANSWERED, UNSEEN_PROMPT] if plan.state == "operator" else []
         sentences += [] if showing.fits_a_phrase(plan.reviewed) else [TOO_LONG]
         who = f"an approver to open {self.approvers_page} or" if self.approvers_page else "the user"
         return " ".join([*sentences, f"Ask {who} to run {command}, then call apply_plan(plan_id)."])

@@ -36,6 +36,15 @@ async def test_another_approver_starts_the_job_and_its_caller_gets_it(serve, sim
     assert (started["caller"], started["approver"]) == ("key:ann", "operator key:bob")
 
 
+async def test_apply_plan_waits_for_the_approver(serve, sim):
+    site = await serve(sim, CLIENTS, approval="operator")
+    plan = (await site.post("eve", "/api/power_guests", **STOP, dry_run=True)).json()
+    applying = asyncio.create_task(site.post("eve", "/api/apply_plan", plan_id=plan["plan_id"]))
+    await until(site.toolbox.gate.waiting_plans)
+    await site.post("bob", f"/approvals/{plan['plan_id']}/approve")
+    assert (await applying).json()["status"] == "done"
+
+
 async def test_the_page_can_be_turned_off(serve, sim):
     site = await serve(sim, CLIENTS, approval="operator", approval_page=False)
     assert (await site.get("bob", "/approve")).status_code == 404

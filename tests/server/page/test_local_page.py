@@ -2,16 +2,20 @@
 
 import asyncio
 import json
+import os
 import shlex
+import sys
 from contextlib import AsyncExitStack
 
 import httpx2
 import pytest
+from mcp import Client, StdioServerParameters
 from mcp_types import ElicitResult
 
 from pve_steward.server.page.local import LocalPages
 from tests.clock import skip, until
-from tests.harness import Person, writes
+from tests.harness import COMMAND, Person, writes
+from tests.processes import kill_workers, workers_of
 
 DELETE = {"guests": ["build"]}
 
@@ -160,3 +164,31 @@ async def test_under_operator_approval_the_host_never_gets_the_link(desktop):
     person = Person(True)
     await (await desktop.server("operator", person=person)).call("delete_guests", **DELETE)
     assert (person.prompts, len(desktop.tabs())) == ([], 1)
+
+
+@pytest.mark.external
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the worker in /proc")
+async def test_the_page_and_the_plans_secret_outlive_the_server(desktop, https, sim, tmp_path):
+    """The plan is made with the page turned off. So one worker holds its secret, and another serves its page."""
+    settings = {"PVE_STEWARD_ACCESS": "full", "PVE_STEWARD_APPROVAL": "operator", "PVE_STEWARD_CONFIRM": "safe"}
+    environment = os.environ | (await https(sim)).environment | settings
+
+    async def call(page, tool, **arguments):
+        own = environment | {"PVE_STEWARD_APPROVAL_PAGE": page}
+        async with Client(StdioServerParameters(command=COMMAND[0], args=COMMAND[1:], env=own)) as client:
+            return (await client.call_tool(tool, arguments)).structured_content
+
+    try:
+        plan = await call("false", "create_guest", name="new", image="debian-13-standard", password="made-up-word")
+        assert (plan["status"], desktop.tabs()) == ("needs_confirmation", [])
+        await call("true", "apply_plan", plan_id=plan["plan_id"], wait_seconds=0)
+        [tab] = desktop.tabs()
+        assert "made-up-word" not in json.dumps(await tab.load())
+        assert (await tab.send("POST", f"{tab.path}/start")).is_success
+        while (status := (await tab.send("GET", tab.path)).json()["status"]) == "running":
+            await asyncio.sleep(0.05)
+        assert status == "done"
+        assert next(sent.params["password"] for sent in sim.requests if sent.method == "POST") == "made-up-word"
+        await until(lambda: not workers_of(tmp_path / "state"))
+    finally:
+        kill_workers(tmp_path / "state")

@@ -28,7 +28,11 @@ async def open_address(url: str, secrets: list[str]) -> bool:
         if sys.platform == "win32" and not os.environ.get("BROWSER", "").strip():
             os.startfile(url)
             return True
-        environment = {name: value for name, value in os.environ.items() if value.strip() not in secrets}
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if value.strip() not in secrets and not name.startswith("PROXMOX_")
+        }
         nowhere = subprocess.DEVNULL
         launcher = subprocess.Popen(
             _command(url), stdin=nowhere, stdout=nowhere, stderr=nowhere, env=environment, start_new_session=True

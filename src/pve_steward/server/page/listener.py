@@ -81,7 +81,8 @@ class Listener:
                 return json_response(Pending([in_full(self._plan_of(page))]))
             case ["GET", "approvals", page.plan_id]:
                 progress = progress_of(self._plan_of(page), self._toolbox)
-                page.has_shown_the_end = progress.status not in ("waiting", "approved", "running")
+                if progress.status not in ("waiting", "approved", "running"):
+                    page.next_look_by = 0
                 return json_response(progress)
             case ["POST", "approvals", page.plan_id, "start" | "decline" as decision]:
                 await self._decide(page, approve=decision == "start")

@@ -23,7 +23,7 @@ POLL_SECONDS = 0.2
 MOST_TABS = 3
 TAB_SECONDS = 300
 """For so long a tab that nobody has answered counts against `MOST_TABS`."""
-LAST_LOOK_SECONDS = 70
+LOOK_SECONDS = 70
 """A browser lets a hidden tab ask only once a minute."""
 
 
@@ -35,7 +35,8 @@ class Page:
     secret: str = field(default_factory=lambda: secrets.token_urlsafe(32), repr=False)
     """At first it is in the address. The tab that presents it gets another, which nothing else has ever seen."""
     has_tab: bool = False
-    has_shown_the_end: bool = False
+    next_look_by: float = 0
+    """On the monotonic clock. It is 0 once the tab has shown how the plan ended."""
     open_lock: "BaseFileLock | None" = None
 
 
@@ -86,7 +87,10 @@ class LocalPages:
         return page
 
     def page_of_tab(self, secret: str) -> Page | None:
-        return self._find(secret, has_tab=True)
+        page = self._find(secret, has_tab=True)
+        if page:
+            page.next_look_by = time.monotonic() + LOOK_SECONDS
+        return page
 
     async def until_all_are_closed(self) -> None:
         while self._tasks:
@@ -132,18 +136,10 @@ class LocalPages:
             with contextlib.suppress(StewardError):
                 while self._pages.get(page.plan_id) is page and records.plan_state(page.plan_id) in OPEN_STATES:
                     await asyncio.sleep(POLL_SECONDS)
-                deadline = time.monotonic() + LAST_LOOK_SECONDS
-                while page.has_tab and not page.has_shown_the_end and time.monotonic() < deadline:
+                while time.monotonic() < page.next_look_by:
                     await asyncio.sleep(POLL_SECONDS)
-                    if self._job_is_running(page.plan_id):
-                        deadline = time.monotonic() + LAST_LOOK_SECONDS
         finally:
             self._forget(page)
-
-    def _job_is_running(self, plan_id: str) -> bool:
-        """A job whose process died stays `running` in the store, so its lock decides."""
-        job_id = self.toolbox.records.running_job_of(plan_id)
-        return job_id is not None and locks.is_held(self.toolbox.store, job_id)
 
     def _watch(self, task: "asyncio.Task[None]", then_give_up: "BaseFileLock | None" = None) -> None:
         self._tasks.add(task)
