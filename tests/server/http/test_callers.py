@@ -122,7 +122,7 @@ async def test_an_approver_sees_every_step_and_lets_another_callers_plan_run(ser
     assert (await site.get("bob", "/approvals")).status_code == 403
     assert (await site.post("ann", f"/approvals/{plan_id}/approve")).status_code == 404
     assert (await site.post("bob", f"/approvals/{plan_id}/approve")).status_code == 403
-    assert (await site.post("ann", "/api/apply_plan", plan_id=plan_id)).status_code == 202
+    assert (await site.post("ann", "/api/apply_plan", plan_id=plan_id, wait_seconds=0)).status_code == 202
     assert not writes(sim)
 
     assert (await site.post("boss", f"/approvals/{plan_id}/approve")).json()["state"] == "approved"
