@@ -202,3 +202,15 @@ async def test_a_prune_preview_that_the_backup_server_refuses_has_its_cause_and_
     assert "storage user who may prune" in warning and 'grant="Datastore.Allocate /storage/pbs"' in warning
     assert "no_backup" not in answer and "scratch (202)" in answer["unconfirmed"]
     assert (await (await connect(sim)).call("list_backups", storage="pbs"))["total"] == 1
+
+
+@pytest.mark.parametrize("other_id", [100, 555], ids=["our guest of that name", "their former guest"])
+@pytest.mark.parametrize("only", [{}, {"guests": ["db"]}])
+async def test_a_name_under_two_ids_is_no_fixed_text(assistant, sim, other_id, only):
+    sim.add_storage("pbs", "pbs")
+    sim.add_backup(other_id, "pbs", 1, notes="web")
+    sim.add_backup(101, "pbs", 1, notes="db")
+    sim.add_backup(101, "pbs", 2, notes="db")
+    sim.add_backup(101, "pbs", 3, notes="web")
+    await assistant.change("prune_backups", storage="pbs", keep_last=1, **only)
+    assert sorted(each.notes for each in sim.storages["pbs"].on("pve1").values() if each.vmid == 101) == ["db", "web"]

@@ -1,7 +1,7 @@
 """Whose a backup seems to be, by its notes. They default to the guest's name, and a job may put more around it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pve_steward.pve.inventory.reads import Guest
 
@@ -14,7 +14,13 @@ def fixed_words(template: str) -> list[str]:
     return [word for part in VARIABLE.split(template) if (word := part.strip(" .-_"))]
 
 
-def names_another(notes: str, guest: Guest, own_words: Iterable[str]) -> bool:
+def misfits(notes: str, guests: Sequence[Guest], own_words: Sequence[str]) -> list[Guest]:
+    """Of the guests whose IDs have backups with these notes. What several have, and fits none, is a fixed text."""
+    others = [guest for guest in guests if _names_another(notes, guest, own_words)]
+    return [] if len(others) == len(guests) > 1 else others
+
+
+def _names_another(notes: str, guest: Guest, own_words: Iterable[str]) -> bool:
     """`web-pve2` is web's if pve2 is one of `own_words`. `web-02` is a name of its own."""
     if not guest.name or notes == str(guest.vmid) or not NAME_LIKE.fullmatch(notes):
         return False

@@ -9,8 +9,8 @@ from typing import Protocol
 from msgspec import Struct
 
 from pve_steward.errors import StewardError
-from pve_steward.pve.backups.decisions.notes import fixed_words, names_another
-from pve_steward.pve.inventory.reads import Inventory
+from pve_steward.pve.backups.decisions.notes import fixed_words, misfits
+from pve_steward.pve.inventory.reads import Guest, Inventory
 from pve_steward.wire.reader import Reader
 
 
@@ -36,23 +36,24 @@ def mark_by_type(backups: Sequence[Marked], inventory: Inventory) -> None:
 
 
 async def mark_by_notes(api: Reader, backups: Sequence[Marked], inventory: Inventory) -> None:
-    """For a backup server, which other clusters may share. Notes that several IDs have are a fixed text."""
-    with_notes: defaultdict[str, list[Marked]] = defaultdict(list)
+    """For a backup server, which other clusters may share."""
+    by_notes: defaultdict[str, dict[int, Guest]] = defaultdict(dict)
     for backup in backups:
-        with_notes[backup.notes].append(backup)
+        if guest := inventory.by_id.get(backup.vmid or 0):
+            by_notes[backup.notes][guest.vmid] = guest
 
-    def seems_foreign(alike: list[Marked], own_words: list[str]) -> bool:
-        guest = inventory.by_id.get(alike[0].vmid or 0)
-        has_one_id = len({backup.vmid for backup in alike}) == 1
-        return guest is not None and has_one_id and names_another(alike[0].notes, guest, own_words)
+    def misfits_with(own_words: list[str]) -> set[tuple[str, int | None]]:
+        return {
+            (notes, guest.vmid)
+            for notes, guests in by_notes.items()
+            for guest in misfits(notes, list(guests.values()), own_words)
+        }
 
     nodes = [node.node for node in inventory.nodes]
-    suspects = [alike for alike in with_notes.values() if seems_foreign(alike, nodes)]
-    own_words = [*nodes, *await _read_own_words(api)] if suspects else nodes
-    for alike in suspects:
-        if seems_foreign(alike, own_words):
-            for backup in alike:
-                backup.foreign = True
+    if misfits_with(nodes):
+        foreign = misfits_with([*nodes, *await _read_own_words(api)])
+        for backup in backups:
+            backup.foreign = backup.foreign or (backup.notes, backup.vmid) in foreign
 
 
 async def _read_own_words(api: Reader) -> list[str]:
