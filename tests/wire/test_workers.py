@@ -122,7 +122,7 @@ async def test_a_hung_storage_gets_one_request_until_it_answers(assistant, sim, 
     hang(sim, "usb", node)
     report = await assistant.read("check_health")
     assert [(row["code"], row["evidence"]) for row in report["findings"]] == [
-        ("storage_unreachable", f"usb on {node}: no answer")
+        ("storage_unreachable", f"usb on {node}: no answer in time, so it is slow or hangs")
     ]
     for pause in (0, 60, 600):
         await skip(pause)
@@ -197,6 +197,41 @@ async def test_a_backup_server_that_lists_in_twelve_seconds_is_not_critical(assi
     report = await assistant.call("check_health")
     assert "findings" not in report and "backups of pbs" in report["unchecked"][0]
     assert await assistant.rows("list_backups", storage="pbs")
+
+
+async def test_a_slow_storage_is_a_warning_and_a_hung_one_becomes_critical(assistant, sim):
+    sim.faults.append(Fault(path="*/TrueNas_NVMe/content", delay=12))
+    for _ in range(2):
+        assert (await assistant.call("check_health"))["verdict"] == "warning"
+        await skip(60)
+    hang(sim, "usb", "pve3")
+    await assistant.call("check_health")
+    await skip(60)
+    worst = (await assistant.read("check_health"))["findings"][0]
+    assert (worst["severity"], "usb on pve3" in worst["evidence"]) == ("critical", True)
+
+
+async def test_two_storages_that_stay_dead_do_not_close_their_node_for_good(assistant, sim):
+    for name in ("a1", "a2"):
+        hang(sim, name, "pve3")
+    await assistant.call("analyze_backups")
+    await skip(60)
+    # The administrator unmounts them by force, and their server stays away.
+    sim.hung_storages.clear()
+    for name in ("a1", "a2"):
+        sim.storages[name].offline_on.add("pve3")
+    await skip(60)
+    assert await assistant.rows("list_volumes", storage="local", node="pve3")
+
+
+async def test_two_storages_that_list_slowly_do_not_close_their_node_for_an_hour(assistant, sim):
+    for name in ("a1", "a2"):
+        sim.add_storage(name, nodes=["pve3"])
+        sim.faults.append(Fault(path=f"*/{name}/content", delay=40))
+    for _ in range(2):
+        await assistant.call("analyze_backups")
+        await skip(60)
+    assert await assistant.rows("list_volumes", storage="local", node="pve3")
 
 
 async def test_storages_are_not_blamed_where_other_clients_hold_every_worker(assistant, sim):

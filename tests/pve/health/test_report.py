@@ -53,7 +53,7 @@ async def test_a_dead_node_and_a_hung_storage_are_named_at_the_deadline(connect,
     report = await (await connect(sim, target={"timeout": 3600})).read("check_health")
     found = evidence(report)
     assert "pve3" in found["node_down"]
-    assert found["storage_unreachable"] == "TrueNas_NVMe: no answer"
+    assert found["storage_unreachable"] == "TrueNas_NVMe: no answer in time, so it is slow or hangs"
     assert "Backups" in found["storage_full"]
     assert "no_backup" not in found
     assert "backups of TrueNas_NVMe: no answer." in report["unchecked"]

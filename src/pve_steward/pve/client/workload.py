@@ -27,6 +27,10 @@ SAMPLE_LIFETIME_SECONDS = 300
 RELAPSE_SECONDS = 3600
 
 
+class StorageHangs(ProxmoxError):
+    """It is not merely slow: the node's statistics have stood still since our request."""
+
+
 class _Row(Struct, gc=False):
     type: str = ""
     node: str = ""
@@ -73,12 +77,16 @@ class _Hang(Struct):
     def is_over_on(self, node: str, now: _Statistics) -> bool:
         """That node has rebooted, or has measured the storage since our request left."""
         row, storage = now.nodes.get(node), now.storages.get((node, self.storage))
-        if row is None or row.status != "online":
-            return False
-        before = self.uptimes.get(node)
-        if before is not None and row.uptime is not None and row.uptime < before:
+        if row and row.status == "online" and row.uptime is not None and row.uptime < self.uptimes.get(node, 0):
             return True
         if now.time < self.not_before or (storage and storage.status != "available"):
+            return False
+        return self.has_reported_since(node, now)
+
+    def has_reported_since(self, node: str, now: _Statistics) -> bool:
+        """Then its statistics daemon is not blocked on any storage."""
+        row, before = now.nodes.get(node), self.uptimes.get(node)
+        if row is None or row.status != "online":
             return False
         if abs(now.time - self.since) > SAMPLE_LIFETIME_SECONDS + TWO_ROUNDS_SECONDS:
             return True  # Older samples have expired.
@@ -124,10 +132,23 @@ class NodeWorkload:
             if would_hang:
                 name = "A storage" if hang.storage == EVERY_STORAGE else f"Storage {hang.storage}"
                 message = f"{name} gave no answer on {hang.node}, and is not asked again until that node measures it."
-                raise ProxmoxError("timeout", message, f"Check it with `pvesm status` on {hang.node}.", "later")
+                is_overdue = self._statistics.time - hang.since > 2 * TWO_ROUNDS_SECONDS
+                is_proven = is_overdue and not hang.has_reported_since(hang.node, self._statistics)
+                kind = StorageHangs if is_proven else ProxmoxError
+                raise kind("timeout", message, f"Check it with `pvesm status` on {hang.node}.", "later")
 
     def stuck(self) -> list[Work]:
-        return [Work(hang.node, hang.storage) for hang in self._hangs]
+        """Once a node reports again, nothing will ever tell whether a dead or slow storage still holds a worker.
+
+        Such hangs count as one, or two shares of one dead NAS would keep us from that node for good.
+        """
+        certain, doubtful = [], {}
+        for hang in self._hangs:
+            if hang.has_reported_since(hang.node, self._statistics):
+                doubtful[hang.node] = Work(hang.node, hang.storage)
+            else:
+                certain.append(Work(hang.node, hang.storage))
+        return [*certain, *doubtful.values()]
 
     def note_stuck(self, work: Work, seconds: float) -> None:
         seen, now = self._statistics, time.time()

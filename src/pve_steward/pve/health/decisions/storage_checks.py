@@ -6,6 +6,7 @@ from pve_steward.errors import abridge, some
 from pve_steward.pve.backups.decisions.retention import from_proxmox, keep_rules
 from pve_steward.pve.backups.reads.backups import is_backup_server, total_size
 from pve_steward.pve.backups.reads.jobs import BackupJob
+from pve_steward.pve.client.workload import StorageHangs
 from pve_steward.pve.guests.guest_config import config_in_force, pending_values
 from pve_steward.pve.health.decisions.findings import Finding, Findings, Severity
 from pve_steward.pve.health.decisions.node_checks import fullness
@@ -40,9 +41,11 @@ def unreachable(evidence: Evidence) -> Findings:
         error = errors.get(storage.label)
         if not error or storage.label in named or storage.node in explained:
             continue
-        if error.code == "timeout" and is_backup_server(storage) and storage.is_available:
-            continue  # A large datastore takes long to list. One that is down shows as inactive.
-        if error.code in SILENCE:
+        if error.code == "timeout" and storage.is_available and not isinstance(error, StorageHangs):
+            # A backup server's large datastore always takes long to list. One that is down shows as inactive.
+            if not is_backup_server(storage):
+                yield Finding("warning", "storage_unreachable", storage, "no answer in time, so it is slow or hangs")
+        elif error.code in SILENCE:
             yield Finding("critical", "storage_unreachable", storage, "no answer")
         elif error.code == "storage_unavailable":
             yield Finding("critical", "storage_unreachable", storage, error.message)
