@@ -6,12 +6,12 @@ from pve_steward.gate.plan import EndState, Fact, Step
 from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.guests.decisions.settings import starts_when_made
 from pve_steward.pve.guests.reads.guest import read_status
-from pve_steward.pve.guests.steps.power import TRANSITIONS, power_step, state_fact
+from pve_steward.pve.guests.steps.power import TRANSITIONS, power_step, state_fact, task_failed_fact
 from pve_steward.pve.inventory.reads import Container, Guest, Vm
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.review.risk import effect_of
 from pve_steward.wire.numbers import whole
-from pve_steward.wire.paths import api_path, node_of
+from pve_steward.wire.paths import node_of
 
 START_SECONDS = 60
 
@@ -40,11 +40,5 @@ async def until_started_if_asked(cluster: Cluster, step: Step) -> EndState | Non
 
 
 def start_failed(guest: Guest) -> Fact:
-    task_type = "qmstart" if guest.kind == "qemu" else "vzstart"
-    return Fact(
-        f"the start of {guest.label} has failed; check_health(guest) says why",
-        api_path("nodes", guest.node, "tasks"),
-        params={"vmid": guest.vmid, "typefilter": task_type, "statusfilter": "error", "limit": 1},
-        row={"type": task_type},
-        recent=True,
-    )
+    says = f"the start of {guest.label} has failed; check_health(guest) says why"
+    return task_failed_fact(says, guest, "qmstart" if guest.kind == "qemu" else "vzstart")

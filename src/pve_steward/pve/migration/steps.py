@@ -3,11 +3,10 @@
 from msgspec.structs import replace
 
 from pve_steward.gate.plan import EndState, Fact, Step
-from pve_steward.pve.guests.steps.power import HA_SECONDS, state_fact
+from pve_steward.pve.guests.steps.power import HA_SECONDS, state_fact, task_failed_fact
 from pve_steward.pve.inventory.reads import Guest
 from pve_steward.pve.migration.decisions.movers import Move, Mover
 from pve_steward.units import size_text
-from pve_steward.wire.paths import api_path
 
 SLOWEST_COPY = 10 << 20  # Bytes a second, to bound the wait for HA.
 
@@ -50,14 +49,8 @@ def _is_there(mover: Mover) -> list[Fact]:
 
 def ha_gave_up(guest: Guest) -> Fact:
     """Our own task only files a request. HA's task does the work, and leaves the guest in place if it fails."""
-    task_type = "qmigrate" if guest.kind == "qemu" else "vzmigrate"
-    return Fact(
-        f"HA's migration of {guest.label} has failed; list_jobs shows its task",
-        api_path("nodes", guest.node, "tasks"),
-        params={"vmid": guest.vmid, "typefilter": task_type, "statusfilter": "error", "limit": 1},
-        row={"type": task_type},
-        recent=True,
-    )
+    says = f"HA's migration of {guest.label} has failed; list_jobs shows its task"
+    return task_failed_fact(says, guest, "qmigrate" if guest.kind == "qemu" else "vzmigrate")
 
 
 def _downtime(move: Move) -> str:

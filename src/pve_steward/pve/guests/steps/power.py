@@ -8,6 +8,7 @@ from pve_steward.config.settings import PowerAction
 from pve_steward.gate.plan import EndState, Fact, Step
 from pve_steward.pve.guests.decisions.timeouts import SHUTDOWN_SECONDS
 from pve_steward.pve.inventory.reads import Guest
+from pve_steward.wire.paths import api_path
 
 HA_SECONDS = 120  # The HA managers work in rounds of ten seconds, after the task has ended.
 
@@ -47,6 +48,12 @@ def state_fact(guest: Guest, state: str, *, restarted: bool = False) -> Fact:
         has["lock"] = "suspended"
     says = f"{guest.label} is {'running again' if restarted else state}"
     return Fact(says, guest.path("status", "current"), has, restarted=restarted)
+
+
+def task_failed_fact(says: str, guest: Guest, task_type: str) -> Fact:
+    """That a task of this type, which the step set off but does not follow, has failed."""
+    params = {"vmid": guest.vmid, "typefilter": task_type, "statusfilter": "error", "limit": 1}
+    return Fact(says, api_path("nodes", guest.node, "tasks"), params=params, row={"type": task_type}, recent=True)
 
 
 def power_step(
