@@ -11,8 +11,8 @@ import httpx2
 import pytest
 from click.testing import CliRunner
 
+from pve_steward.cli import shell
 from pve_steward.cli.main import main
-from pve_steward.cli.onboarding import hosts
 from pve_steward.config.loading import config_path
 from pve_steward.config.settings import Target
 from pve_steward.scripting import sandbox
@@ -87,7 +87,7 @@ async def test_a_terminal_finds_the_store_of_a_host_that_passed_no_xdg_variable(
     ],
 )
 def test_the_claude_code_snippet_has_the_quotes_of_windows(pretend, tmp_path, folder, written):
-    pretend(hosts, "win32")
+    pretend(shell, "win32")
     config = str(tmp_path / folder)
     printed = steward("init", "--print", "snippet", "--host", "claude-code", PVE_STEWARD_CONFIG=config).stdout
     assert [each for each in written if each.format(config) not in printed] == []

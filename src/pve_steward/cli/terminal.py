@@ -17,22 +17,26 @@ def print_error(error: ErrorDict) -> None:
 def print_result(result: Mapping[str, Any]) -> None:
     for line in result_lines({name: value for name, value in result.items() if name not in ("error", "warnings")}):
         click.echo(line)
+    print_problems(result)
+
+
+def print_problems(result: Mapping[str, Any]) -> None:
     for warning in result.get("warnings", []):
         click.secho(f"warning: {one_line(warning)}", fg="yellow", err=True)
     if "error" in result:
         print_error(result["error"])
 
 
-def result_lines(result: Mapping[str, Any]) -> list[str]:
+def result_lines(result: Mapping[str, Any], indent: int = 0) -> list[str]:
     lines = []
     for key, value in result.items():
         name = one_line(key)
         if key == "rows" and "columns" in result:
-            lines += table_lines(result["columns"], value)
+            lines += table_lines(result["columns"], value, indent)
         elif key == "columns" and "rows" in result:
             continue
         elif isinstance(value, dict):
-            lines += [f"{name}:", *(f"  {line}" for line in result_lines(value))]
+            lines += [f"{name}:", *(f"  {line}" for line in result_lines(value, indent + 2))]
         elif isinstance(value, list) and (key == "steps" or len(cell(value)) > 80):
             lines += [f"{name}:", *(f"  {line}" for item in value for line in _item_lines(item))] if value else []
         elif isinstance(value, str) and "\n" in value.strip():
@@ -42,12 +46,10 @@ def result_lines(result: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def table_lines(columns: list[str], rows: list[list[Any]]) -> list[str]:
-    """Plain aligned columns, so that `grep` and `awk` work on them."""
-    grid = [[cell(value) for value in row] for row in [columns, *rows]]
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    head, *body = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in grid)
-    return [click.style(head, bold=True), *body]
+def table_lines(columns: list[str], rows: list[list[Any]], indent: int = 0) -> list[str]:
+    from pve_steward.cli.tables import fitted_lines
+
+    return fitted_lines(list(map(cell, columns)), [list(map(cell, row)) for row in rows], indent)
 
 
 def cell(value: Any) -> str:

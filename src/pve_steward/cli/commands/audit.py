@@ -22,13 +22,15 @@ def _open_store() -> "closing[Store]":
 @click.option("--last", type=click.IntRange(1), default=50, show_default=True, help="Number of entries.")
 @click.option("--containing", default="", help="Only entries with this text, such as a job ID or a guest's name.")
 @click.option("--json", "as_json", is_flag=True, help="Print each whole entry as a line of JSON.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")
 @click.pass_context
-def command(context: click.Context, last: int, containing: str, as_json: bool) -> None:
+def command(context: click.Context, last: int, containing: str, as_json: bool, as_csv: bool) -> None:
     """Show the audit trail, oldest first."""
     if context.invoked_subcommand:
         return
-    import json
-
+    if as_json and as_csv:
+        raise click.UsageError("Give --json or --csv, not both.")
+    from pve_steward.cli.exporting import csv_text, json_text
     from pve_steward.cli.terminal import table_lines
     from pve_steward.store.audit import AuditTrail
     from pve_steward.units import utc
@@ -36,7 +38,7 @@ def command(context: click.Context, last: int, containing: str, as_json: bool) -
     with _open_store() as store:
         entries = [] if store.was_never_made() else AuditTrail(store, []).latest(last, containing)
     if as_json:
-        click.echo("".join(f"{json.dumps(entry)}\n" for entry in entries), nl=False)
+        click.echo("".join(f"{json_text(entry)}\n" for entry in entries), nl=False)
         return
     rows = [
         [
@@ -49,7 +51,8 @@ def command(context: click.Context, last: int, containing: str, as_json: bool) -
         ]
         for entry in entries
     ]
-    click.echo("\n".join(table_lines(["entry", "time", "caller", "event", "id", "what"], rows)))
+    columns = ["entry", "time", "caller", "event", "id", "what"]
+    click.echo(csv_text(columns, rows).rstrip("\n") if as_csv else "\n".join(table_lines(columns, rows)))
 
 
 @command.command("verify")

@@ -1,6 +1,7 @@
-"""`pve-steward call TOOL --argument value`."""
+"""`pve-steward call TOOL SUBJECT --argument value`."""
 
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,8 +13,6 @@ if TYPE_CHECKING:
     from pve_steward.toolkit.toolbox import Toolbox
 
 NOT_APPLIED = 3
-# A command shows every row, and stays until its job has ended.
-SERVER_ONLY = ("cursor", "wait_seconds")
 
 
 def _toolbox(context: click.Context) -> "Toolbox":
@@ -30,50 +29,27 @@ class Tools(click.Group):
         return list(_toolbox(ctx).catalogue)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command:
+        from pve_steward.cli.tool_command import ToolCommand
         from pve_steward.errors import not_found
-        from pve_steward.toolkit.schemas import input_schema
 
         toolbox = _toolbox(ctx)
         tool = toolbox.catalogue.get(name.replace("-", "_"))
         if tool is None:
-            raise not_found("tool", name, toolbox.catalogue, "`pve-steward call --help` lists them.")
-        schema = input_schema(tool, tuple(toolbox.settings.targets))
-        hidden = SERVER_ONLY if tool.is_change else SERVER_ONLY[:1]
-        options: list[click.Parameter] = [
-            _option(argument, each, argument in schema.get("required", ()))
-            for argument, each in schema["properties"].items()
-            if argument not in hidden
-        ]
-        if "target" not in schema["properties"]:
-            # Also with broken settings, whose error is worth more than "no such option".
-            options.append(click.Option(["--target"], hidden=True))
-        options.append(click.Option(["--json", "as_json"], is_flag=True, help="Print JSON, with rows as objects."))
-        if tool.is_change:
-            options.append(click.Option(["--yes", "-y"], is_flag=True, help="Apply the change without asking."))
-        return click.Command(
-            tool.name, params=options, help=tool.description, callback=lambda **given: _run(toolbox, tool.name, **given)
-        )
+            raise not_found("tool", name, toolbox.catalogue, f"`{program_name()} call --help` lists them.")
+        return ToolCommand(tool, tuple(toolbox.settings.targets), partial(_run, toolbox, tool.name))
 
 
-def _option(name: str, schema: dict[str, Any], required: bool) -> click.Option:
-    """Values stay text; the toolbox converts and checks them as it does for every caller."""
-    spellings = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
-    choices = schema.get("enum") or schema.get("items", {}).get("enum")
-    description = "Most rows to show; default all" if name == "limit" else schema["description"]
-    text = description + (f": {', '.join(choices)}" if choices else "")
-    if schema["type"] == "boolean":
-        return click.Option([*spellings, name], is_flag=False, flag_value="true", metavar="[BOOL]", help=text)
-    is_list = schema["type"] == "array"
-    return click.Option(
-        [*spellings, name], multiple=is_list, required=required, metavar=schema["type"].upper(), help=text
-    )
-
-
-def _run(toolbox: "Toolbox", name: str, /, as_json: bool, yes: bool = False, **given: Any) -> None:
+def _run(
+    toolbox: "Toolbox", name: str, /, as_json: bool, as_csv: bool = False, yes: bool = False, **given: Any
+) -> None:
     from pve_steward.cli.calling import call_tool
+    from pve_steward.cli.exporting import json_text
+    from pve_steward.cli.hints import Hints
     from pve_steward.cli.terminal import print_result
     from pve_steward.toolkit.results import with_row_objects
 
+    if as_json and as_csv:
+        raise click.UsageError("Give --json or --csv, not both.")
     arguments = {key: _unpacked(value) for key, value in given.items() if value not in (None, ())}
     if given.get("fields"):
         arguments["fields"] = ",".join(given["fields"]).replace(" ", "").split(",")
@@ -84,12 +60,22 @@ def _run(toolbox: "Toolbox", name: str, /, as_json: bool, yes: bool = False, **g
         is_operators = toolbox.settings.approval == "operator" or yes or is_terminal(sys.stdin)
         result["next"] = _next_for_a_person(result, is_operators)
     if as_json:
-        click.echo(toolbox.render(with_row_objects(result)))
+        click.echo(json_text(with_row_objects(result)))
     else:
-        print_result(result)
+        show = _print_csv if as_csv else print_result
+        show(Hints(toolbox, arguments).in_result(result))
     if "error" in result:
         sys.exit(1)
     sys.exit(NOT_APPLIED if is_unapplied else 0)
+
+
+def _print_csv(result: dict[str, Any]) -> None:
+    from pve_steward.cli.exporting import as_table, csv_text
+    from pve_steward.cli.terminal import print_problems
+
+    if "error" not in result:
+        click.echo(csv_text(*as_table({name: part for name, part in result.items() if name != "warnings"})), nl=False)
+    print_problems(result)
 
 
 def _unpacked(value: Any) -> Any:

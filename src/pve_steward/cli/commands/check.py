@@ -35,6 +35,8 @@ class Plugin(click.Command):
 def command(quiet: bool, as_json: bool, **given: Any) -> None:
     """Check health. Exits with 0 (ok), 1 (warning), 2 (critical) or 3 (unknown)."""
     from pve_steward.cli.calling import call_tool
+    from pve_steward.cli.exporting import json_text
+    from pve_steward.cli.hints import Hints
     from pve_steward.server.assembly import open_toolbox
     from pve_steward.toolkit.results import with_row_objects
 
@@ -42,14 +44,15 @@ def command(quiet: bool, as_json: bool, **given: Any) -> None:
     targets = list(toolbox.settings.targets)
     given["include"] = " ".join(given["include"]).replace(",", " ").split()
     arguments = {name: value for name, value in given.items() if value}
-    result = with_row_objects(call_tool(toolbox, "check_health", arguments))
+    answer = call_tool(toolbox, "check_health", arguments)
+    result = with_row_objects(answer if as_json else Hints(toolbox, arguments).in_result(answer))
     reports = result.get("clusters", {} if "error" in result else {"": result})
     if "clusters" in result and "guest" not in arguments:
         reports = {name: reports.get(name, {"verdict": "unknown"}) for name in targets}
     verdicts = [report["verdict"] for report in reports.values()] or ["unknown"]
     verdict = next(each for each in EXIT_STATUS if each in verdicts)
     if not (quiet and verdict == "ok"):
-        click.echo(toolbox.render(result | {"verdict": verdict}) if as_json else _text(verdict, result, reports))
+        click.echo(json_text(result | {"verdict": verdict}) if as_json else _text(verdict, result, reports))
     sys.exit(EXIT_STATUS[verdict])
 
 

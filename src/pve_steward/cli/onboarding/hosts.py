@@ -1,14 +1,14 @@
 """How each MCP host is told to start the server."""
 
 import json
-import re
-import shlex
 import shutil
 import sys
 import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from pve_steward.cli.shell import command_line
 
 NAME = "pve-steward"
 HOSTS = {
@@ -29,7 +29,7 @@ def snippet(host: str, arguments: list[str], environment: Mapping[str, str]) -> 
     if host == "claude-code":
         # `--env` takes every word up to the next option, so the name must not follow it.
         variables = [word for name, value in environment.items() for word in ("--env", f"{name}={value}")]
-        return _command_line(["claude", "mcp", "add", *variables, "--scope", "user", NAME, "--", program, *arguments])
+        return command_line(["claude", "mcp", "add", *variables, "--scope", "user", NAME, "--", program, *arguments])
     if host == "codex":
         return codex_snippet({"command": program, "args": arguments, "env": dict(environment)})
     if host == "opencode":
@@ -47,22 +47,6 @@ def codex_snippet(server: dict[str, Any]) -> str:
     import tomlkit  # `--help` imports this module.
 
     return tomlkit.dumps({"mcp_servers": {NAME: {"required": True, **server}}}).strip()
-
-
-def _command_line(words: list[str]) -> str:
-    if sys.platform != "win32":
-        return shlex.join(words)
-    for_cmd = _quoted(words, '"')
-    if not re.search("[$`]", for_cmd):
-        return for_cmd
-    # PowerShell expands these two between double quotes, which are the only quotes that cmd knows.
-    for_powershell = _quoted([word.replace("'", "''") for word in words], "'")
-    return f"In cmd:\n{for_cmd}\nIn PowerShell:\n{for_powershell}"
-
-
-def _quoted(words: list[str], quote: str) -> str:
-    """`--` is quoted too, since PowerShell drops a bare one on its way to a script such as npm's claude.ps1."""
-    return " ".join(word if re.fullmatch(r"-*\w[\w-]*", word) else f"{quote}{word}{quote}" for word in words)
 
 
 def _installed_command() -> list[str]:
