@@ -148,6 +148,23 @@ async def test_an_original_asks_before_it_returns_beside_its_copy(assistant, ori
     assert asks_about(await start(assistant, original), "500")
 
 
+async def test_a_copy_asks_on_a_node_where_its_id_ran_in_an_earlier_life(assistant, sim):
+    sim.add_task("qmstart", 500, node="pve2", age_days=9)
+    sim.add_task("qmigrate", 500, node="pve2", age_days=8)
+    await assistant.change("restore_backup", guest="web", new_id=500, node="pve1")
+    await assistant.change("migrate_guests", guests=["500"], node="pve2")
+    assert asks_about(await start(assistant, 500), "beside web (100)")
+
+
+async def test_a_copy_that_has_run_does_not_ask_again_after_a_failover(assistant, sim):
+    await assistant.change("restore_backup", guest="web", new_id=500, node="pve1", storage="ceph-vm")
+    for action in ("start", "stop"):
+        await assistant.change("power_guests", guests=["500"], action=action)
+    await assistant.change("write_api", **raw("POST", "/cluster/ha/resources", sid="vm:500", state="stopped"))
+    sim.guests[500].node = "pve2"
+    assert (await start(assistant, 500))["status"] == "done"
+
+
 async def test_a_copy_is_named_when_its_link_comes_up(assistant, sim):
     await assistant.change("restore_backup", guest="web", new_id=500)
     await assistant.change("configure_guest", guest="500", options={"net0": {"link_down": 1}})

@@ -23,6 +23,7 @@ TASKS_PER_LIST = 500
 LOG_LINES = 50
 JUST_NOW_SECONDS = 60
 TASK_PREFIX = {"qemu": "qm", "lxc": "vz"}
+MIGRATION = {"qemu": "qmigrate", "lxc": "vzmigrate"}
 NEW_LIFE = re.compile(r"(qm|vz)(create|restore|rollback|destroy)")
 POWER = re.compile(r"(qm|vz)(start|stop|shutdown|reboot)|qmsuspend")
 RESTORED_FROM = re.compile(r"vzdump-(?:qemu|lxc)-([0-9]{1,9})-|\b(?:vm|ct)/([0-9]{1,9})/[0-9]{4}-")
@@ -30,7 +31,7 @@ CLONED_TO = re.compile(r"with ID ([0-9]{1,9})$|\b(?:vm|subvol)-([0-9]{1,9})-disk
 
 
 class Life(NamedTuple):
-    """Of a guest since it was last created, restored or rolled back. Times are its node's."""
+    """Of a guest since it was last created, restored or rolled back. Times are its nodes'."""
 
     began: int | None = None
     """None for a clone, whose task is filed under its source, and for a guest older than the task list."""
@@ -63,7 +64,7 @@ class History:
 
     async def life_of(self, guest: Guest) -> Life:
         life = Life()
-        for task in reversed(await self._tasks(guest.node, vmid=guest.vmid)):
+        for task in await self._tasks_of(guest):
             if task.type.endswith("destroy"):
                 life = Life()
             elif NEW_LIFE.fullmatch(task.type):
@@ -72,6 +73,21 @@ class History:
                 started = task.starttime if task.type.endswith("start") else life.last_start
                 life = Life(life.began, life.first_ran or task.starttime, started, task.starttime)
         return life
+
+    async def _tasks_of(self, guest: Guest) -> list[Task]:
+        """Oldest first. A task stays on the node where it ran, so the guest's former nodes are asked too."""
+        others = [node.node for node in self._whole.nodes if not node.is_down and node.node != guest.node]
+
+        async def from_former(node: str) -> list[Task]:
+            # A failover leaves no task. The list of migrations is read once for all guests.
+            if not guest.is_ha:
+                migrations = await self._tasks(node, typefilter=MIGRATION[guest.kind])
+                if not any(task.vmid == guest.vmid for task in migrations):
+                    return []
+            return await self._tasks(node, vmid=guest.vmid)
+
+        lists = await asyncio.gather(*map(from_former, others), self._tasks(guest.node, vmid=guest.vmid))
+        return sorted((task for tasks in lists for task in reversed(tasks)), key=lambda task: task.starttime)
 
     async def started_since(self, node: str, moment: int) -> set[int]:
         """The running guests whose run began after `moment` on that node's clock."""
