@@ -27,3 +27,9 @@ async def test_a_node_that_is_full_of_cache_has_room(assistant, sim, tool, argum
         assert answer["status"] == "done"
     else:
         assert "no room" in answer["error"]["message"]
+
+
+async def test_the_clusters_page_names_the_cache_beside_the_used_memory(assistant, sim):
+    node = (await assistant.read("describe_cluster"))["nodes"][0]
+    assert node["mem_pct"] > 95
+    assert node.get("of_which_zfs_cache_pct") == (86 if sim.nodes["pve1"].zfs_cache else None)

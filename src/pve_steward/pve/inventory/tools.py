@@ -16,6 +16,7 @@ from pve_steward.pve.inventory.ids import read_next_id
 from pve_steward.pve.inventory.reads import Node, Storage, state_of
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.nodes.reads import read_members
+from pve_steward.pve.nodes.zfs_cache import read_zfs_caches
 from pve_steward.toolkit.arguments import about
 from pve_steward.toolkit.dashboard import ON_DASHBOARD
 from pve_steward.toolkit.registry import tool
@@ -44,6 +45,7 @@ STORAGE_COLUMNS: Columns[Storage] = {
     "used_pct": lambda storage: percent(storage.disk, storage.maxdisk, 1) if storage.is_available else None,
 }
 SHOWN_STORAGES = 30
+FULL_PCT = 80
 
 
 class Topology(Result):
@@ -71,13 +73,14 @@ async def describe_cluster(
     """Version, quorum, nodes, storage, pools, guest counts, next free ID, HA guests (only those survive a node) and
     rules, and what this token may do (why a 403)."""
     api = cluster.api
-    inventory, version, members, next_id, rights, rules = await asyncio.gather(
+    inventory, version, members, next_id, rights, rules, zfs_caches = await asyncio.gather(
         cluster.inventory(),
         cluster.warnings.attempt("the version", read_version(api)),
         cluster.warnings.attempt("the quorum", read_members(api)),
         cluster.warnings.attempt("the next free ID", read_next_id(api)),
         cluster.warnings.attempt("the token's rights", cluster.rights()),
         cluster.warnings.attempt("the HA rules", read_ha_rules(api)),
+        _read_zfs_caches_of_full_nodes(cluster),
     )
     if rights:
         _warn_of_hidden(cluster, rights)
@@ -96,9 +99,12 @@ async def describe_cluster(
         "cpu_pct": lambda node: percent(node.cpu),
         "mem_gib": lambda node: gib(node.maxmem),
         "mem_pct": lambda node: percent(node.mem, node.maxmem),
+        "of_which_zfs_cache_pct": lambda node: percent(zfs_caches.get(node.node), node.maxmem),
         "uptime_days": lambda node: days(node.uptime),
         "guests": lambda node: guests_on[node.node],
     }
+    if not any(zfs_caches.values()):
+        del node_columns["of_which_zfs_cache_pct"]
     return Topology(
         name=head.name if head else None,
         version=version,
@@ -115,6 +121,12 @@ async def describe_cluster(
         server_may=_server_limits(cluster, await cluster.scoped()),
         grant=await lines_to_grant(api, parse_need(grant)) if grant else [],
     )
+
+
+async def _read_zfs_caches_of_full_nodes(cluster: Cluster) -> dict[str, float]:
+    """It takes a second round of requests, so it is read only where the figure would look like a shortage."""
+    nodes = (await cluster.inventory()).nodes
+    return await read_zfs_caches(cluster, [node for node in nodes if (percent(node.mem, node.maxmem) or 0) > FULL_PCT])
 
 
 def _warn_of_hidden(cluster: Cluster, rights: Rights) -> None:
