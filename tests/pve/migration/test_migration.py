@@ -72,6 +72,7 @@ async def test_memory_given_to_one_guest_is_not_given_to_the_next(assistant, sim
 )
 async def test_a_blocker_is_named_in_the_plan(assistant, sim, vmid, config, says):
     sim.add_storage("only1", "lvmthin", nodes=["pve1"])
+    sim.nodes["pve1"].bridges.append("vmbr5")
     sim.guests[vmid].config |= config
     assert says in (await assistant.error("migrate_guests", guests=[vmid], node="pve2"))["message"]
     assert not writes(sim)

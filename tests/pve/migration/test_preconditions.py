@@ -165,3 +165,30 @@ async def test_a_nodes_reboot_names_the_ha_guests_that_cannot_leave(assistant, s
     sim.add_guest(301, "tied", storage="ceph-vm", ha="started", hostpci0="0000:01:00.0")
     plan = await assistant.call("power_node", node="pve1", action="reboot", dry_run=True)
     assert [text.rpartition(": ")[2] for text in plan["warnings"] if "cannot migrate" in text] == ["tied (301)."]
+
+
+async def test_a_stopped_guest_goes_to_a_named_node_that_lacks_its_bridge(assistant, sim):
+    sim.nodes["pve1"].bridges.append("vmbr5")
+    guest = sim.add_guest(300, status="stopped", net1="virtio=BC:24:11:00:00:09,bridge=vmbr5")
+    assert "lacks the bridge vmbr5" in (await assistant.error("migrate_guests", guests=[300]))["message"]
+    assert "vmbr5" in " ".join((await moves(assistant, guest))["warnings"])
+
+
+async def test_a_bridge_that_is_hidden_from_the_token_is_not_called_missing(connect, sim):
+    for node in sim.nodes.values():
+        node.bridges.append("vmbr5")
+    guest = sim.add_guest(300, storage="ceph-vm", net1="virtio=BC:24:11:00:00:09,bridge=vmbr5")
+    rights = {"/vms": "PVEVMAdmin", "/storage": "PVEDatastoreUser", "/sdn/zones/localnetwork/vmbr0": "PVESDNUser"}
+    sim.add_token("vm@pve!t", "secret", rights)
+    await moves(await connect(sim, target={"token_id": "vm@pve!t", "token_secret": "secret"}), guest)
+
+
+async def test_a_thin_storage_is_overcommitted_only_if_it_is_named(assistant, sim):
+    sim.add_storage("thick", "lvm")
+    guest = sim.add_guest(300, storage="tank")
+    guest.config["scsi0"] = guest.config["scsi0"].partition(",")[0] + ",size=9T"
+    assert "`storage`" in (await assistant.error("migrate_guests", guests=[300], node="pve2"))["next"]
+    error = await assistant.error("migrate_guests", guests=[300], node="pve2", storage="thick")
+    assert "no room" in error["message"]
+    plan = await assistant.call("migrate_guests", guests=[300], node="pve2", storage="tank", dry_run=True)
+    assert "Overcommitted" in " ".join(plan["warnings"])

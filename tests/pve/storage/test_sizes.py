@@ -50,3 +50,13 @@ async def test_an_iscsi_target_is_no_place_for_a_new_disk(assistant, sim):
     ]:
         await assistant.raw(tool, **arguments, storage="luns", dry_run=True)
         assert "iSCSI target" in assistant.text, tool
+
+
+async def test_nor_is_a_disk_copied_to_one_by_a_migration_or_by_default(assistant, sim):
+    sim.add_storage("luns", "iscsi", content=["images"], total=0)
+    error = await assistant.error("migrate_guests", guests=["web"], node="pve2", storage="luns", dry_run=True)
+    assert "iSCSI target" in error["message"]
+    sim.guests[102].config["scsi1"] = "luns:0.0.1.scsi-36001405,size=8G"
+    error = await assistant.error("clone_guest", guest="102", name="copy", dry_run=True)
+    assert "iSCSI target" in error["message"] and "`storage`" in error["next"]
+    await assistant.call("clone_guest", guest="102", name="copy", storage="local-lvm", dry_run=True)

@@ -5,9 +5,7 @@ import asyncio
 from pve_steward.errors import StewardError
 from pve_steward.gate.plan import Step
 from pve_steward.pve.client.options import merge_option
-from pve_steward.pve.guests.decisions.cloning import (
-    copied_disks,
-)
+from pve_steward.pve.guests.decisions.cloning import copied_disks
 from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.inventory.reads import Guest, Node
 from pve_steward.pve.inventory.view import Cluster

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from pve_steward.errors import StewardError
+from pve_steward.pve.guests.decisions.placement import Bridges
 from pve_steward.pve.guests.reads.guest import read_config, read_replications, read_status
 from pve_steward.pve.ha.decisions import refusal_in
 from pve_steward.pve.ha.reads import read_ha_rules, read_ha_status
@@ -52,9 +53,13 @@ async def read_surroundings(cluster: Cluster, guests: Sequence[Guest], nodes: li
             found.stay_put = frozenset(row.vmid for row in rows if not row.failback)
         return found
 
+    async def bridges_there_and_here() -> Bridges:
+        names = {each.node for each in nodes} | {guest.node for guest in guests}
+        return await read_bridges(cluster, [node for node in (await cluster.inventory()).nodes if node.node in names])
+
     found, bridges, abilities, zfs_caches, replications = await asyncio.gather(
         under_ha(),
-        read_bridges(cluster, nodes),
+        bridges_there_and_here(),
         read_abilities(cluster),
         read_zfs_caches(cluster, nodes),
         cluster.warnings.attempt("the replication jobs", read_replications(cluster.api)),

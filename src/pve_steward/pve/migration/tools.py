@@ -48,7 +48,8 @@ async def migrate_guests(
         inspect_each(cluster, leaving, lambda guest: inspect_mover(cluster, guest), skipped),
         read_surroundings(cluster, leaving, nodes),
     )
-    surroundings.storage, surroundings.is_node_named = storage, node is not None
+    surroundings.storage = storage
+    surroundings.is_node_named = surroundings.may_stay_off = node is not None
     surroundings.destinations = {int(vmid): name for vmid, name in cluster.drafting.picks.get("nodes", {}).items()}
     # `protect` allows only a live migration.
     interrupted = await unprotected(cluster, [guest for guest, each in inspected if not each.is_live], guests, skipped)

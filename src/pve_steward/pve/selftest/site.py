@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from pve_steward.errors import StewardError, invalid
-from pve_steward.pve.guests.decisions.placement import free_space
+from pve_steward.pve.guests.decisions.placement import free_space, makes_disks
 from pve_steward.pve.guests.steps.creation import new_guest
 from pve_steward.pve.inventory.ids import FIRST_ID, id_is_free
 from pve_steward.pve.inventory.reads import Storage
@@ -23,7 +23,6 @@ ROLES = ("vm", "clone", "vm-restored", "new")
 # Far from the IDs that people give, and so many that two runs do not meet.
 USUAL_IDS = range(900_000, 1_000_000)
 IDS_TO_TRY = 40
-NO_PLACE_FOR_DISKS = ("iscsi", "iscsidirect")
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def _disk_storages(raw: Raw) -> list[Storage]:
         for storage in raw.scoped.visible.storages
         if storage.node in online
         and _has_room(storage, "images")
-        and storage.plugintype not in NO_PLACE_FOR_DISKS
+        and makes_disks(storage)
         and raw.rights.has(f"/storage/{storage.storage}", "Datastore.AllocateSpace")
     ]
 

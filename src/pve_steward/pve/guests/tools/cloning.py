@@ -24,12 +24,13 @@ from pve_steward.pve.guests.arguments import (
 from pve_steward.pve.guests.decisions import edits
 from pve_steward.pve.guests.decisions.cloning import (
     check_has_only_volumes,
+    copied_disks,
     not_copied_from_snapshots,
     why_not_linked,
 )
 from pve_steward.pve.guests.decisions.edits import NAME_KEY, Edit
 from pve_steward.pve.guests.decisions.formats import clone_format
-from pve_steward.pve.guests.decisions.placement import Capacity, overcommit_warnings, pick_storage
+from pve_steward.pve.guests.decisions.placement import Capacity, check_makes_disks, overcommit_warnings, pick_storage
 from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.guests.reads.features import has_feature
 from pve_steward.pve.guests.reads.guest import read_config, read_snapshot_config, read_snapshots, read_status
@@ -105,6 +106,10 @@ async def clone_guest(
     moves = target.node != source.node and any(each and not each.shared for each in used)
     stays = "a linked clone stays on its template's storage" if storage or moves else None
     full = _is_full(full, why_not_linked(source, config, abilities) or stays)
+    if full and not storage:
+        for disk in copied_disks(config):
+            if beside_source := capacity.storage(source.node, str(disk.storage)):
+                check_makes_disks(beside_source, "Name a `storage` for the copy.")
     format = clone_format(config, storage, abilities) if full and source.kind == "qemu" else None
     if storage and not snapshot:
         await check_can_mirror(cluster, source, disks, storage, abilities)

@@ -10,7 +10,6 @@ from pve_steward.pve.ha.reads import HaRule
 from pve_steward.pve.inventory.reads import Guest, Node
 from pve_steward.pve.migration.decisions.movers import Move, Mover, Surroundings
 from pve_steward.pve.migration.decisions.obstacles import Obstacles, blocked, host_devices
-from pve_steward.wire.properties import parse_properties
 
 
 def assign(
@@ -63,14 +62,14 @@ class _Planner:
             if node.node == first.guest.node:
                 continue
             try:
-                space = self._check_fit(group, node, memory)
+                space, warnings = self._check_fit(group, node, memory)
             except StewardError as error:
                 refusals[node.node] = error
                 continue
             self._capacity.give(node.node, memory, space)
             self._arrivals[node.node] += 1
             self._node_of |= {mover.guest.vmid: node.node for mover in group}
-            warnings = [warning for mover in group for warning in self._failback(mover, node.node)]
+            warnings += [warning for mover in group for warning in self._failback(mover, node.node)]
             warnings += [
                 f"{mover.guest.label} starts on {node.node} only if that has the devices of {some(devices)}."
                 for mover in group
@@ -92,23 +91,40 @@ class _Planner:
         was_chosen = self._around.destinations.get(mover.guest.vmid) == node.node
         return was_chosen, priority, has_replica, self._capacity.memory(node) or 0, -self._arrivals[node.node]
 
-    def _check_fit(self, group: list[Mover], node: Node, memory: int) -> Counter[str]:
-        """Returns what they would copy to each storage there."""
+    def _check_fit(self, group: list[Mover], node: Node, memory: int) -> tuple[Counter[str], list[str]]:
+        """Returns what they would copy to each storage there, and warnings."""
         space: Counter[str] = Counter()
+        warnings = []
         for mover in group:
             self._check_rules(mover, node.node)
-            known = self._around.bridges.get(node.node)
-            for nic in mover.config.nics.values():
-                if known and (bridge := parse_properties(nic).get("bridge")) and bridge not in known:
-                    raise blocked(f"it lacks the bridge {bridge}", "Add it there, or change the guest's NIC.")
+            warnings += self._check_bridges(mover, node.node)
             space.update(self._obstacles.check_can_arrive(mover, node.node))
         if memory and (full := no_room("its memory", memory, self._capacity.memory(node))):
             raise full
+        return space, [*warnings, *self._check_space(space, node.node)]
+
+    def _check_bridges(self, mover: Mover, node: str) -> list[str]:
+        here, there = self._around.bridges.get(mover.guest.node), self._around.bridges.get(node)
+        missing = sorted(mover.config.bridges - set(there)) if there else []
+        # One that its own node does not list either may be hidden from the token.
+        certain = [bridge for bridge in missing if here is None or bridge in here]
+        if certain and (mover.is_on or not self._around.may_stay_off):
+            raise blocked(f"it lacks the bridge {certain[0]}", "Add it there, or change the guest's NIC.")
+        return [f"{mover.guest.label} starts on {node} only if that has the bridge {bridge}." for bridge in missing]
+
+    def _check_space(self, space: Counter[str], node: str) -> list[str]:
+        """A named storage may be overcommitted unless it is thick, as for a new guest."""
+        warnings = []
         for name, size in space.items():
-            storage = self._capacity.storage(node.node, name)
-            if storage and (full := no_room(name, size, self._capacity.space(storage))):
+            storage = self._capacity.storage(node, name)
+            if not storage or not (full := no_room(name, size, self._capacity.space(storage))):
+                continue
+            if storage.plugintype == "lvm":
                 raise full
-        return space
+            if name != self._around.storage:
+                raise StewardError(full.code, full.message, "Free some, or name a thin `storage` to overcommit it.")
+            warnings.append(f"Overcommitted on {node}, with {full.message}. Its guests stall when it fills.")
+        return warnings
 
     def _check_rules(self, mover: Mover, node: str) -> None:
         if mover.is_ha and node in self._in_maintenance:

@@ -85,6 +85,8 @@ class Surroundings:
     storage: str | None = None
     """Where local disks go, if not to the storage of the same name."""
     is_node_named: bool = False
+    may_stay_off: bool = False
+    """A stopped guest may go where it could not start yet."""
     destinations: Mapping[int, str] = field(default_factory=dict)
     """Where an earlier plan sent each guest. It goes there again if it still can, whatever the load is now."""
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 
 from pve_steward.errors import StewardError, some
-from pve_steward.pve.guests.decisions.placement import DISK_CONTENT, Capacity
+from pve_steward.pve.guests.decisions.placement import DISK_CONTENT, Capacity, check_makes_disks
 from pve_steward.pve.guests.guest_config import Disk, GuestConfig
 from pve_steward.pve.guests.reads.guest import Replication
 from pve_steward.pve.inventory.reads import Storage
@@ -89,7 +89,7 @@ class Obstacles:
             raise blocked(f"{disk.key} is a local volume of another guest", "Detach it first.")
         if source.plugintype and source.plugintype not in BY_TYPE:
             raise blocked(f"Proxmox migrates no local disk of the storage type {source.plugintype}", move_it)
-        if mover.is_ha and self._around.storage:
+        if mover.is_ha and self._around.storage not in (None, source.storage):
             raise blocked("HA cannot change a disk's storage as it migrates", "Leave `storage` out.")
 
     def _check_replication(self, mover: Mover, node: str) -> None:
@@ -108,6 +108,7 @@ class Obstacles:
             raise blocked(f"it has no usable storage {name}", next)
         if source.shared or self._is_replicated(mover, disk, source, node):
             return {}
+        check_makes_disks(target)
         self._check_copy(mover, disk, source, target)
         return {name: disk.size or 0}
 
