@@ -13,7 +13,7 @@ from pve_steward.pve.ha.reads import HaRule, read_ha_rules, read_version
 from pve_steward.pve.inventory.decisions.scope import ScopedInventory
 from pve_steward.pve.inventory.decisions.selectors import split_terms
 from pve_steward.pve.inventory.ids import read_next_id
-from pve_steward.pve.inventory.reads import Node, Storage, state_of
+from pve_steward.pve.inventory.reads import Inventory, Node, Storage, state_of
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.nodes.reads import read_members
 from pve_steward.pve.nodes.zfs_cache import read_zfs_caches
@@ -73,14 +73,13 @@ async def describe_cluster(
     """Version, quorum, nodes, storage, pools, guest counts, next free ID, HA guests (only those survive a node) and
     rules, and what this token may do (why a 403)."""
     api = cluster.api
-    inventory, version, members, next_id, rights, rules, zfs_caches = await asyncio.gather(
-        cluster.inventory(),
+    (inventory, zfs_caches), version, members, next_id, rights, rules = await asyncio.gather(
+        _read_inventory_and_zfs_caches(cluster),
         cluster.warnings.attempt("the version", read_version(api)),
         cluster.warnings.attempt("the quorum", read_members(api)),
         cluster.warnings.attempt("the next free ID", read_next_id(api)),
         cluster.warnings.attempt("the token's rights", cluster.rights()),
         cluster.warnings.attempt("the HA rules", read_ha_rules(api)),
-        _read_zfs_caches_of_full_nodes(cluster),
     )
     if rights:
         _warn_of_hidden(cluster, rights)
@@ -92,6 +91,9 @@ async def describe_cluster(
     guests_on = Counter(guest.node for guest in inventory.guests)
     in_pool = Counter(guest.pool for guest in inventory.guests)
     in_maintenance = nodes_in_maintenance(inventory)
+    cache_column: Columns[Node] = {
+        "of_which_zfs_cache_pct": lambda node: percent(zfs_caches.get(node.node), node.maxmem)
+    }
     node_columns: Columns[Node] = {
         "node": lambda node: node.node,
         "status": lambda node: "maintenance" if node.node in in_maintenance else node.status,
@@ -99,12 +101,10 @@ async def describe_cluster(
         "cpu_pct": lambda node: percent(node.cpu),
         "mem_gib": lambda node: gib(node.maxmem),
         "mem_pct": lambda node: percent(node.mem, node.maxmem),
-        "of_which_zfs_cache_pct": lambda node: percent(zfs_caches.get(node.node), node.maxmem),
+        **(cache_column if any(zfs_caches.values()) else {}),
         "uptime_days": lambda node: days(node.uptime),
         "guests": lambda node: guests_on[node.node],
     }
-    if not any(zfs_caches.values()):
-        del node_columns["of_which_zfs_cache_pct"]
     return Topology(
         name=head.name if head else None,
         version=version,
@@ -123,10 +123,11 @@ async def describe_cluster(
     )
 
 
-async def _read_zfs_caches_of_full_nodes(cluster: Cluster) -> dict[str, float]:
-    """It takes a second round of requests, so it is read only where the figure would look like a shortage."""
-    nodes = (await cluster.inventory()).nodes
-    return await read_zfs_caches(cluster, [node for node in nodes if (percent(node.mem, node.maxmem) or 0) > FULL_PCT])
+async def _read_inventory_and_zfs_caches(cluster: Cluster) -> tuple[Inventory, dict[str, float]]:
+    """The caches take a second round of requests, so they are read only where memory would look short."""
+    inventory = await cluster.inventory()
+    full = [node for node in inventory.nodes if (percent(node.mem, node.maxmem) or 0) > FULL_PCT]
+    return inventory, await read_zfs_caches(cluster, full)
 
 
 def _warn_of_hidden(cluster: Cluster, rights: Rights) -> None:
