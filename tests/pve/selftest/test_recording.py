@@ -19,16 +19,16 @@ LOG = [
     "INFO: starting new backup job: vzdump 100 --notes-template 'the key is in the second container' --mode stop",
     "connect to 203.0.113.77:8007 and [2a01:4f8:77::9c]:22 via fe80::be24:11ff:fe77:1234%vmbr0 failed",
     "net0 BC:24:11:77:66:55 on ip-172-31-44-91.koala.example for ingrid.dugong@platypus.example",
-    "hook: the doorcode is 48151623, password=Tr0ub4dor-9911",
+    "hook: the doorcode is 48151623, password=Tr0ub4dor-99118427",
     f"token {SECRET} moved payroll-01 from Kookaburra to pve7 at 03:00:15",
 ]
 PLANTED = (
     "quokka corpdir wombat numbat kookaburra pve7 backup7 payroll echidna bilby "
     "wallaby cassowary possum koala dugong ingrid "
-    "platypus galah bandicoot lyrebird doorcode 48151623 tr0ub4dor 9911 203.0.113 2a01 4f8 be24 77:66:55 172-31 "
+    "platypus galah bandicoot lyrebird doorcode 48151623 tr0ub4dor 99118427 203.0.113 2a01 4f8 be24 77:66:55 172-31 "
     "198.51.100 s6gdnx0r 7305519284 aaaac3nza 9d3f41aa 90817263 old-server"
 ).split()
-PLANTED += ["second container", "backup of the world"]
+PLANTED += ["second container", "backup of the world", "8812345"]
 
 
 @pytest.fixture
@@ -38,6 +38,7 @@ def sim():
     sim.add_node("Kookaburra", ip="198.51.100.23", disks=[PhysicalDisk("/dev/sda")])
     sim.add_node("pve7", ip="198.51.100.24")
     sim.add_storage("echidna", "nfs", ["images", "backup"], options={"server": "nas.galah.example"})
+    sim.add_storage("smb", "cifs", ["iso"], options={"share": "backup-8812345"})
     sim.add_token(LOGIN["token_id"], SECRET)
     settings = {
         "tags": "wallaby;cassowary",
@@ -69,6 +70,7 @@ def test_the_file_is_private_and_holds_nothing_that_was_planted(selftest, sim, t
     rows = [json.loads(line) for line in file.read_text().splitlines()]
     assert len([row for row in rows if "method" in row]) == len(sim.requests)
     text = "\n".join(re.findall(r'"(?:[^"\\]|\\.)*"', file.read_text())).lower()
+    text = re.sub(r"(:[0-9a-f]{8,9}){3}:", ":", text)  # A task's process and time may spell a piece of an address.
     assert all(f'"{field}"' in text for field in ("sshkeys", "scsi1", "ipconfig0", "tags", "notes"))
     assert [word for word in PLANTED if word in text] == []
     assert not re.search(r'"name": "backup"', file.read_text())

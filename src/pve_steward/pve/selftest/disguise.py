@@ -18,7 +18,7 @@ NAME_FIELDS = {
     field: kind
     for kind, fields in {
         "node": "node nodes target",
-        "storage": "storage datastore",
+        "storage": "storage datastore share namespace",
         "pool": "pool poolid",
         "user": "user userid username ugid",
         "token": "tokenid",
