@@ -9,7 +9,7 @@ from pve_steward.pve.raw.tools import read as api_read
 from pve_steward.scripting import sandbox
 from pve_steward.simulator import presets
 from pve_steward.store import cursors
-from pve_steward.wire import connection
+from pve_steward.wire import fetching
 from tests.harness import writes
 
 CONFIG = "/nodes/pve1/qemu/102/config"
@@ -80,7 +80,7 @@ async def test_the_config_is_not_copied_for_each_option(assistant, monkeypatch):
 
 
 async def test_an_answer_past_the_limit_is_refused_and_not_asked_for_again(assistant, sim, monkeypatch):
-    monkeypatch.setattr(connection, "MAX_ANSWER_MIB", 1)
+    monkeypatch.setattr(fetching, "MAX_ANSWER_MIB", 1)
     sim.guests[102].config["description"] = "x" * (1 << 20)
     assert (await assistant.error("read_api", path=CONFIG))["code"] == "too_large"
     assert [request.path for request in sim.requests].count(CONFIG) == 1

@@ -3,10 +3,8 @@
 import asyncio
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
@@ -17,21 +15,18 @@ from pve_steward.config.settings import Target
 from pve_steward.wire import failures
 from pve_steward.wire.dialect import Dialect, Params
 from pve_steward.wire.failures import ProxmoxError
+from pve_steward.wire.fetching import Fetcher
 from pve_steward.wire.load.deadlines import Progress, current_turn, note_awaited
+from pve_steward.wire.load.recent import RecentAnswers
 from pve_steward.wire.load.workers import VERDICT_SECONDS, Claim, Workers
 from pve_steward.wire.login import Login
 from pve_steward.wire.paths import escape, node_of
-from pve_steward.wire.recent import RecentAnswers
-from pve_steward.wire.tls import tls_context
-from pve_steward.wire.tunnel import Tunnel
 
 API = "/api2/json"
 REQUESTS_PER_NODE = 12
 REQUESTS_PER_CLUSTER = 32
 MAX_LOCATION = 32_768
-MAX_ANSWER_MIB = 128
 CONNECT_SECONDS = 4
-IDLE_SECONDS = 4  # Proxmox drops a connection after five.
 QUORUM_SEARCH_GAP_SECONDS = 10
 
 
@@ -70,9 +65,8 @@ class Connection:
         self.dialect = dialect
         self.principal = target.token_id or target.user or ""
         self.request_counts: Counter[tuple[str, str]] = Counter()
-        self.listeners: list[Callable[[httpx2.Request, httpx2.Response | BaseException, float], None]] = []
-        """Each is told every request, its answer or failure, and the seconds that it took."""
-        self._transport = transport
+        self._fetcher = Fetcher(target, transport)
+        self.listeners = self._fetcher.listeners
         self._address = target.url[0]
         self._cluster_slots = asyncio.Semaphore(REQUESTS_PER_CLUSTER)
         self._node_slots: defaultdict[str | None, asyncio.Semaphore] = defaultdict(
@@ -86,13 +80,6 @@ class Connection:
         self._reads: dict[tuple[str, str, float | None], _SharedRead] = {}
         self._recent = RecentAnswers()
         self._login = Login(target, dialect, self._post_without_login)
-
-    @cached_property
-    def _http(self) -> httpx2.AsyncBaseTransport:
-        # A bare transport: no proxy from the environment, no redirect and no cookie can take our credentials elsewhere.
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=IDLE_SECONDS)
-        direct = self._transport or httpx2.AsyncHTTPTransport(verify=tls_context(self.target), limits=limits)
-        return Tunnel(self.target.ssh, direct) if self.target.ssh and self.target.ssh.tunnel else direct
 
     async def read(self, path: str, params: Params, timeout: float | None = None) -> bytes:
         """Identical reads in flight share one request, unless their deadlines differ."""
@@ -143,8 +130,7 @@ class Connection:
 
     async def close(self) -> None:
         await self._workers.close()
-        if "_http" in self.__dict__:
-            await self._http.aclose()
+        await self._fetcher.close()
 
     def _prepare(self, method: str, path: str, params: Params, timeout: float) -> _Request:
         progress, work = Progress(), self._workload.work_of(method, path, params)
@@ -287,52 +273,11 @@ class Connection:
 
     async def _send(self, request: httpx2.Request, timeout: float, claim: Claim | None) -> httpx2.Response:
         if claim is None:
-            return await self._fetch(request, timeout)
-        claim.exchange = asyncio.create_task(self._fetch(request, max(timeout, VERDICT_SECONDS)))
+            return await self._fetcher.fetch(request, timeout)
+        claim.exchange = asyncio.create_task(self._fetcher.fetch(request, max(timeout, VERDICT_SECONDS)))
         if not (await asyncio.wait([claim.exchange], timeout=timeout))[0]:
             raise TimeoutError
         return claim.exchange.result()
-
-    async def _fetch(self, request: httpx2.Request, timeout: float) -> httpx2.Response:
-        started = time.monotonic()
-        try:
-            response = await self._fetch_whole(request, timeout)
-        except BaseException as error:
-            self._tell_listeners(request, error, started)
-            raise
-        self._tell_listeners(request, response, started)
-        return response
-
-    def _tell_listeners(
-        self, request: httpx2.Request, outcome: httpx2.Response | BaseException, started: float
-    ) -> None:
-        for listener in self.listeners:
-            listener(request, outcome, time.monotonic() - started)
-
-    async def _fetch_whole(self, request: httpx2.Request, timeout: float) -> httpx2.Response:
-        async with asyncio.timeout(timeout):
-            response = await self._http.handle_async_request(request)
-            try:
-                body = await _read_within_limit(response)
-            finally:
-                await response.aclose()
-        # The body is unpacked by now, so the headers that tell of its packing are left behind.
-        headers = {"Content-Type": response.headers.get("content-type", "")}
-        return httpx2.Response(response.status_code, headers=headers, content=body, extensions=response.extensions)
-
-
-async def _read_within_limit(response: httpx2.Response) -> bytes:
-    """A caller chooses how much of a log or a list Proxmox sends, and all of it would be held in memory."""
-    chunks, size = [], 0
-    async for chunk in response.aiter_bytes():
-        chunks.append(chunk)
-        size += len(chunk)
-        if size > MAX_ANSWER_MIB << 20:
-            message = f"Proxmox's answer is larger than {MAX_ANSWER_MIB} MiB."
-            error = ProxmoxError("too_large", message, "Ask for less: fewer lines, a shorter time, or one guest.")
-            error.may_have_acted = True
-            raise error
-    return b"".join(chunks)
 
 
 class _SharedRead:
