@@ -36,7 +36,7 @@ async def test_every_typical_call_is_the_same_when_filled_with_blanks(connect, s
         assert essence(with_blanks) == essence(plain), (tool, arguments)
 
 
-@pytest.mark.parametrize("blank", [[], [""], "", " ", "[]"])
+@pytest.mark.parametrize("blank", [[], [""], "", " ", "[]", "[ ]", '[""]'])
 async def test_on_a_read_a_blank_is_left_out(assistant, blank):
     assert (await assistant.call("list_backups", guests=blank))["total"] == 150
 
@@ -54,7 +54,10 @@ async def test_a_blank_phrase_is_no_wrong_one_and_no_right_one(assistant, sim):
     [
         ("prune_backups", {"storage": "TrueNas_NVMe", "max_age_days": 30, "guests": []}),
         ("prune_backups", {"storage": "TrueNas_NVMe", "max_age_days": 30, "guests": [""]}),
+        ("prune_backups", {"storage": "TrueNas_NVMe", "max_age_days": 30, "guests": '[""]'}),
         ("prune_backups", {"storage": "TrueNas_NVMe", "max_age_days": 0}),
+        ("prune_backups", {"storage": "TrueNas_NVMe", "max_age_days": ""}),
+        ("delete_snapshots", {"name": "pre-migration", "max_age_days": ""}),
         ("delete_snapshots", {"guests": "", "max_age_days": 1}),
         ("delete_snapshots", {"name": "", "max_age_days": 1}),
         ("power_guests", {"guests": ["build"], "action": "start", "dry_run": ""}),
@@ -85,3 +88,30 @@ async def test_blanks_unset_nothing(assistant, sim):
 async def test_in_a_script_an_empty_list_selects_nothing(assistant):
     code = "ids = []\n(await list_backups(guests=ids, storage=''))['total']"
     assert (await assistant.call("run_script", code=code))["result"] == 0
+
+
+async def test_a_false_or_zero_in_text_unsets_nothing_among_blanks(assistant, sim):
+    config = sim.guests[102].config
+    config |= {"onboot": 1, "net0": config["net0"] + ",tag=5"}
+    before = dict(config)
+    await assistant.change(
+        "configure_guest", guest="build", cores="7", name="", ip="", iso="", vlan="0", onboot="false"
+    )
+    assert sim.guests[102].config == before | {"cores": 7}
+
+
+@pytest.mark.parametrize("blank", [{"notes": ""}, {"options": {"description": ""}}])
+async def test_a_change_that_only_had_a_blank_says_that_it_cleared_nothing(assistant, sim, blank):
+    sim.guests[102].config["description"] = "keep"
+    answer = await assistant.call("configure_guest", guest="build", **blank)
+    assert answer["warnings"] == [f"Taken as left out, since a blank clears nothing: {next(iter(blank))}."]
+
+
+async def test_a_blank_wait_does_not_make_a_call_filled(assistant, sim):
+    await assistant.change("rollback_snapshot", guest="107", name="pre-migration", start=False, wait_seconds="")
+    assert not sim.guests[107].running
+
+
+async def test_deeply_nested_text_is_refused(assistant):
+    options = '{"a":' * 600 + "1" + "}" * 600
+    assert (await assistant.error("configure_guest", guest="build", options=options))["code"] == "too_large"

@@ -198,7 +198,8 @@ class Toolbox:
         offer = self.offer(call.session.caller)
         tool = self._find(name, offer, call.session)
         given = without_blanks(tool, offer.targets, arguments, in_script=call.session.in_script)
-        return _with_warnings(await self._call_tool(tool, offer, given.arguments, call), given.warnings)
+        result = await self._call_tool(tool, offer, given.arguments, call)
+        return _with_warnings(result, given.warnings_beside(result))
 
     async def _call_tool(self, tool: Tool, offer: Offer, arguments: Mapping[str, Any], call: Call) -> Json:
         if tool.is_listing:

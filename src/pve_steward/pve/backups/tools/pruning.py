@@ -38,7 +38,7 @@ TIGHTER_COUNTS = (14, 7, 3, 2, 1)
 KEEP_RULES = ("keep_last", "keep_hourly", "keep_daily", "keep_weekly", "keep_monthly", "keep_yearly")
 
 
-@tool("backups", "Prune backups", risks=("destructive",), wide=True, narrowing=("guests", *KEEP_RULES))
+@tool("backups", "Prune backups", risks=("destructive",), wide=True, narrowing=("guests", "max_age_days", *KEEP_RULES))
 async def prune_backups(
     cluster: Cluster,
     *,

@@ -104,7 +104,7 @@ def _same_snapshot(guest: Guest, snapshot: Snapshot) -> Fact:
     return Fact(says, guest.path("snapshot"), {"snaptime": snapshot.snaptime}, row={"name": snapshot.name})
 
 
-@tool("snapshots", "Delete snapshots", risks=("destructive",), wide=True, narrowing=("guests", "name"))
+@tool("snapshots", "Delete snapshots", risks=("destructive",), wide=True, narrowing=("guests", "name", "max_age_days"))
 async def delete_snapshots(
     cluster: Cluster,
     *,
