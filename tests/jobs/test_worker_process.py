@@ -5,12 +5,15 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.shared.exceptions import MCPError
 
+from pve_steward.gate.callers import Session, local_caller
 from pve_steward.jobs.worker_process import WorkerProcess
 from pve_steward.simulator import Fault
 from tests.clock import until
@@ -42,6 +45,11 @@ async def call(client, tool, seconds=None, **arguments):
     return json.loads((await client.call_tool(tool, arguments, read_timeout_seconds=seconds)).content[0].text)
 
 
+def children_of(pid):
+    """Zombies too. A host that ends a process tree would reach these."""
+    return [child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
+
+
 async def apply_ten_steps(client, sim, seconds=None):
     """Returns the open call, once the first steps have left."""
     add_ten_slow_guests(sim)
@@ -57,6 +65,7 @@ async def apply_ten_steps(client, sim, seconds=None):
 async def test_a_job_of_ten_steps_is_done_however_its_host_ends(host, sim, tmp_path, ending):
     async with host() as client:
         applying = await apply_ten_steps(client, sim, 1 if ending == "timeout" else None)
+        await until(lambda: not children_of((tmp_path / "server.pid").read_text().strip()))
         if ending == "closed input":
             applying.cancel()
         elif ending != "timeout":
@@ -108,3 +117,31 @@ async def test_without_a_worker_the_server_runs_the_job_and_says_so(assistant, s
     await until(lambda: writes(sim))
     sim.advance(2000)
     assert (await assistant.call("get_job", job_id=answer["job_id"], wait_seconds=20))["status"] == "done"
+
+
+@pytest.mark.parametrize(
+    ("target", "settings"),
+    [({"protect": {"guests": ["9000"]}}, {}), ({"allow": {"guests": ["web"]}}, {}), ({}, {"tools": ["backups"]})],
+)
+async def test_a_server_does_not_release_a_plan_that_is_held_under_other_limits(connect, sim, target, settings):
+    lax, strict = await connect(sim), await connect(sim, target=target, **settings)
+    plan = await lax.call("configure_guest", guest="9000", password="made-up-password")
+    lax.toolbox.worker.hold(lax.toolbox.gate.with_secrets(plan["plan_id"]), Session(local_caller(), "test"))
+    error = await strict.error("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"])
+    assert error["code"] == "plan_expired" and "other limits" in error["message"]
+    assert not writes(sim)
+    same = await connect(sim)
+    assert (await same.call("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"]))["status"] == "done"
+
+
+async def test_a_job_that_ends_as_it_is_looked_at_was_not_cut_off(assistant):
+    job_id = (await assistant.change("power_guests", guests=["build"], action="start"))["job_id"]
+    worker, read_just_before = assistant.toolbox.worker, assistant.toolbox.records.job(job_id)
+    read_just_before.status = "running"
+    assert worker.adopt(read_just_before, local_caller()).status == "done"
+    assert not worker.is_settling(job_id)
+
+
+def test_the_worker_leaves_the_process_tree_before_it_loads_the_product():
+    code = "import sys, pve_steward.server.worker_main; print('asyncio' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

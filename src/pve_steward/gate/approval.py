@@ -211,6 +211,7 @@ class Gate:
 
     def _add_plan(self, reviewed: Reviewed, name: str, session: Session, state: PlanState) -> PlanRecord:
         now = time.time()
+        reviewed.limits = self._targets.limits(name, session.caller)
         record = PlanRecord(
             id=new_id("p"),
             target=name,
@@ -241,6 +242,9 @@ class Gate:
                 record.reviewed = kept.reviewed
             elif record.has_secrets and not locks.is_held(self._records.store, record.id):
                 raise expired("held a secret, which only the process that made it knew")
+            elif record.has_secrets and record.reviewed.limits != self._targets.limits(record.target, session.caller):
+                # Its holder would judge it by the settings of the server that made it, and not by ours.
+                raise expired("holds a secret, and was made by a server with other limits")
             access = self._targets.view(record.target, session.caller).access
             check_access(access, record.reviewed.risk, showing.phrase_of(record.reviewed))
         return record

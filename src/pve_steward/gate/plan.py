@@ -159,6 +159,8 @@ class Reviewed(Struct):
     judged: list[Judged] = []
     """One for each step."""
     moves_protected_guest: bool = False
+    limits: str = ""
+    """A fingerprint of the settings that it was judged under. See `Targets.limits`."""
 
 
 class Progress(Struct, omit_defaults=True):

@@ -1,7 +1,10 @@
 """The configured targets, and which of them each caller may use."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
+
+import msgspec
 
 from pve_steward.config.settings import Settings, lowest_access
 from pve_steward.errors import not_found
@@ -31,6 +34,12 @@ class Targets:
     def address(self, name: str) -> str:
         """Servers that share a store may give different clusters the same name, so records keep this too."""
         return f"{self.by_name[name].connection.principal} at {min(self._settings.targets[name].url)}"
+
+    def limits(self, name: str, caller: Caller) -> str:
+        """A fingerprint of all that narrows this caller's changes there, apart from the access levels."""
+        target = self._settings.targets[name]
+        limits = (self._settings.tools, target.allow, target.protect, target.commands, target.retention, caller.grant)
+        return hashlib.blake2b(msgspec.json.encode(limits), digest_size=8).hexdigest()
 
     def include(self, record: PlanRecord | JobRecord, caller: Caller) -> bool:
         """Whether the record is about one of the caller's targets."""

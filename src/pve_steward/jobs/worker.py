@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 HOLDING_POLL_SECONDS = 0.2
+UNSETTLED = ("running", "unknown")
 
 
 class Worker:
@@ -70,9 +71,14 @@ class Worker:
 
     def adopt(self, job: JobRecord, caller: Caller) -> JobRecord:
         """Settles a job that nobody runs any more, or looks again at an unknown outcome. Nothing is replayed."""
-        if job.status in ("running", "unknown") and (lock := locks.take(self._records.store, job.id)):
-            job = self._jobs[job.id] = self._records.job(job.id) or job
-            self._keep(job.id, self._runner(job, *self._new_review(job, caller)).settle(), "settle", lock)
+        if job.status in UNSETTLED and (lock := locks.take(self._records.store, job.id)):
+            # Its own process may have ended it, and freed the lock, since it was read.
+            job = self._records.job(job.id) or job
+            if job.status in UNSETTLED:
+                self._jobs[job.id] = job
+                self._keep(job.id, self._runner(job, *self._new_review(job, caller)).settle(), "settle", lock)
+            else:
+                locks.give_up(lock)
         return self.live(job.id) or job
 
     def hold(self, plan: PlanRecord, session: Session) -> None:

@@ -70,6 +70,8 @@ class WorkerProcess:
             log_path = self._store.private_folder("logs") / LOG_FILE
             with open(log_path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
                 self._process = _detached(self._command, log)
+            # It forks and leaves at once, and would be a zombie until it is waited for.
+            threading.Thread(target=self._process.wait, daemon=True).start()
             _write(self._process, as_line(self._settings))
         return self._process
 
@@ -86,7 +88,6 @@ class WorkerProcess:
         with self._pipes_in_use, contextlib.suppress(OSError):
             process.stdout.close()
             process.stdin.close()
-        process.wait()
 
 
 def _write(process: "subprocess.Popen[bytes]", line: bytes) -> None:

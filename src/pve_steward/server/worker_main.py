@@ -1,73 +1,19 @@
-"""The worker process of a server that runs over stdio. `jobs/worker_process.py` is the other end."""
+"""Starts the worker process of a server that runs over stdio."""
 
-import asyncio
-import contextlib
 import os
 import sys
-
-import msgspec
-
-from pve_steward.config.settings import Settings
-from pve_steward.errors import StewardError
-from pve_steward.gate.approval import Approved
-from pve_steward.gate.callers import Session
-from pve_steward.jobs.messages import REQUESTS, Hold, Reply, Request, Run, Show, as_line
-from pve_steward.server.assembly import build_toolbox
-from pve_steward.server.logs import start_logging
-from pve_steward.server.page.local import LocalPages
-from pve_steward.toolkit.toolbox import Toolbox
 
 # -P keeps the host's working folder, which may be anybody's project, off the import path.
 COMMAND = [sys.executable, "-P", "-m", "pve_steward.server.worker_main"]
 
-
-async def serve_the_pipe() -> None:
-    first = await _next_line()
-    if first is None:
-        return
-    toolbox = build_toolbox(msgspec.json.decode(first, type=Settings))
-    start_logging(toolbox, "warning", as_json=False)
-    pages = LocalPages(toolbox)
-    try:
-        while line := await _next_line():
-            reply = await _carry_out(REQUESTS.decode(line), toolbox, pages)
-            # The server may be gone by now. That is what this process is for.
-            with contextlib.suppress(OSError):
-                os.write(sys.stdout.fileno(), as_line(reply))
-        await pages.until_all_are_closed()
-    finally:
-        await pages.close()
-        await toolbox.close(drain_seconds=None)
-
-
-async def _next_line() -> bytes | None:
-    """None at the end of the input, and for a line that the server's death cut off."""
-    line = await asyncio.to_thread(sys.stdin.buffer.readline)
-    return line if line.endswith(b"\n") else None
-
-
-async def _carry_out(request: Request, toolbox: Toolbox, pages: LocalPages) -> Reply:
-    session = Session(request.caller, request.client)
-    try:
-        match request:
-            case Run():
-                toolbox.gate.keep_secrets(request.plan)
-                approved = Approved(request.plan, request.approver, request.has_waited, None, request.is_unattended)
-                toolbox.worker.start(approved, session)
-            case Hold():
-                toolbox.gate.keep_secrets(request.plan)
-                toolbox.worker.hold(request.plan, session)
-            case Show(in_browser=True):
-                await pages.open_in_browser(request.plan_id, session)
-            case Show():
-                return Reply(link=await pages.link(request.plan_id, session))
-    except StewardError as error:
-        return Reply(error.as_dict())
-    return Reply()
-
-
 if __name__ == "__main__":
     # Some hosts end all descendants of a server, whatever their group. A process whose parent has left is none.
+    # This comes before the imports, since a host may strike while they load.
     if sys.platform != "win32" and os.fork():
         os._exit(0)
+
+    import asyncio
+
+    from pve_steward.server.worker_pipe import serve_the_pipe
+
     asyncio.run(serve_the_pipe())
