@@ -56,7 +56,7 @@ class Hints:
 
     def in_result(self, result: Json) -> Json:
         """A copy. Rows, configs, logs and a script's value are the cluster's, and stay as they are."""
-        own = {name: result[name] for name in ("target", "job_id", "plan_id") if name in result}
+        own: Json = {name: result[name] for name in ("target", "job_id", "plan_id") if name in result}
         hints = replace(self, known={**self.known, **own})
         return {name: hints._in_part(name, part) for name, part in result.items()}
 

@@ -11,6 +11,7 @@ import platformdirs
 from msgspec.structs import replace
 
 from pve_steward.config.coercion import coerce
+from pve_steward.config.paths import parse_path, why_closed
 from pve_steward.config.settings import Settings, Target
 from pve_steward.config.state_folder import default_state_folder
 from pve_steward.config.typed import bad_config, check_target_name, parse_address, parse_fingerprint, parse_token
@@ -35,7 +36,18 @@ CONNECTION_KEYS = {"url", "token_secret_env", "password_env", "password_file", *
 
 def config_path(environment: Environment = os.environ) -> Path:
     chosen = environment.get("PVE_STEWARD_CONFIG", "").strip()
-    return Path(chosen).expanduser() if chosen else platformdirs.user_config_path("pve-steward") / "config.toml"
+    return parse_path(chosen) if chosen else platformdirs.user_config_path("pve-steward") / "config.toml"
+
+
+def file_exists(path: Path) -> bool:
+    """A file in a folder that is closed to us may hold the scope, so it must not pass for absent."""
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError as error:
+        raise _unreadable(path, error) from None
+    return True
 
 
 def state_path(settings: Settings) -> Path:
@@ -79,7 +91,7 @@ def environment_overrides(environment: Environment) -> dict[str, Any]:
     if "tools" in found and not found["tools"].startswith("["):
         found["tools"] = found["tools"].replace(",", " ").split()
     if "state_dir" in found:
-        found["state_dir"] = str(Path(found["state_dir"]).expanduser().absolute())
+        found["state_dir"] = str(parse_path(found["state_dir"]).absolute())
     return found
 
 
@@ -104,7 +116,7 @@ def _without_blanks(environment: Environment) -> Environment:
 
 
 def _written(path: Path, environment: Environment) -> dict[str, Any]:
-    in_file = _read_file(path) if "PVE_STEWARD_CONFIG" in environment or path.exists() else {}
+    in_file = _read_file(path) if "PVE_STEWARD_CONFIG" in environment or file_exists(path) else {}
     return in_file | environment_overrides(environment)
 
 
@@ -128,9 +140,16 @@ def _read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise bad_config(f"Cannot read {path}: {error.strerror}.", "Check the path and the file's owner.") from None
+        raise _unreadable(path, error) from None
     except UnicodeError:
         raise bad_config(f"{path} is not UTF-8 text.", "Save it with the encoding UTF-8.") from None
+
+
+def _unreadable(path: Path, error: OSError) -> StewardError:
+    if why := why_closed(path):
+        next = "Give this user access to that folder, run as its owner, or name a file elsewhere."
+        return bad_config(f"Cannot read {path}: {why}.", next)
+    return bad_config(f"Cannot read {path}: {error.strerror}.", "Check the path and the file's owner.")
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -177,7 +196,7 @@ def _with_connection(targets: Any, connection: dict[str, Any]) -> dict[str, Any]
 
 def _beside(folder: Path, path: str | None) -> str | None:
     """Hosts start the server in any folder, so a relative path is relative to the config file."""
-    return str(folder / Path(path.strip()).expanduser()) if path else None
+    return str(folder / parse_path(path)) if path else None
 
 
 def _complete(name: str, target: Target, environment: Environment, folder: Path) -> Target:

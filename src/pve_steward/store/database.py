@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pve_steward.config.paths import why_closed
 from pve_steward.errors import StewardError
 from pve_steward.store.migrations import FORMAT, migrate
 
@@ -89,8 +90,12 @@ class Store:
         with self._reporting():
             return set(self.lost_heads_path.read_text().split()) if self.lost_heads_path.exists() else set()
 
+    def exists(self) -> bool:
+        with self._reporting():
+            return self.path.exists()
+
     def was_never_made(self) -> bool:
-        return not self.path.exists() and not self.lost_heads()
+        return not self.exists() and not self.lost_heads()
 
     def private_folder(self, name: str) -> Path:
         with self._reporting():
@@ -191,9 +196,10 @@ class Store:
         except (sqlite3.Error, OSError) as error:
             if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise self._damaged(str(error)) from None
+            why = why_closed(self.path) or error
             raise StewardError(
                 "store_unavailable",
-                f"Cannot use the store {self.path}: {error}. No change is sent without its record.",
+                f"Cannot use the store {self.path}: {why}. No change is sent without its record.",
                 "Free space there, check its owner, or set PVE_STEWARD_STATE_DIR.",
             ) from None
 

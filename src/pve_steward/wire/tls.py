@@ -5,8 +5,10 @@ import hashlib
 import os
 import ssl
 import sys
+from pathlib import Path
 from urllib.parse import urlsplit
 
+from pve_steward.config.paths import why_closed
 from pve_steward.config.settings import Target
 from pve_steward.config.typed import bad_config
 from pve_steward.errors import StewardError
@@ -49,7 +51,7 @@ def tls_context(target: Target) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=target.ca_file)
     except OSError as error:
         raise bad_config(
-            f"Cannot use the CA file {target.ca_file}: {error.strerror}.",
+            f"Cannot use the CA file {target.ca_file}: {why_closed(Path(target.ca_file or '')) or error.strerror}.",
             "Copy /etc/pve/pve-root-ca.pem from a node, and name that copy.",
         ) from None
     # Proxmox's own CA has no keyUsage, which Python 3.13 demands. Chain and host name are still checked.

@@ -41,7 +41,7 @@ def _decide(toolbox: "Toolbox", plan_id: str) -> None:
     from pve_steward.gate.callers import local_caller
 
     record = toolbox.records.plan(plan_id)
-    if record is None and (demo := open_store(demo=True)).store.path.exists():
+    if record is None and (demo := open_store(demo=True)).store.exists():
         # A demo plan's hint names this command too.
         record = demo.records.plan(plan_id)
         toolbox = demo if record else toolbox

@@ -21,7 +21,7 @@ from pve_steward.cli.onboarding.reaching import check_address, connection_to
 from pve_steward.cli.onboarding.remote_hosts import ONLY_OVER_HTTP, mcp_address, remote_instructions, remote_snippet
 from pve_steward.cli.streams import is_terminal
 from pve_steward.cli.terminal import print_error
-from pve_steward.config.loading import Environment, config_path, read_secret
+from pve_steward.config.loading import Environment, config_path, file_exists, read_secret
 from pve_steward.config.settings import ACCESS_ORDER, Access, Target
 from pve_steward.config.typed import (
     check_target_name,
@@ -77,7 +77,7 @@ class Interview:
         sys.exit(0 if is_sound else 1)
 
     def _is_addition(self, path: Path, urls: list[str]) -> bool:
-        if not path.exists():
+        if not file_exists(path):
             return self.add and environment_has_another_cluster(urls)
         if self.add or self.force:
             return self.add

@@ -103,7 +103,7 @@ def _errors_in(log: list[str]) -> str:
 
 
 async def _our_jobs(call: Call, cluster: Cluster, since: float, vmid: int | None, only: str | None) -> list[Entry]:
-    if not call.toolbox.store.path.exists():
+    if not call.toolbox.store.exists():
         return []
     caller = call.session.caller
     entries = []
