@@ -104,4 +104,7 @@ class Target(Protocol[V]):
     async def follow(self, task_id: str) -> EndedTask:
         """Waits for its end. Raises its error if it failed, and `Unknown` if it cannot be followed."""
 
+    def percent_of(self, task_id: str) -> int | None:
+        """How far the task had got at the last look. Asking is what keeps this fresh."""
+
     async def close(self) -> None: ...

@@ -14,6 +14,7 @@ from pve_steward.gate.callers import Caller, Session, Stop
 from pve_steward.gate.outcome import Change, of_job, tally
 from pve_steward.gate.records import JobRecord, Records
 from pve_steward.gate.targets import Targets
+from pve_steward.jobs.activity import activity
 from pve_steward.jobs.deciding import Decisions
 from pve_steward.jobs.messages import Hold, Run
 from pve_steward.jobs.worker import Worker
@@ -98,13 +99,17 @@ class Jobs:
 
     async def wait(self, job: JobRecord, seconds: float, session: Session) -> JobRecord:
         deadline, told, told_at, beats = min(time.monotonic() + seconds, session.deadline), -1, 0.0, 0
+        said = ""
         while (self._worker.live(job.id) or job.status == "running") and (left := deadline - time.monotonic()) > 0:
             job = await self._a_moment_later(job, min(left, PROGRESS_SECONDS), session.caller)
+            if not session.progress:
+                continue
             ended = sum(step.status not in ("waiting", "sending", "running") for step in job.progress)
-            if session.progress and (ended != told or time.monotonic() - told_at > HEARTBEAT_SECONDS):
+            message = activity(job, self._targets.by_name[job.target])
+            if ended != told or message != said or time.monotonic() - told_at > HEARTBEAT_SECONDS:
                 # Progress must rise with each report, so a long step creeps towards the next one.
-                beats, told, told_at = beats + 1 if ended == told else 0, ended, time.monotonic()
-                await session.progress(ended + beats / (beats + 20), len(job.progress), tally(job))
+                beats, told, said, told_at = beats + 1 if ended == told else 0, ended, message, time.monotonic()
+                await session.progress(ended + beats / (beats + 20), len(job.progress), message)
         return job
 
     async def close(self) -> None:

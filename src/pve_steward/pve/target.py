@@ -15,6 +15,7 @@ from pve_steward.gate.settling import Unknown
 from pve_steward.pve.client.dialect import DIALECT
 from pve_steward.pve.client.paths import guest_id_of, subject_of_step
 from pve_steward.pve.client.secrets import redact_answer
+from pve_steward.pve.client.task_progress import TaskProgress
 from pve_steward.pve.client.tasks import TaskWatcher, parse_upid, succeeded, task_error, telling_lines
 from pve_steward.pve.guests.reads.silent_agents import forget_silence
 from pve_steward.pve.guests.steps.commands import CommandOutput
@@ -40,6 +41,7 @@ class ClusterTarget:
         self.connection = Connection(settings.targets[name], DIALECT, transport, hung_storages)
         self._reader = Reader(self.connection)
         self._tasks = TaskWatcher(self._reader)
+        self._progress = TaskProgress(self._reader)
         self._claimed_ids: set[int] = set()
         self._own_changes = OwnChanges(state_path(settings), name, settings.cache_seconds)
 
@@ -105,7 +107,12 @@ class ClusterTarget:
         warnings = "" if verdict == "OK" else f"{verdict} ({' | '.join(await telling_lines(self._reader, upid))})"
         return EndedTask(warnings, upid.started, only_requests=upid.type in HA_REQUESTS)
 
+    def percent_of(self, task_id: str) -> int | None:
+        upid = parse_upid(task_id)
+        return self._progress.percent(upid) if upid else None
+
     async def close(self) -> None:
+        self._progress.close()
         self._tasks.close()
         self._own_changes.close()
         await self.connection.close()

@@ -36,6 +36,12 @@ LISTS: tuple[Any, ...] = ("tools/list", "resources/list", "resources/templates/l
 Context = ServerRequestContext[Any]
 
 
+def _wants_progress(context: Context) -> bool:
+    """Percentages cost reads. For a client in this process, the SDK keeps the token on its channel alone."""
+    channel = getattr(context.session, "_request_outbound", None)
+    return "progress_token" in (context.meta or {}) or getattr(channel, "progress_token", None) is not None
+
+
 def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None = None) -> Server[Any]:
     """Without `caller_of`, every request is from whoever started the process."""
     owner = local_caller()
@@ -45,7 +51,7 @@ def build_server(toolbox: Toolbox, caller_of: Callable[[Context], Caller] | None
     def session_of(context: Context) -> Session:
         known = context.session.client_params
         client = shorten(one_line(known.client_info.name), 60) if known else "an MCP client"
-        progress = context.session.report_progress
+        progress = context.session.report_progress if _wants_progress(context) else None
         return Session(
             caller_of(context) if caller_of else owner, client, asker(context), progress, hand_link=link_opener(context)
         )

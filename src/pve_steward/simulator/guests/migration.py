@@ -8,6 +8,7 @@ from ..errors import ApiError
 from ..state.guests import Disk, Guest, properties
 from ..tasks import Steps, Task
 from . import devices, power, volumes
+from .copying import copying, memory_line
 from .locks import locked, wait_for_file
 from .network import nics
 from .transfers import check_transfer
@@ -43,8 +44,14 @@ def local_disks(cluster: Cluster, guest: Guest) -> list[Disk]:
 
 
 def migrate(cluster: Cluster, task: Task, guest: Guest, how: Migration) -> Steps:
+    def stamped(line: str) -> str:
+        return f"{datetime.fromtimestamp(cluster.clock.now(), cluster.zone):%Y-%m-%d %H:%M:%S} {line}"
+
     def log(line: str) -> None:
-        task.log.append(f"{datetime.fromtimestamp(cluster.clock.now(), cluster.zone):%Y-%m-%d %H:%M:%S} {line}")
+        task.log.append(stamped(line))
+
+    def stamped_memory_line(done: int, size: int, seconds: int) -> str:
+        return stamped(memory_line(done, size, seconds))
 
     yield from wait_for_file(task, guest)
     guest.check_unlocked()
@@ -71,9 +78,11 @@ def migrate(cluster: Cluster, task: Task, guest: Guest, how: Migration) -> Steps
             raise ApiError("migration aborted") from None
     log(f"starting migration of {guest.label} {guest.vmid} to node '{target.name}' ({target.ip})")
     with locked(guest, "migrate"):
-        yield 2
+        line = stamped_memory_line if guest.kind == "qemu" and guest.running else None
         bridges = {properties(nic).get("bridge", "vmbr0") for nic in nics(guest.config).values()}
-        if guest.running and (missing := bridges - set(target.bridges)):
+        missing = bridges - set(target.bridges)
+        yield from copying(task, 2, guest.memory, None if missing else line)
+        if guest.running and missing:
             log(f"[{target.name}] bridge '{min(missing)}' does not exist")
             log("ERROR: online migrate failure - remote command failed with exit code 255")
             raise ApiError("migration problems")

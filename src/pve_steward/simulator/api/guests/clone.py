@@ -6,6 +6,7 @@ from ...call import Call
 from ...errors import ApiError, denied
 from ...formats import NODE, POOL, STORAGE, VMID
 from ...guests import network, power, volumes
+from ...guests.copying import copying, disk_line
 from ...guests.keys import family
 from ...guests.locks import check_file_free, locked
 from ...params import boolean, choice, required, string
@@ -64,9 +65,9 @@ def clone(call: Call) -> Task:
         holds_source = nullcontext() if is_vm or source.template else locked(source, "disk")
         with under_construction(call, copy, "clone" if is_vm else "create"), holds_source:
             try:
-                yield 2 if full else 1
+                yield from _copying_disks(task, source, disks, full)
                 for disk in disks:
-                    copy.config[disk.key] = _cloned_disk(call, task, source, copy, disk, full)
+                    copy.config[disk.key] = _cloned_disk(call, source, copy, disk, full)
             except ApiError as error:
                 raise ApiError(f"clone failed: {error.message}") from None
 
@@ -121,12 +122,23 @@ def _cloned_settings(call: Call, source: Guest, original: Config) -> Config:
     return config | {key: call[key] for key in ("name", "hostname", "description") if key in call.params}
 
 
-def _cloned_disk(call: Call, task: Task, source: Guest, copy: Guest, disk: Disk, full: bool) -> str:
+def _copying_disks(task: Task, source: Guest, disks: list[Disk], full: bool) -> Steps:
+    is_vm, images = source.kind == "qemu", [disk for disk in disks if disk.is_image]
+    copied = [disk for disk in images if full and not disk.is_cloudinit]
+    if not copied:
+        yield 2 if full else 1
+    for disk in images:
+        how, what = "full" if full or disk.is_cloudinit else "linked", "drive" if is_vm else "mountpoint"
+        task.log.append(f"create {how} clone of {what} {disk.key} ({disk.volid})")
+        if disk in copied:
+            line = disk_line(disk.key, is_in_use=source.running) if is_vm else None
+            yield from copying(task, 2 / len(copied), disk.size, line)
+
+
+def _cloned_disk(call: Call, source: Guest, copy: Guest, disk: Disk, full: bool) -> str:
     if not disk.is_image:
         return disk.text()
     copies = full or disk.is_cloudinit
-    what = "drive" if source.kind == "qemu" else "mountpoint"
-    task.log.append(f"create {'full' if copies else 'linked'} clone of {what} {disk.key} ({disk.volid})")
     if not disk.is_cloudinit:
         volumes.existing(call.sim, source.node, disk.volid)
     if not call.get("snapname"):

@@ -10,6 +10,7 @@ from ...endpoints import route
 from ...errors import ApiError, NotSimulated, bad_param, denied
 from ...formats import POOL, STORAGE, VMID
 from ...guests import network, power, settings, volumes
+from ...guests.copying import copying, restore_line
 from ...guests.keys import KEYS, family
 from ...guests.locks import locked
 from ...params import Params, boolean, integer, number, required, string
@@ -199,6 +200,7 @@ def _task(
     refusal: str,
     replaced: Guest | None = None,
     make_way: Callable[[Guest], list[Disk]] = lambda replaced: [],
+    restored_bytes: int = 0,
 ) -> Task:
     """`make_way` destroys what an overwrite replaces, and returns the disks that it leaves."""
     restores_vm = type == "qmrestore"
@@ -217,7 +219,7 @@ def _task(
         try:
             # A failed overwrite is not cleaned up: the old disks are gone and the ID stays taken.
             with locked(guest, "create") if replaced else under_construction(call, guest, "create"):
-                yield 1
+                yield from copying(task, 1, restored_bytes, restore_line if restores_vm else None)
                 try:
                     build(task)
                 except ApiError as error:
@@ -301,7 +303,8 @@ def _restore(call: Call, guest: Guest, replaced: Guest | None, volid: str, value
             _check_devices(call, guest.config)
         task.log.append(f"restoring '{volid}' now..")
 
-    return _task(call, power.task_type(guest, "restore"), guest, build, refusal, replaced, make_way)
+    size = sum(disk.size for disk in disks if disk.is_image and _is_backed_up(disk))
+    return _task(call, power.task_type(guest, "restore"), guest, build, refusal, replaced, make_way, size)
 
 
 def _saved_config(backup: Volume, guest: Guest) -> Config:

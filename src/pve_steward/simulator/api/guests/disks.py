@@ -4,6 +4,7 @@ from ...call import Call
 from ...errors import ApiError, NotSimulated, bad_param
 from ...formats import STORAGE, VMID, parse_size
 from ...guests import volumes
+from ...guests.copying import copying, disk_line
 from ...guests.keys import KEYS
 from ...guests.locks import check_file_free, holding_file, locked
 from ...params import Param, boolean, string
@@ -112,7 +113,8 @@ def move(call: Call) -> Task:
         volumes.check_can_mirror(sim, guest, disk, target)
         task.log.append(f"create full clone of drive {disk.key} ({disk.volid})")
         with locked(guest, "disk") if guest.kind == "lxc" else holding_file(guest):
-            yield 2
+            line = disk_line(disk.key, is_in_use=guest.running) if guest.kind == "qemu" else None
+            yield from copying(task, 2, disk.size, line)
         guest.config[disk.key] = volumes.copy_disk(sim, guest, disk, target, call.get("format"))
         if call.get("delete"):
             volumes.free(sim, guest, disk.volid)

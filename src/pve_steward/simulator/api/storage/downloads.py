@@ -9,12 +9,13 @@ from ...call import Call
 from ...endpoints import route
 from ...errors import ApiError, bad_param, denied
 from ...formats import STORAGE
+from ...guests.copying import copying, download_line
 from ...params import boolean, choice, required, string
 from ...privileges import needs
 from ...state.extras import RemoteFile
 from ...state.guests import MIB
 from ...state.storage import FILE_TYPES, Storage
-from ...tasks import Task
+from ...tasks import Steps, Task
 from ...volume_names import SUFFIXES
 
 _TEMPLATE_RIGHT = needs("/storage/{storage}", "Datastore.AllocateTemplate")
@@ -46,7 +47,9 @@ def _download(call: Call, storage: Storage, name: str, url: str, checksum: str |
     remote = call.sim.remote_files.get(url, RemoteFile(size) if size else RemoteFile())
     storage.activate(node)
 
-    def work(task: Task) -> None:
+    def work(task: Task) -> Steps:
+        if name in storage.on(node) or not remote.status.startswith("200"):
+            yield 1
         if existing := storage.on(node).get(name):
             if not checksum:
                 raise ApiError(f"refusing to override existing file '{path}'")
@@ -58,6 +61,7 @@ def _download(call: Call, storage: Storage, name: str, url: str, checksum: str |
         if not remote.status.startswith("200"):
             task.log.append(f"ERROR {remote.status.replace(' ', ': ', 1)}.")
             raise ApiError("download failed: exit code 8")
+        yield from copying(task, 1, remote.size, download_line)
         if remote.size > storage.total - storage.used(node):
             task.log.append(f"Cannot write to '{path}.tmp_dwnl' (No space left on device).")
             raise ApiError("download failed: exit code 3")

@@ -10,6 +10,7 @@ from ...call import Call
 from ...endpoints import route
 from ...errors import ApiError, NotSimulated
 from ...formats import STORAGE
+from ...guests.copying import backup_line, copying
 from ...guests.locks import check_file_free
 from ...params import string
 from ...state.guests import MIB, Guest
@@ -57,6 +58,7 @@ class _Run:
 
     def __init__(self, call: Call, task: Task, storage: Storage) -> None:
         self.call, self.sim, self.node, self.storage = call, call.sim, call.node.name, storage
+        self.task = task
         self.log = BackupLog(call.sim, task, call.params)
         self.options = _DEFAULTS | storage.options | call.params
         self.policy = retention.parse_policy(self.options["prune-backups"])
@@ -77,7 +79,8 @@ class _Run:
         self.log.prepare(guest, self.options["mode"])
         guest.config["lock"] = "backup"
         try:
-            yield 1
+            size = sum(disk.size for disk in data_disks(guest) if backed_up(guest, disk))
+            yield from copying(self.task, 1, size, backup_line if guest.kind == "qemu" else None)
         except ApiError as interruption:
             self.log.abort(vmid, now(), interruption.message)
             raise
