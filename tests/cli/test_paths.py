@@ -32,6 +32,7 @@ def not_as_root():
         ("XDG_CONFIG_HOME", "call list_guests"),
         ("XDG_CONFIG_HOME", "doctor"),
         ("PVE_STEWARD_CONFIG", "audit"),
+        ("PVE_STEWARD_CONFIG", "init --url 127.0.0.1:1"),
         ("PVE_STEWARD_STATE_DIR", "audit"),
         ("PVE_STEWARD_STATE_DIR", "approve"),
         ("PVE_STEWARD_STATE_DIR", "--demo call list_jobs"),
