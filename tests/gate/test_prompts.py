@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from mcp_types import ElicitResult
 
+from pve_steward.gate.callers import local_caller
 from tests.clock import skip, until
 from tests.harness import Person, writes
 
@@ -30,7 +31,7 @@ class SlowPerson(Person):
 
 
 @pytest.mark.parametrize("era", ERAS)
-@pytest.mark.parametrize("content", [None, {}, {"approve": True}, {"approve": ""}, {"approve": ["Yes"]}])
+@pytest.mark.parametrize("content", [None, {}, {"approve": 1}, {"approve": ""}, {"approve": ["Yes"]}])
 async def test_only_the_choice_yes_approves(connect, sim, era, content):
     forms = []
 
@@ -107,3 +108,39 @@ async def test_a_yes_after_the_plans_hour_sends_nothing(connect, sim):
     await until(lambda: person.open == 0)
     assert (await assistant.error("apply_plan", plan_id=plan["plan_id"]))["code"] == "plan_expired"
     assert not writes(sim)
+
+
+@pytest.mark.parametrize(("approve", "status"), [(True, "done"), (False, "declined")])
+async def test_a_program_may_answer_with_a_boolean(connect, sim, approve, status):
+    async def program(context, params):
+        return ElicitResult(action="accept", content={"approve": approve})
+
+    assistant = await connect(sim, approval="auto", person=program)
+    assert (await assistant.call("power_guests", **STOP))["status"] == status
+
+
+async def test_a_yes_counts_though_the_plan_is_asked_again_while_it_is_handed_over(connect, sim, monkeypatch):
+    person = SlowPerson(True, 10, 1000)
+    assistant = await connect(sim, approval="auto", person=person, era="legacy")
+    start = assistant.toolbox.jobs._start
+
+    async def as_slow_as_a_new_worker(approved, session):
+        await asyncio.sleep(5)
+        return await start(approved, session)
+
+    monkeypatch.setattr(assistant.toolbox.jobs, "_start", as_slow_as_a_new_worker)
+    plan = await assistant.call("power_guests", **STOP, wait_seconds=1)
+    await until(lambda: person.prompts)
+    assert (await assistant.call("apply_plan", plan_id=plan["plan_id"]))["status"] == "done"
+    assert len(writes(sim)) == 1
+
+
+async def test_a_no_in_the_prompt_ends_a_plan_that_was_approved_elsewhere_and_has_not_run(connect, sim):
+    async def host(context, params):
+        gate = assistant.toolbox.gate
+        [plan] = gate.waiting_plans()
+        gate.decide(plan.id, local_caller(), "terminal", approve=True, at_terminal=True)
+        return ElicitResult(action="accept", content={"approve": "No"})
+
+    assistant = await connect(sim, approval="auto", person=host)
+    assert ((await assistant.call("power_guests", **STOP))["status"], writes(sim)) == ("declined", [])

@@ -109,9 +109,9 @@ class Gate:
             self._move(record, "asked", record.caller, session.client, expires=expires)
 
     async def answer(self, plan_id: str, answer: Answer, session: Session) -> Approved | Waiting:
-        """The answer to a prompt. A decision that was made elsewhere meanwhile stands."""
+        """The answer to a prompt. A yes that was given elsewhere meanwhile stands, unless a No comes in time."""
         record = self.find_plan(plan_id, session.caller)
-        if record and record.state in ("approved", "started"):
+        if record and (record.state == "started" or (record.state == "approved" and answer != "no")):
             return Waiting(record)
         record = self._reopen(plan_id, session)
         if answer == "yes":

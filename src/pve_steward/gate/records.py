@@ -125,10 +125,13 @@ class Records:
     def move_plan(self, plan: PlanRecord, state: PlanState, approver: str = "", expires: float = 0) -> bool:
         """False if another call or process moved it first, or it has expired. This is what makes it single-use."""
         approver, expires = approver or plan.approver, expires or plan.expires
+        # Asking again decides nothing, so it must not void an answer that is on its way.
+        as_read = PUT_TO_A_PERSON if plan.state in PUT_TO_A_PERSON else (plan.state, plan.state)
         with self.store.transaction() as db:
             moved = db.execute(
-                "UPDATE plans SET state = ?, approver = ?, expires = ? WHERE id = ? AND state = ? AND expires > ?",
-                (state, approver, expires, plan.id, plan.state, time.time()),
+                """UPDATE plans SET state = ?, approver = ?, expires = ?
+                   WHERE id = ? AND state IN (?, ?) AND expires > ?""",
+                (state, approver, expires, plan.id, *as_read, time.time()),
             ).rowcount
         if moved:
             plan.state, plan.approver, plan.expires = state, approver, expires

@@ -9,7 +9,7 @@ from pve_steward.gate import outcome, showing
 from pve_steward.gate.approval import DEFAULT_WAIT_SECONDS, OPERATOR_SECONDS, Approved, Gate, Waiting, check_open
 from pve_steward.gate.callers import Answer, Question, Session
 from pve_steward.gate.outcome import Change
-from pve_steward.gate.records import UNDECIDED, JobRecord, PlanRecord, Records
+from pve_steward.gate.records import OPEN_STATES, UNDECIDED, JobRecord, PlanRecord, Records
 from pve_steward.jobs.pages import Pages, page_lock
 from pve_steward.jobs.prompts import Prompts
 from pve_steward.store import locks
@@ -42,7 +42,7 @@ class Decisions:
             self._gate.note_asked(plan, session)
             patience = min(time.monotonic() + (wait or DEFAULT_WAIT_SECONDS), session.deadline)
             answer = await self._prompts.ask(question, session, patience)
-            if self._records.plan_state(plan.id) in UNDECIDED:
+            if self._records.plan_state(plan.id) in OPEN_STATES:
                 decided = await self._gate.answer(plan.id, answer, session)
                 if isinstance(decided, Approved):
                     return decided

@@ -86,6 +86,7 @@ def _answer_in(reply: object, *, to_a_link: bool) -> Answer:
     if to_a_link:
         return "opened"
     choice = (reply.content or {}).get("approve")
-    if choice == "Yes":
+    # A program may answer with a boolean. No host makes one up, since the form has none.
+    if choice == "Yes" or choice is True:
         return "yes"
-    return "no" if choice == "No" else "dismissed"
+    return "no" if choice == "No" or choice is False else "dismissed"
