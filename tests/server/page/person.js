@@ -15,8 +15,21 @@ const picture = (name) => page.screenshot({ path: `${directory}/${theme}-${width
 // The page's timers stand still while the typing goes on, however slow this machine is.
 await page.clock.install();
 await page.clock.pauseAt(Date.now() + 60_000);
-await page.goto(url);
+// The first load is one ahead of time, as for an address that is still being typed.
+await page.addInitScript(() => {
+  Object.defineProperty(document, "prerendering", { value: !sessionStorage.secret });
+});
+await page.goto(url, { waitUntil: "networkidle" });
+const postsAheadOfTime = [...posts];
+await page.evaluate(() => document.dispatchEvent(new Event("prerenderingchange")));
 if (key) {
+  await page.getByLabel("key").fill(key);
+  await page.keyboard.press("Enter");
+  await page.locator(".choice").waitFor();
+  await page.evaluate(() => (sessionStorage.secret = "a token that has run out"));
+  await page.clock.runFor(6000);
+  await page.getByLabel("key").waitFor();
+  errors.length = 0;
   await page.getByLabel("key").fill(key);
   await picture("sign-in");
   await page.keyboard.press("Enter");
@@ -49,5 +62,5 @@ await page.locator("footer.decided").waitFor();
 await picture("decided");
 await page.getByText("You can close this tab").waitFor();
 await picture("ended");
-console.log(JSON.stringify({ ...plan, errors, postsWhileTyping, outcome: await page.getByRole("status").innerText() }));
+console.log(JSON.stringify({ ...plan, errors, postsAheadOfTime, postsWhileTyping, outcome: await page.getByRole("status").innerText() }));
 await browser.close();

@@ -39,6 +39,7 @@ def person(tmp_path):
         assert run.returncode == 0, run.stderr
         seen = json.loads(run.stdout)
         assert (seen["errors"], seen["overflows"], seen["images"]) == ([], False, 0)
+        assert seen["postsAheadOfTime"] == []
         assert set(seen["postsWhileTyping"]) <= {"sign-in"}
         assert seen["background"] == {"light": "rgb(255, 255, 255)", "dark": "rgb(23, 25, 29)"}[theme]
         return seen

@@ -12,7 +12,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp_types import ElicitResult
 
-from pve_steward.server.page.local import LocalPages
+from pve_steward.server.page.local import POLL_SECONDS, LocalPages
+from pve_steward.simulator import Fault
 from tests.clock import skip, until
 from tests.harness import COMMAND, Person, writes
 from tests.processes import kill_workers, workers_of
@@ -92,6 +93,27 @@ async def test_apply_plan_waits_for_the_page_and_opens_no_second_tab(desktop, si
     await tab.press(decision)
     assert (await applying)["status"] == status
     assert len(writes(sim)) == (status == "done")
+
+
+async def test_a_tab_that_slept_through_a_long_job_still_follows_it(desktop, sim):
+    sim.faults.append(Fault(method="DELETE", task_seconds=200))
+    await (await desktop.server()).call("delete_guests", **DELETE)
+    [tab] = desktop.tabs()
+    await tab.press("start")
+    await until(lambda: writes(sim))
+    await skip(100)
+    await asyncio.sleep(2 * POLL_SECONDS)
+    assert (await tab.send("GET", tab.path)).json().get("status") == "running"
+
+
+async def test_a_yes_that_no_process_took_up_ends_the_page(desktop):
+    assistant = await desktop.server()
+    plan = await assistant.call("delete_guests", **DELETE)
+    [tab] = desktop.tabs()
+    await tab.load()
+    records = assistant.toolbox.records
+    records.move_plan(records.plan(plan["plan_id"]), "released")
+    assert (await tab.send("GET", tab.path)).json()["status"] == "expired"
 
 
 async def test_a_dry_run_and_a_phrase_open_nothing(desktop):

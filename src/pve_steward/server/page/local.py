@@ -136,6 +136,9 @@ class LocalPages:
             with contextlib.suppress(StewardError):
                 while self._pages.get(page.plan_id) is page and records.plan_state(page.plan_id) in OPEN_STATES:
                     await asyncio.sleep(POLL_SECONDS)
+                # A browser may put a hidden tab to sleep for the whole of a long job.
+                if (job := records.job(page.plan_id)) and (running := self.toolbox.worker.task_of(job.id)):
+                    await asyncio.wait([running])
                 while time.monotonic() < page.next_look_by:
                     await asyncio.sleep(POLL_SECONDS)
         finally:

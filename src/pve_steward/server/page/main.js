@@ -11,7 +11,7 @@ let currentView;
 async function request(method, path, secret = sessionStorage.secret) {
   const response = await fetch(path, { method, headers: { Authorization: `Bearer ${secret}` } });
   const body = await response.json();
-  if (!response.ok) throw Object.assign(new Error(body.error.message), { next: body.error.next });
+  if (!response.ok) throw Object.assign(new Error(body.error.message), { next: body.error.next, isSignedOut: response.status === 401 });
   return body;
 }
 
@@ -65,7 +65,9 @@ async function showPlan(plan) {
         const progress = await request("GET", path);
         if (isShown()) draw(progress);
       } catch (error) {
-        drawn = "";
+        if (error.isSignedOut && byKey) return showSignIn(error.message);
+        if (error.isSignedOut) choices.remove();
+        [isOver, drawn] = [Boolean(error.isSignedOut), ""];
         outcome.replaceChildren(problemView(error));
       }
     });
@@ -96,8 +98,13 @@ async function showList(plans) {
   const ids = (list) => list.map((plan) => plan.plan_id).join();
   while (isShown()) {
     for (let second = 0; second < 5; second++) await pause();
-    const now = await request("GET", "approvals").catch(() => ({ plans }));
-    if (isShown() && ids(now.plans) !== ids(plans)) showList(now.plans);
+    try {
+      const now = await request("GET", "approvals");
+      if (isShown() && ids(now.plans) !== ids(plans)) showList(now.plans);
+    } catch (error) {
+      // An access token lasts minutes. An old list must not pass for the present one.
+      if (isShown() && error.isSignedOut) showSignIn(error.message);
+    }
   }
 }
 
@@ -128,4 +135,6 @@ async function start() {
 
 // A browser may put a new link in this tab without loading the page again.
 addEventListener("hashchange", start);
-start();
+// A page that is loaded ahead of time must not spend the link: it may never be shown, and what it stores is dropped.
+if (document.prerendering) document.addEventListener("prerenderingchange", start);
+else start();

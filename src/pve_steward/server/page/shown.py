@@ -11,6 +11,7 @@ from pve_steward.gate import outcome
 from pve_steward.gate.plan import StepStatus
 from pve_steward.gate.records import OPEN_STATES, UNDECIDED, JobStatus, PlanRecord, PlanState
 from pve_steward.gate.showing import phrase_of, step_lines, step_texts
+from pve_steward.store import locks
 from pve_steward.toolkit.toolbox import Toolbox
 from pve_steward.units import one_line, utc
 
@@ -79,10 +80,14 @@ def in_full(record: PlanRecord) -> ShownPlan:
 
 
 def progress_of(record: PlanRecord, toolbox: Toolbox) -> PlanProgress:
+    # The holder of a plan's secrets records its job before it gives up the lock, so the lock is looked at first.
+    has_lost_its_holder = record.state == "released" and not locks.is_held(toolbox.store, record.id)
     if job := toolbox.records.job(record.id):
         error = outcome.of_job(job).error
         steps = [StepProgress(step.status, one_line(step.detail)) for step in job.progress]
         return PlanProgress(job.status, one_line(error["message"]) if error else outcome.tally(job), steps=steps)
+    if has_lost_its_holder:
+        return PlanProgress("expired", "The process that knew this plan's secret has ended; nothing was sent.")
     if record.state == "declined":
         return PlanProgress("declined")
     if record.state in OPEN_STATES:

@@ -33,7 +33,7 @@ function button(label, className, onClick) {
 
 // Invisible characters could hide or reorder what the approver reads, so they are spelled out.
 function visible(text) {
-  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (found) => `\\u{${found.codePointAt(0).toString(16)}}`);
+  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu, (found) => `\\u{${found.codePointAt(0).toString(16)}}`);
 }
 
 function sentence(text) {
