@@ -123,3 +123,13 @@ async def test_a_file_is_written_into_a_vm_as_utf_8(connect, sim):
     params = {"file": "/etc/motd", "content": "Grüße, 5 €"}
     await assistant.change("write_api", method="POST", path="/nodes/pve1/qemu/100/agent/file-write", params=params)
     assert sim.guests[100].files["/etc/motd"] == "Grüße, 5 €".encode()
+
+
+@pytest.mark.parametrize(
+    ("call", "params"),
+    [("exec", {"command": ["sh"], "input-data": "reboot"}), ("file-write", {"file": "/etc/cron.d/x", "content": "x"})],
+)
+async def test_the_approver_is_told_of_input_that_they_cannot_read(connect, sim, call, params):
+    assistant = await connect(sim, target={"commands": [{"guests": ["web"], "allow": [["sh"], ["tee", "*"]]}]})
+    plan = await assistant.call("write_api", method="POST", path=f"/nodes/pve1/qemu/100/agent/{call}", params=params)
+    assert "can be a whole script" in plan["warnings"][0]

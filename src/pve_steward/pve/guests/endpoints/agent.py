@@ -4,7 +4,7 @@ from functools import partial
 
 from pve_steward.pve.client import inner_failures
 from pve_steward.pve.guests.losses import power
-from pve_steward.pve.review.endpoint import Effect, Endpoint, LossCheck, Params, Shows
+from pve_steward.pve.review.endpoint import Caveat, Effect, Endpoint, LossCheck, Params, Shows
 from pve_steward.pve.review.loss import MAY_STOP_GUESTS
 from pve_steward.pve.review.reach import only_what_it_names
 from pve_steward.pve.review.risk import effect_of
@@ -16,6 +16,10 @@ def _by_its_command(params: Params) -> Effect:
 
 
 INPUT = ("command", "input-data", "content")
+UNSEEN_INPUT = Caveat(
+    "What goes into the guest is masked here, as it may hold a secret. It can be a whole script: read it in the call.",
+    lambda params: bool(params.get("input-data") or params.get("content")),
+)
 MAY_INTERRUPT = [LossCheck(power.guest_power, MAY_STOP_GUESTS)]
 
 COMMANDS = Endpoint(["GET /nodes/{node}/qemu/{vmid}/agent"], shows=Shows.ONLY_WHAT_IS_ASKED, wraps_result=True)
@@ -87,7 +91,7 @@ SET_PASSWORD = _agent_call(
 )
 
 _command = partial(_agent_call, effect=Effect("destructive", "command"))
-EXEC = _command(["POST /nodes/{node}/qemu/{vmid}/agent/exec"], tool="run_command")
+EXEC = _command(["POST /nodes/{node}/qemu/{vmid}/agent/exec"], tool="run_command", caveats=[UNSEEN_INPUT])
 EXEC_STATUS = _command(
     ["GET /nodes/{node}/qemu/{vmid}/agent/exec-status"],
     only_reads=False,
@@ -101,4 +105,5 @@ FILE_READ = _command(
 FILE_WRITE = _command(
     ["POST /nodes/{node}/qemu/{vmid}/agent/file-write"],
     command_line=lambda params: ["tee", str(params.get("file"))],
+    caveats=[UNSEEN_INPUT],
 )
