@@ -64,6 +64,8 @@ async def test_init_writes_an_absolute_state_dir_and_keeps_it_when_run_again(htt
     monkeypatch.chdir(tmp_path)
     assert await init(node, "--force", PVE_STEWARD_STATE_DIR="mine") == tmp_path / "mine"
     assert await init(node, "--force") == tmp_path / "mine"
+    config_path().write_text(f"misspelt = 1\n{config_path().read_text()}")
+    assert await init(node, "--force") == tmp_path / "mine"
 
 
 @pytest.mark.posix
@@ -77,6 +79,27 @@ async def test_a_terminal_finds_the_store_of_a_host_that_passed_no_xdg_variable(
     doctor = await asyncio.to_thread(steward, "doctor", **of_host | {"XDG_STATE_HOME": str(tmp_path)})
     assert "another store lies in" in doctor.output
     assert (await init(node) / "steward.db").exists()
+
+
+@pytest.mark.posix
+async def test_an_empty_store_that_a_look_from_the_terminal_made_does_not_hide_the_hosts(https, tmp_path):
+    node = await https(presets.build("healthy"))
+    steward("approve", "p1")
+    assert list((tmp_path / "home" / "xdg_state_home").rglob("steward.db"))
+    of_host = node.environment | {"PVE_STEWARD_ACCESS": "full", "PVE_STEWARD_STATE_DIR": None, "XDG_STATE_HOME": None}
+    await asyncio.to_thread(steward, *STOP[1:], "--yes", **of_host)
+    assert "hard-stop web" in steward("audit").output
+    assert (await init(node)).is_relative_to(Path.home())
+
+
+@pytest.mark.posix
+async def test_init_names_a_store_that_it_leaves_out(https, tmp_path):
+    node = await https(presets.build("healthy"))
+    steward("approve", "p1", XDG_STATE_HOME=None)
+    steward("approve", "p1", PVE_STEWARD_STATE_DIR=str(tmp_path / "home" / "xdg_state_home" / "pve-steward"))
+    words = ["init", "--url", node.url, "--fingerprint", node.fingerprint]
+    printed = await asyncio.to_thread(steward, *words, PROXMOX_TOKEN_SECRET=presets.TOKEN_SECRET)
+    assert f"Another store lies in {Path.home()}" in printed.output
 
 
 @pytest.mark.parametrize(

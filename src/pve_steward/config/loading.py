@@ -61,6 +61,13 @@ def load_store_settings(environment: Environment = os.environ) -> Settings:
     return Settings(state_dir=settings.state_dir)
 
 
+def chosen_state_dir(environment: Environment = os.environ) -> str:
+    """Whatever is wrong with the other settings. Empty if none is set."""
+    path = config_path(environment)
+    written = _written(path, _without_blanks(environment))
+    return _typed({"state_dir": written.get("state_dir", "")}, path).state_dir
+
+
 def settings_in_file(path: Path) -> Settings:
     """As they are written: no variable overrides them, and no secret is looked up."""
     return _typed(_read_file(path), path)

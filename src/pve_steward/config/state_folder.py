@@ -1,6 +1,8 @@
 """Where the store lies when no setting says so. A host's server and the user's terminal must find the same one."""
 
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import platformdirs
@@ -23,7 +25,9 @@ def folder_for_a_new_store() -> Path:
 def folders_with_a_store() -> list[Path]:
     """The one to use comes first."""
     folders = dict.fromkeys([folder_for_a_new_store(), *_other_places()])
-    return [folder for folder in folders if _has_a_store(folder)]
+    found = [folder for folder in folders if _has_a_store(folder)]
+    # A command that only looked in the wrong place has left an empty store there.
+    return sorted(found, key=_is_empty) if len(found) > 1 else found
 
 
 def _other_places() -> list[Path]:
@@ -43,6 +47,15 @@ def _has_a_store(folder: Path) -> bool:
     try:
         return any((folder / name).exists() for name in SIGNS_OF_A_STORE)
     except OSError:
+        return False
+
+
+def _is_empty(folder: Path) -> bool:
+    """One that is damaged or lost is not, so that it is reported and not passed over."""
+    try:
+        with closing(sqlite3.connect(f"{(folder / 'steward.db').absolute().as_uri()}?mode=rw", uri=True)) as db:
+            return not (folder / "lost-heads").exists() and not db.execute("SELECT 1 FROM audit LIMIT 1").fetchone()
+    except sqlite3.Error:
         return False
 
 

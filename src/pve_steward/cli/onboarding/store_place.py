@@ -6,21 +6,23 @@ from pathlib import Path
 
 import click
 
-from pve_steward.config.loading import environment_overrides, load_store_settings
-from pve_steward.config.state_folder import default_state_folder, folder_for_a_new_store
+from pve_steward.config.loading import chosen_state_dir, environment_overrides
+from pve_steward.config.state_folder import default_state_folder, folder_for_a_new_store, folders_with_a_store
 from pve_steward.errors import StewardError
 
 
 def choose_state_folder() -> Path:
     """An absolute path that leads to the store in use, if there is one."""
     try:
-        chosen = load_store_settings().state_dir
+        chosen = chosen_state_dir()
     except StewardError:
         # The config file is still to be written, or is broken and about to be replaced.
         chosen = environment_overrides(os.environ).get("state_dir", "")
     if chosen:
         return Path(chosen).absolute()
     found = default_state_folder()
+    for other in folders_with_a_store()[1:]:
+        click.echo(f"\nAnother store lies in {other}. To use it in place of {found}, change `state_dir`.")
     return _moved_out_of_app_data(found) if sys.platform == "win32" else found
 
 
