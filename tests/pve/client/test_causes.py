@@ -107,6 +107,39 @@ async def test_a_task_that_has_ended_is_never_said_to_be_cancelled(assistant, si
     assert (late["code"], again["status"], raw["code"], writes(sim)) == ("plan_stale", "unchanged", "wrong_state", [])
 
 
+async def test_a_vm_that_is_stopped_and_started_at_once_is_not_left_locked(assistant, sim):
+    assistant.seconds_between_calls, sim.task_seconds, sim.guests[100].cleanup_seconds = 0, 2, 2
+    await assistant.change("power_guests", guests=["web"], action="stop")
+    await assistant.change("power_guests", guests=["web"], action="start")
+    await assistant.change("configure_guest", guest="web", cores=3)
+
+
+async def test_a_migration_that_meets_the_lock_of_a_cleanup_can_be_tried_later(assistant, sim):
+    sim.guests[100].config_held = True
+    answer = await assistant.attempt("migrate_guests", guests=["web"], node="pve2")
+    assert "migration aborted" in answer["error"]["message"]
+    assert (answer["error"]["code"], answer["error"]["retry"]) == ("busy", "later")
+
+
+async def test_a_plan_that_meets_a_lock_can_be_made_again_later(assistant, sim):
+    plan = await assistant.call("power_guests", guests=["web"], action="stop")
+    sim.guests[100].config["lock"] = "migrate"
+    error = await assistant.error("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"])
+    assert (error["code"], error["retry"], writes(sim)) == ("plan_stale", "later", [])
+
+
+@pytest.mark.parametrize("bridge", ["vmbr0", "vmbr77"], ids=["plugged", "failed"])
+@pytest.mark.parametrize("tool", ["configure_guest", "write_api"])
+async def test_a_new_nic_can_be_undone_though_proxmox_made_up_its_mac(assistant, sim, tool, bridge):
+    web, nic = sim.guests[100], {"net1": f"virtio,bridge={bridge}"}
+    before = dict(web.config)
+    raw = {"method": "PUT", "path": "/nodes/pve1/qemu/100/config", "params": nic}
+    job = await assistant.attempt(tool, **(raw if tool == "write_api" else {"guest": "web", "options": nic}))
+    assert "net1" in (web.config if bridge == "vmbr0" else web.pending)
+    await assistant.change("control_job", job_id=job["job_id"], action="undo")
+    assert (web.pending, web.config) == ({}, before)
+
+
 async def test_a_failed_hotplug_can_be_undone(assistant, sim):
     web = sim.guests[100]
     before = dict(web.config)

@@ -27,7 +27,7 @@ TEXTS: list[tuple[str, ErrorCode, Retry, str]] = [
         r"can't lock file",
         "busy",
         "later",
-        "Try again in 30 s: Proxmox can hold it that long after a rollback. If it lasts, list_jobs shows what runs.",
+        "Try again in 30 s: a rollback or restart can hold it that long. If it lasts, list_jobs shows what runs.",
     ),
     (r"cfs-lock", "busy", "later", "Another change holds it for a moment. Try again."),
     (

@@ -109,6 +109,8 @@ async def task_error(api: Reader, upid: Upid, verdict: str) -> ProxmoxError:
     # A verdict such as `migration aborted` leaves the cause to the log.
     if error.code == "task_failed" and any(from_text(line).code == "no_quorum" for line in lines):
         error = from_text(f"The node has no quorum: {verdict}")
+    elif error.code == "task_failed" and lines and (cause := from_text(lines[-1])).code == "busy":
+        error.code, error.retry, error.next = cause.code, cause.retry, cause.next
     # A step's detail is cut in the middle, where the end of a long verdict would lie.
     error.message = abridge(error.message, 400) + (f" (log: {' | '.join(lines)})" if lines else "")
     return error

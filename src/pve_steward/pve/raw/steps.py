@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from pve_steward.errors import StewardError, not_found
 from pve_steward.gate.facts import same
 from pve_steward.gate.plan import EndState, Fact, Step
-from pve_steward.pve.client.devices import DISK_KEY
+from pve_steward.pve.client.devices import DISK_KEY, NIC_KEY
 from pve_steward.pve.client.paths import LATE_DIGEST, STORAGE_PATH
 from pve_steward.pve.client.secrets import redact_params
+from pve_steward.pve.guests.steps.config import expected_value
 from pve_steward.pve.inventory.ids import volume_name
 from pve_steward.pve.inventory.view import Cluster
 from pve_steward.pve.raw.reads import IDENTITY, read_raw
@@ -150,6 +151,8 @@ def _undo(step: Step, operation: Operation, after: Json, present: Json) -> list[
 
 def _as_read(operation: Operation, key: str, value: Any) -> Any:
     """The value as a `Fact` must hold it, to match Proxmox's own spelling."""
+    if NIC_KEY.fullmatch(key):
+        return expected_value(key, value)
     rule = operation.parameter(key)
     if rule is None or value is None:
         return value

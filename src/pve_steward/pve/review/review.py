@@ -13,12 +13,14 @@ from pve_steward.gate.facts import Observation, stale
 from pve_steward.gate.plan import MAX_STEPS, Judged, Plan, Reviewed, Step
 from pve_steward.pve.access.reads import no_guest_is_hidden
 from pve_steward.pve.backups.hazards import last_backups
+from pve_steward.pve.client.failures import FAILED_HOTPLUG
 from pve_steward.pve.client.paths import guest_id_of
 from pve_steward.pve.client.secrets import secret_fields
 from pve_steward.pve.guests.endpoints.config import CONFIG_EDITS, RESIZE
 from pve_steward.pve.guests.endpoints.lifecycle import effect_of_creation
 from pve_steward.pve.guests.guest_config import GuestConfig
 from pve_steward.pve.guests.reads.guest import read_guest_config, read_saved_config
+from pve_steward.pve.guests.steps.cleanup import note_if_stopped, wait_for_cleanup
 from pve_steward.pve.ha.decisions import Companions
 from pve_steward.pve.ha.following import HaHandover, guests_to_wait_for, handover_to_ha, wait_until_idle
 from pve_steward.pve.ha.reads import read_ha_rules
@@ -137,6 +139,7 @@ class ClusterReview:
         whole = (await self.cluster.scoped()).whole
         vmids = guests_to_wait_for(reviewed.plan.steps[number], reviewed.judged[number], whole)
         await wait_until_idle(self.cluster.api, vmids, whole)
+        await wait_for_cleanup(self.cluster.api, reviewed.plan.steps[number], reviewed.judged[number])
 
     async def handover(self, number: int, reviewed: Reviewed) -> HaHandover | None:
         return handover_to_ha(self.cluster.api, reviewed.plan.steps[number], (await self.cluster.scoped()).whole)
@@ -159,6 +162,9 @@ class ClusterReview:
     async def mend(self, number: int, reviewed: Reviewed, refusal: StewardError) -> bool:
         """Proxmox reserves no ID, so a refusal for a taken one is answered with another."""
         step = reviewed.plan.steps[number]
+        if FAILED_HOTPLUG.search(refusal.message):
+            # Proxmox has written the config all the same, and an undo must know the guest as it is now.
+            await self.note_done(number, reviewed)
         if refusal.code != "id_taken" or not step.free_id or len(self._taken_ids) >= ID_ATTEMPTS:
             return False
         taken = int(step.params[step.free_id])
@@ -172,6 +178,7 @@ class ClusterReview:
     async def note_done(self, number: int, reviewed: Reviewed) -> None:
         if not self._last_step_on:
             self._last_step_on = {guest_id_of(step): place for place, step in enumerate(reviewed.plan.steps)}
+        note_if_stopped(self.cluster.api, reviewed.plan.steps[number], reviewed.judged[number])
         await look_again(number, reviewed, self._last_step_on, self.cluster.api)
 
     async def recheck(self, number: int, reviewed: Reviewed, seen: Observation) -> str | None:

@@ -53,7 +53,11 @@ def migrate(cluster: Cluster, task: Task, guest: Guest, how: Migration) -> Steps
     def stamped_memory_line(done: int, size: int, seconds: int) -> str:
         return stamped(memory_line(done, size, seconds))
 
-    yield from wait_for_file(task, guest)
+    try:
+        yield from wait_for_file(task, guest)
+    except ApiError as error:
+        log(f"ERROR: migration aborted (duration 00:00:10): {error.message}")
+        raise ApiError("migration aborted") from None
     guest.check_unlocked()
     target = cluster.nodes[how.target]
     restarts = guest.kind == "lxc" and guest.running

@@ -7,7 +7,7 @@ from ..statistics import node_sample
 from ..tasks import Steps, Task
 from . import pending
 from .keys import family
-from .locks import holding_file, locked, wait_for_file
+from .locks import hold_file_for_cleanup, holding_file, locked, wait_for_file
 from .network import nics
 from .volumes import allocate, data_disks, existing, free
 
@@ -20,9 +20,12 @@ def task_type(guest: Guest, action: str) -> str:
 
 
 def start(cluster: Cluster, task: Task, guest: Guest, skiplock: bool = False) -> Steps:
+    overtakes_cleanup = cluster.clock.now() < guest.stopped + guest.cleanup_seconds
     yield from wait_for_file(task, guest)
     yield 1
     boot(cluster, task, cluster.guest_on(task.node, guest.kind, guest.vmid), skiplock)
+    if overtakes_cleanup:
+        hold_file_for_cleanup(cluster, guest)
 
 
 def start_task(cluster: Cluster, guest: Guest, user: str) -> Task:
@@ -64,7 +67,7 @@ def boot(cluster: Cluster, task: Task, guest: Guest, skiplock: bool = False) -> 
 
 
 def halt(cluster: Cluster, guest: Guest) -> None:
-    guest.status, guest.paused = "stopped", False
+    guest.status, guest.paused, guest.stopped = "stopped", False, cluster.clock.now()
     guest.processes.clear()
     pending.apply(cluster, guest)
 

@@ -111,6 +111,8 @@ class Guest:
     executed: list[list[str]] = field(default_factory=list)
     processes: dict[int, tuple[float, Process]] = field(default_factory=dict)  # by pid, with when each ends
     config_held: bool = False  # a task holds the lock on the configuration file
+    cleanup_seconds: float = 0  # how long after a stop `qm cleanup` takes that lock
+    stopped: float = 0
 
     @property
     def label(self) -> str:

@@ -50,7 +50,7 @@ def config_step(guest: Guest, config: GuestConfig, changes: Json) -> Step:
     if all(_can_go_back(key, earlier[key], value) for key, value in changes.items()):
         back = _writing(guest, changes, earlier)
         left = {
-            key: value if _is_stored_as_sent(key, config) else _expected_value(key, value)
+            key: value if _is_stored_as_sent(key, config) else expected_value(key, value)
             for key, value in changes.items()
         }
         back.guards = _holding(guest, "the values that the change left", left)
@@ -105,7 +105,7 @@ def _writing(guest: Guest, before: Mapping[str, object], changes: Json) -> Step:
     # Allocating a disk can outlast a request, so a VM does it in a task. A container has no such call.
     in_task = guest.kind == "qemu" and any(_allocates(key, value) for key, value in changes.items())
     kept = {key: value for key, value in changes.items() if _is_plain(key, value) and not _is_replaced(key, value)}
-    expected = {key: _expected_value(key, value) for key, value in kept.items()}
+    expected = {key: expected_value(key, value) for key, value in kept.items()}
     for key in filter(is_property_string, expected):
         if isinstance(expected[key], dict):
             dropped = parse_option(key, before.get(key) or "").keys() - parse_option(key, changes[key]).keys()
@@ -123,7 +123,7 @@ def _holding(guest: Guest, what: str, values: Json) -> list[Fact]:
     return [Fact(f"{guest.label} has {what}", guest.path("config"), values)] if values else []
 
 
-def _expected_value(key: str, value: Any) -> Any:
+def expected_value(key: str, value: Any) -> Any:
     """What the config must show for a value, which Proxmox may respell or complete."""
     if value is None:
         return None

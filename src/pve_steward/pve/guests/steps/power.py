@@ -87,7 +87,8 @@ def power_step(
         step.end.patience = HA_SECONDS + (timeout or SHUTDOWN_SECONDS)
         # HA may try it on another node, where only the cluster-wide list finds it.
         listed = Fact(step.end.expect[0].says, "/cluster/resources", params={"type": "vm"}, row={"vmid": guest.vmid})
-        step.end.fails_if = [replace(listed, says=f"HA has {guest.label} in the error state", has={"hastate": "error"})]
+        gave_up = f"HA has {guest.label} in the error state; check_health(guest) says why"
+        step.end.fails_if = [replace(listed, says=gave_up, has={"hastate": "error"})]
         if action == "start":
             # That list lags, so it may still show the run before this one.
             step.end.expect = [replace(listed, has={"status": "running"}, restarted=True)]
