@@ -16,6 +16,7 @@ from pve_steward.gate.drafts import Drafter
 from pve_steward.gate.facts import Observation, stale
 from pve_steward.gate.kinds import Review, Target, View
 from pve_steward.gate.plan import Plan, Reviewed, Step
+from pve_steward.gate.warnings import without_cause
 from pve_steward.units import without_ages, without_load
 from pve_steward.wire.failures import ProxmoxError
 
@@ -72,7 +73,10 @@ class Replanner:
             is_outage = isinstance(error, ProxmoxError) and error.retry == "later"
             if is_outage or error.code == "plan_stale":
                 raise
-            raise stale(f"it would now be refused. {error.message.rstrip('.')}") from None
+            refusal = stale(f"it would now be refused. {error.message.rstrip('.')}")
+            if error.retry == "later":
+                refusal.retry, refusal.next = "later", f"{error.next} Then plan it again."
+            raise refusal from None
         if news := [*self._changed_steps(numbers, reviewed), *self._new_warnings(reviewed)]:
             raise stale(f"the approver was not shown this. {' '.join(news[:5]).rstrip('.')}")
         return difference
@@ -188,8 +192,8 @@ def _why_left_out(draft: Plan) -> str:
 
 
 def _words(warning: str) -> tuple[str, ...]:
-    """Without the figures that drift between two plans: ages, sizes and percentages."""
-    return tuple(re.findall(r"\w+", without_load(without_ages(warning))))
+    """Without what drifts between two plans: ages, sizes, percentages, and the reason why a read failed."""
+    return tuple(re.findall(r"\w+", without_load(without_ages(without_cause(warning)))))
 
 
 def _was_said(words: tuple[str, ...], known: set[tuple[str, ...]]) -> bool:

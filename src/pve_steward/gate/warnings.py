@@ -1,5 +1,6 @@
 """What a call could not see, and what else its caller should know."""
 
+import re
 from collections.abc import Awaitable
 from typing import TypeVar
 
@@ -8,6 +9,12 @@ from pve_steward.errors import StewardError, abridge, some
 T = TypeVar("T")
 
 MAX_WARNINGS = 12
+ID_OR_PATH = re.compile(r"\S*[\d/]\S*")
+
+
+def without_cause(warning: str) -> str:
+    """What stayed unread, where the warning tells of a failed read."""
+    return warning.partition(": ")[0] if warning.startswith("Could not read ") else warning
 
 
 class Warnings:
@@ -16,7 +23,7 @@ class Warnings:
         self.left_alone: list[str] = []
         """Those that only say what a plan skips. See `Plan.left_alone`."""
         self.read_errors: list[StewardError] = []
-        self._unseen: dict[tuple[str, str], tuple[StewardError, list[str]]] = {}
+        self._unseen: dict[tuple[str, str, str], tuple[StewardError, list[str]]] = {}
 
     def add(self, text: str) -> None:
         self._texts[text] = None
@@ -28,7 +35,8 @@ class Warnings:
     def unseen(self, what: str, error: StewardError, subject: str = "") -> None:
         """Notes something that could not be read. Alike failures become one warning."""
         self.read_errors.append(error)
-        self._unseen.setdefault((what, error.code), (error, []))[1].append(subject)
+        cause = ID_OR_PATH.sub("", abridge(error.message))
+        self._unseen.setdefault((what, error.code, cause), (error, []))[1].append(subject)
 
     async def attempt(self, what: str, read: Awaitable[T], subject: str = "") -> T | None:
         """The answer, or None and a warning."""
@@ -41,7 +49,7 @@ class Warnings:
     @property
     def failed_reads(self) -> list[str]:
         sentences = []
-        for (what, _), (error, subjects) in self._unseen.items():
+        for (what, *_), (error, subjects) in self._unseen.items():
             whose = f" of {some(subjects, 5)}" if any(subjects) else ""
             sentences.append(f"Could not read {what}{whose}: {abridge(error.message).rstrip('.')}. {error.next}")
         return sentences
