@@ -48,7 +48,7 @@ async def test_a_long_direct_error_keeps_its_end(assistant, sim):
 async def test_a_write_without_quorum_names_it_in_the_plan_and_in_the_error(assistant, sim, tool, arguments):
     sim.nodes["pve2"].online = sim.nodes["pve3"].online = False
     plan = await assistant.call(tool, dry_run=True, **arguments)
-    assert "The cluster has no quorum (2 of 3 nodes are offline)" in plan["warnings"][0]
+    assert "The cluster has no quorum (2 of 3 nodes are out of sight)" in plan["warnings"][0]
     error = (await assistant.attempt(tool, **arguments))["error"]
     assert (error["code"], error["retry"], "has no quorum" in error["message"]) == ("no_quorum", "later", True)
 
