@@ -1,6 +1,7 @@
 """Nothing reaches the cluster without the approval that the settings ask for."""
 
 import asyncio
+import contextlib
 
 import pytest
 from mcp.shared.exceptions import MCPError
@@ -189,3 +190,16 @@ async def test_text_from_the_cluster_cannot_forge_a_line_of_the_prompt(connect, 
     await (await connect(sim, approval="auto", person=person)).call("power_guests", guests=["300"], action="stop")
     assert len(person.prompts[0].splitlines()) == 2
     assert not {"\x1b", "\u202e"} & set(person.prompts[0])
+
+
+@pytest.mark.parametrize("first_approves", [True, False])
+async def test_of_a_yes_and_a_no_at_the_same_moment_the_no_wins(connect, sim, monkeypatch, first_approves):
+    first, second = [await connect(sim, approval="operator") for _ in range(2)]
+    plan = await first.call("delete_guests", **DELETE)
+    read_by_both = second.toolbox.records.plan(plan["plan_id"])
+    operator_says(first, plan, first_approves)
+    monkeypatch.setattr(second.toolbox.records, "plan", lambda _: read_by_both)
+    with contextlib.suppress(StewardError):
+        operator_says(second, plan, not first_approves)
+    assert (await first.error("apply_plan", plan_id=plan["plan_id"]))["code"] == "plan_declined"
+    assert not writes(sim)

@@ -125,13 +125,12 @@ class Records:
     def move_plan(self, plan: PlanRecord, state: PlanState, approver: str = "", expires: float = 0) -> bool:
         """False if another call or process moved it first, or it has expired. This is what makes it single-use."""
         approver, expires = approver or plan.approver, expires or plan.expires
-        # Asking again decides nothing, so it must not void an answer that is on its way.
-        as_read = PUT_TO_A_PERSON if plan.state in PUT_TO_A_PERSON else (plan.state, plan.state)
+        before = _may_be_moved_from(plan.state, state)
         with self.store.transaction() as db:
             moved = db.execute(
-                """UPDATE plans SET state = ?, approver = ?, expires = ?
-                   WHERE id = ? AND state IN (?, ?) AND expires > ?""",
-                (state, approver, expires, plan.id, *as_read, time.time()),
+                f"""UPDATE plans SET state = ?, approver = ?, expires = ?
+                    WHERE id = ? AND expires > ? AND state IN ({", ".join("?" * len(before))})""",
+                (state, approver, expires, plan.id, time.time(), *before),
             ).rowcount
         if moved:
             plan.state, plan.approver, plan.expires = state, approver, expires
@@ -197,6 +196,15 @@ class Records:
     def _own_lock(self) -> str:
         self._lock = self._lock or locks.take(self.store, self._lock_name)
         return self._lock_name
+
+
+def _may_be_moved_from(as_read: PlanState, wanted: PlanState) -> tuple[PlanState, ...]:
+    """A person's answer is not lost because the plan was asked again, or approved elsewhere, since it was read."""
+    if wanted in ("approved", "declined"):
+        return OPEN_STATES
+    if as_read in PUT_TO_A_PERSON:
+        return PUT_TO_A_PERSON if wanted in PUT_TO_A_PERSON else (*PUT_TO_A_PERSON, "approved")
+    return (as_read,)
 
 
 def _plan_from(row: sqlite3.Row) -> PlanRecord:
