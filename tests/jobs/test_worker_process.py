@@ -145,3 +145,40 @@ async def test_a_job_that_ends_as_it_is_looked_at_was_not_cut_off(assistant):
 def test_the_worker_leaves_the_process_tree_before_it_loads_the_product():
     code = "import sys, pve_steward.server.worker_main; print('asyncio' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+async def test_news_of_a_crash_reaches_a_host_that_waits_five_seconds(connect, sim):
+    crashing, next_server = await connect(sim), await connect(sim)
+    sim.faults.append(Fault(method="POST", task_seconds=1000))
+    await crashing.call("power_guests", guests=["build"], action="start", wait_seconds=0)
+    await until(lambda: writes(sim))
+    await crashing.toolbox.close()
+    next_server.seconds_between_calls = 0
+    async with asyncio.timeout(4):
+        [news] = (await next_server.call("list_guests", guests=["web"]))["warnings"]
+    assert "was cut off" in news and "1 running" in news
+
+
+async def test_a_call_whose_worker_dies_says_so(connect, sim):
+    server, worker = await connect(sim), await connect(sim)
+    server.toolbox.jobs.worker_process = WorkerProcess(["false"], server.toolbox.settings, server.toolbox.store)
+    sim.faults.append(Fault(method="POST", task_seconds=1000))
+    plan = await server.call("power_guests", guests=["build"], action="start", dry_run=True)
+    session = Session(local_caller(), "test")
+    approved = await worker.toolbox.gate.apply(plan["plan_id"], None, session)
+    worker.toolbox.worker.start(approved._replace(is_unattended=True), session)
+    waiting = asyncio.create_task(server.call("apply_plan", plan_id=plan["plan_id"]))
+    await until(lambda: writes(sim))
+    await worker.toolbox.close()
+    [warning] = (await waiting)["warnings"]
+    assert "was cut off" in warning
+
+
+async def test_an_agent_is_asked_again_after_another_process_changed_its_vm(connect, sim):
+    server, worker = await connect(sim), await connect(sim)
+    sim.guests[100].agent_silent = True
+    assert (await server.rows("list_guests", guests=["100-101"], addresses=True))[0]["addresses"] is None
+    sim.guests[100].agent_silent = False
+    job = await worker.change("configure_guest", guest="web", notes="agent installed")
+    await server.call("get_job", job_id=job["job_id"])
+    assert (await server.rows("list_guests", guests=["100-101"], addresses=True))[0]["addresses"]

@@ -98,6 +98,9 @@ class Target(Protocol[V]):
     async def send(self, step: Step, params: dict[str, Any]) -> Any:
         """The only way in which anything that changes a target is sent."""
 
+    def forget_what_changed(self, sent: Iterable[Step]) -> None:
+        """Drops what this process remembers and these steps outdate. Another process may have sent them."""
+
     def task_in(self, step: Step, answer: Any) -> str:
         """The answer if it should be a task's ID, whether or not it is understood. Else empty."""
 

@@ -30,7 +30,7 @@ T = TypeVar("T")
 PROGRESS_SECONDS = 0.25
 POLL_SECONDS = 0.01
 HEARTBEAT_SECONDS = 5
-SETTLE_SECONDS = 5
+SETTLE_SECONDS = 3  # News of a crash is told once, and some hosts give up on a call after 5.
 QUITTING_SECONDS = 0.5
 NO_WORKER = f"No worker process could be started, so this job ends with the server. logs/{LOG_FILE} may say why."
 
@@ -58,11 +58,14 @@ class Jobs:
         try:
             job = await asyncio.shield(starting)
             seconds = math.inf if session.command_line else deadline - time.monotonic()
-            change = of_job(await self.wait(job, seconds, session))
+            job = await self.wait(job, seconds, session)
         except asyncio.CancelledError:
             self._in_background(self._stop_if_wanted(starting, session))
             raise
-        if self.worker_process and change.status == "running" and self._worker.live(job.id):
+        change = of_job(job)
+        if change.status == "running" and self._worker.is_settling(job.id):
+            change.warnings.append(_cut_off(job))
+        elif change.status == "running" and self.worker_process and self._worker.live(job.id):
             change.warnings.append(NO_WORKER)
         return change
 
@@ -204,7 +207,8 @@ class Jobs:
 
     def _forget_reads(self, job: JobRecord) -> None:
         """Another process may have changed the cluster for it."""
-        self._targets.by_name[job.target].connection.forget_reads()
+        steps = zip(job.reviewed.plan.steps, job.progress, strict=True)
+        self._targets.by_name[job.target].forget_what_changed(step for step, progress in steps if progress.sent_at)
 
     def _in_background(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         task = asyncio.create_task(work)

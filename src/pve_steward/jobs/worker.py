@@ -128,8 +128,11 @@ class Worker:
     def _keep(self, record_id: str, work: Coroutine[Any, Any, None], name: str, lock: "BaseFileLock") -> None:
         def release(_: object) -> None:
             del self._tasks[record_id]
-            self._jobs.pop(record_id, None)
-            locks.give_up(lock)
+            job = self._jobs.pop(record_id, None)
+            if job and job.status == "running":
+                locks.abandon(lock)
+            else:
+                locks.give_up(lock)
 
         self._tasks[record_id] = asyncio.create_task(work, name=name)
         self._tasks[record_id].add_done_callback(release)

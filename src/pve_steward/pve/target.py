@@ -83,6 +83,11 @@ class ClusterTarget:
         params = params | {name: str(params[name]).encode().decode("latin-1") for name in as_bytes if name in params}
         return decode(await self.connection.write(step.method, step.path, params), Any, step.path).data
 
+    def forget_what_changed(self, sent: Iterable[Step]) -> None:
+        self.connection.forget_reads()
+        for vmid in filter(None, map(guest_id_of, sent)):
+            forget_silence(self._reader, vmid)
+
     def task_in(self, step: Step, answer: Any) -> str:
         if isinstance(answer, str) and answer.strip().upper().startswith("UPID"):
             return answer

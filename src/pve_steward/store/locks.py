@@ -35,6 +35,14 @@ def give_up(lock: "BaseFileLock") -> None:
         Path(lock.lock_file).unlink()
 
 
+def abandon(lock: "BaseFileLock") -> None:
+    """Its job is unfinished. The file stays, as after a crash, so that the next call finds the job."""
+    lock.release()
+    # On some systems, releasing removes the file.
+    with contextlib.suppress(OSError):
+        Path(lock.lock_file).touch()
+
+
 def is_held(store: Store, record_id: str) -> bool:
     lock = take(store, record_id)
     if lock:
