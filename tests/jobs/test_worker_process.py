@@ -182,3 +182,15 @@ async def test_an_agent_is_asked_again_after_another_process_changed_its_vm(conn
     job = await worker.change("configure_guest", guest="web", notes="agent installed")
     await server.call("get_job", job_id=job["job_id"])
     assert (await server.rows("list_guests", guests=["100-101"], addresses=True))[0]["addresses"]
+
+
+async def test_a_worker_does_not_give_a_guest_the_id_of_a_later_one(assistant, sim):
+    code = "await clone_guest(guest='9000', name='one')\nawait clone_guest(guest='9000', name='two', cores=7)"
+    plan = (await assistant.call("run_script", code=code))["plan"]
+    sim.add_guest(116, node="pve1")
+    toolbox, session = assistant.toolbox, Session(local_caller(), "test")
+    approved = await toolbox.gate.apply(plan["plan_id"], None, session)
+    # As a worker gets a retry that needs no approval: not planned again, and without the review that admitted it.
+    job = toolbox.worker.start(approved._replace(has_waited=False), session)
+    assert (await assistant.call("get_job", job_id=job.id, wait_seconds=45))["status"] == "done"
+    assert (sim.guests[117].config["name"], sim.guests[118].config["name"]) == ("two", "one")

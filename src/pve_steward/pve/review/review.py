@@ -169,7 +169,9 @@ class ClusterReview:
             return False
         taken = int(step.params[step.free_id])
         self._taken_ids.add(taken)
-        avoid = self._taken_ids | self._claimed_ids | self.policy.created.keys()
+        # A worker's review may not have seen the plan's later creations yet.
+        planned = {judged.creates for judged in reviewed.judged if judged.creates}
+        avoid = self._taken_ids | self._claimed_ids | planned
         renumber_plan(reviewed, taken, await free_id(self.cluster.api, await self.cluster.scoped(), avoid))
         self.policy.created.pop(taken, None)
         self._last_step_on.clear()
