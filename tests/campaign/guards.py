@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from pve_steward.errors import StewardError
 from pve_steward.gate import outcome, records, runner, showing
-from pve_steward.gate.approval import Gate
+from pve_steward.gate.approval.gate import Gate
 from pve_steward.gate.read_back import Report
 from pve_steward.gate.replanning import Difference, Replanner
 from pve_steward.pve.backups.hazards import last_backups

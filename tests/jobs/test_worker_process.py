@@ -126,7 +126,7 @@ async def test_without_a_worker_the_server_runs_the_job_and_says_so(assistant, s
 async def test_a_server_does_not_release_a_plan_that_is_held_under_other_limits(connect, sim, target, settings):
     lax, strict = await connect(sim), await connect(sim, target=target, **settings)
     plan = await lax.call("configure_guest", guest="9000", password="made-up-password")
-    lax.toolbox.worker.hold(lax.toolbox.gate.with_secrets(plan["plan_id"]), Session(local_caller(), "test"))
+    lax.toolbox.worker.hold(lax.toolbox.gate.secrets.whole_plan(plan["plan_id"]), Session(local_caller(), "test"))
     error = await strict.error("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"])
     assert error["code"] == "plan_expired" and "other limits" in error["message"]
     assert not writes(sim)

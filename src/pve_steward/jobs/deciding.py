@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable
 
 from pve_steward.errors import StewardError
 from pve_steward.gate import outcome, showing
-from pve_steward.gate.approval import DEFAULT_WAIT_SECONDS, OPERATOR_SECONDS, Approved, Gate, Waiting, check_open
+from pve_steward.gate.approval.gate import OPERATOR_SECONDS, Gate
+from pve_steward.gate.approval.ledger import check_open
+from pve_steward.gate.approval.verdicts import DEFAULT_WAIT_SECONDS, Approved, Waiting
 from pve_steward.gate.callers import Answer, Question, Session
 from pve_steward.gate.outcome import Change
 from pve_steward.gate.records import OPEN_STATES, UNDECIDED, JobRecord, PlanRecord, Records

@@ -9,7 +9,9 @@ from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar
 
 from pve_steward.errors import StewardError
-from pve_steward.gate.approval import Approved, Gate, Verdict, Waiting, expired
+from pve_steward.gate.approval.gate import Gate
+from pve_steward.gate.approval.ledger import expired
+from pve_steward.gate.approval.verdicts import Approved, Verdict, Waiting
 from pve_steward.gate.callers import Caller, Session, Stop
 from pve_steward.gate.outcome import Change, of_job, tally
 from pve_steward.gate.records import JobRecord, Records
@@ -152,7 +154,7 @@ class Jobs:
             self._forget_reads(approved)
             return self._worker.live(approved.id) or approved
         plan = approved.record
-        if self._gate.lacks_secrets(plan):
+        if self._gate.secrets.are_missing_for(plan):
             return await self._release_to_holder(approved, session)
         if self.worker_process:
             try:
@@ -174,7 +176,7 @@ class Jobs:
 
     async def _hand_over_secrets(self, plan_id: str, session: Session) -> None:
         """Some hosts start a server for each call, so this one may be gone when the plan is applied."""
-        if self.worker_process and (plan := self._gate.with_secrets(plan_id)):
+        if self.worker_process and (plan := self._gate.secrets.whole_plan(plan_id)):
             with contextlib.suppress(WorkerGone):
                 await self.worker_process.ask(Hold(session.caller, session.client, plan))
 

@@ -9,7 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pve_steward.errors import StewardError
-from pve_steward.gate.approval import Approved, Gate
+from pve_steward.gate.approval.gate import Gate
+from pve_steward.gate.approval.verdicts import Approved
 from pve_steward.gate.callers import Caller, Session
 from pve_steward.gate.drafts import Drafter
 from pve_steward.gate.kinds import Review, View

@@ -14,7 +14,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from pve_steward import __version__
 from pve_steward.errors import shorten
-from pve_steward.gate.approval import OPERATOR_SECONDS
+from pve_steward.gate.approval.gate import OPERATOR_SECONDS
 from pve_steward.gate.callers import AskLater, Caller, Session, local_caller
 from pve_steward.server import dashboard
 from pve_steward.server.asking import asker, input_required, link_opener, plan_and_answer

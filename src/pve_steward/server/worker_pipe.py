@@ -9,7 +9,7 @@ import msgspec
 
 from pve_steward.config.settings import Settings
 from pve_steward.errors import StewardError
-from pve_steward.gate.approval import Approved
+from pve_steward.gate.approval.verdicts import Approved
 from pve_steward.gate.callers import Session
 from pve_steward.jobs.messages import REQUESTS, Hold, Reply, Request, Run, Show, as_line
 from pve_steward.server.assembly import build_toolbox
@@ -48,11 +48,11 @@ async def _carry_out(request: Request, toolbox: Toolbox, pages: LocalPages) -> R
     try:
         match request:
             case Run():
-                toolbox.gate.keep_secrets(request.plan)
+                toolbox.gate.secrets.keep(request.plan)
                 approved = Approved(request.plan, request.approver, request.has_waited, None, request.is_unattended)
                 toolbox.worker.start(approved, session)
             case Hold():
-                toolbox.gate.keep_secrets(request.plan)
+                toolbox.gate.secrets.keep(request.plan)
                 toolbox.worker.hold(request.plan, session)
             case Show(in_browser=True):
                 await pages.open_in_browser(request.plan_id, session)

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from pve_steward.gate.approval import DEFAULT_WAIT_SECONDS
+from pve_steward.gate.approval.verdicts import DEFAULT_WAIT_SECONDS
 
 
 def about(description: str, **constraints: Any) -> Meta:

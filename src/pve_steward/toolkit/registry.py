@@ -10,7 +10,7 @@ import msgspec
 
 from pve_steward.config.settings import Risk
 from pve_steward.discovery import import_all
-from pve_steward.gate.approval import DEFAULT_WAIT_SECONDS
+from pve_steward.gate.approval.verdicts import DEFAULT_WAIT_SECONDS
 from pve_steward.gate.kinds import View
 from pve_steward.gate.plan import Plan
 from pve_steward.toolkit.arguments import Cursor, DryRun, Limit, Sort, WaitSeconds, about

@@ -16,7 +16,8 @@ from pve_steward.config.loading import state_path
 from pve_steward.config.settings import Settings
 from pve_steward.errors import StewardError, invalid, not_found, some
 from pve_steward.gate.access import OWNER_ONLY, check_access
-from pve_steward.gate.approval import DEFAULT_WAIT_SECONDS, Gate
+from pve_steward.gate.approval.gate import Gate
+from pve_steward.gate.approval.verdicts import DEFAULT_WAIT_SECONDS
 from pve_steward.gate.callers import Answer, AskLater, Caller, Session
 from pve_steward.gate.kinds import View
 from pve_steward.gate.outcome import Change

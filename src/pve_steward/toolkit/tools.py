@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pve_steward.config.settings import Risk
 from pve_steward.gate import outcome
-from pve_steward.gate.approval import DEFAULT_WAIT_SECONDS
+from pve_steward.gate.approval.verdicts import DEFAULT_WAIT_SECONDS
 from pve_steward.gate.outcome import Change
 from pve_steward.gate.plan import Progress, Step
 from pve_steward.gate.records import JobRecord, PlanRecord

@@ -2,7 +2,7 @@
 
 from pve_steward.errors import StewardError, not_found
 from pve_steward.gate.access import OWNER_ONLY
-from pve_steward.gate.approval import Gate
+from pve_steward.gate.approval.gate import Gate
 from pve_steward.gate.callers import Caller, Session
 from pve_steward.server.http.rest import CLIENT
 from pve_steward.server.page.shown import Pending, PlanProgress, ShownPlan, in_full, progress_of

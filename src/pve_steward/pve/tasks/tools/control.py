@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pve_steward.errors import StewardError, invalid, not_found
 from pve_steward.gate import outcome
-from pve_steward.gate.approval import DEFAULT_WAIT_SECONDS
+from pve_steward.gate.approval.verdicts import DEFAULT_WAIT_SECONDS
 from pve_steward.gate.outcome import Change
 from pve_steward.gate.plan import Fact, Plan, Step
 from pve_steward.gate.records import JobRecord

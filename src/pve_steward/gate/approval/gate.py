@@ -4,7 +4,6 @@ import contextlib
 import logging
 import time
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,9 +11,12 @@ from pve_steward.config.settings import Settings
 from pve_steward.errors import StewardError, abridge, not_found, shorten
 from pve_steward.gate import outcome, showing
 from pve_steward.gate.access import check_access
+from pve_steward.gate.approval.kept_secrets import KeptSecrets
+from pve_steward.gate.approval.ledger import Ledger, check_open, expired
+from pve_steward.gate.approval.routes import Route, check_can_wait, needs_approval, route_of
+from pve_steward.gate.approval.verdicts import Approved, Verdict, Waiting
 from pve_steward.gate.callers import Answer, Caller, Session
 from pve_steward.gate.kinds import Review, View
-from pve_steward.gate.outcome import Change
 from pve_steward.gate.plan import Plan, Reviewed, ToolCall
 from pve_steward.gate.records import (
     PUT_TO_A_PERSON,
@@ -25,7 +27,6 @@ from pve_steward.gate.records import (
     Records,
     new_id,
 )
-from pve_steward.gate.routes import Route, check_can_wait, needs_approval, route_of
 from pve_steward.gate.targets import Targets
 from pve_steward.store import locks
 from pve_steward.store.audit import AuditTrail
@@ -35,33 +36,6 @@ log = logging.getLogger(__name__)
 
 PLAN_SECONDS = 600
 OPERATOR_SECONDS = 3600
-DEFAULT_WAIT_SECONDS = 45
-
-
-class Approved(NamedTuple):
-    """A plan that may run now."""
-
-    record: PlanRecord
-    approver: str
-    has_waited: bool = True
-    """Then it is planned again before it runs."""
-    just_admitted: tuple[View, Review] | None = None
-    """The view and review that admitted it, if it has not waited and is run by the same process."""
-    is_unattended: bool = False
-    """No call waits for its job, so apply_plan will return that."""
-
-
-class Waiting(NamedTuple):
-    """A plan that is a person's to decide. They may have done so already."""
-
-    record: PlanRecord
-    host_may_show: Literal["form", "link"] | None = None
-    is_expected: bool = False
-    """The caller knew of the plan before this call, which may therefore wait for the decision."""
-    host_has_link: bool = False
-
-
-Verdict = Change | Approved | Waiting
 
 
 class Gate:
@@ -70,7 +44,8 @@ class Gate:
         self._targets = targets
         self._records = records
         self._audit = audit
-        self._with_secrets: dict[str, PlanRecord] = {}
+        self._ledger = Ledger(records, audit)
+        self.secrets = KeptSecrets(OPERATOR_SECONDS)
 
     async def submit(self, plan: Plan, view: View, session: Session, *, dry_run: bool) -> Verdict:
         plan = replace(plan, warnings=[*plan.warnings, *view.warnings.all], calls=plan.calls or [ToolCall()])
@@ -106,7 +81,7 @@ class Gate:
         record = self._records.plan(record.id) or record
         if record.state in UNDECIDED:
             expires = 0 if record.state in PUT_TO_A_PERSON else time.time() + OPERATOR_SECONDS
-            self._move(record, "asked", record.caller, session.client, expires=expires)
+            self._ledger.move(record, "asked", record.caller, session.client, expires=expires)
 
     async def answer(self, plan_id: str, answer: Answer, session: Session) -> Approved | Waiting:
         """The answer to a prompt. A yes that was given elsewhere meanwhile stands, unless a No comes in time."""
@@ -117,9 +92,9 @@ class Gate:
         if answer == "yes":
             return Approved(record, f"user of {session.client}")
         if answer == "no":
-            self._move(record, "declined", record.caller, session.client)
+            self._ledger.move(record, "declined", record.caller, session.client)
         elif answer == "dismissed" and record.state == "asked":
-            self._move(record, "operator", record.caller, session.client)
+            self._ledger.move(record, "operator", record.caller, session.client)
         return Waiting(record, host_has_link=answer == "opened")
 
     def approved(self, plan_id: str, session: Session) -> Approved:
@@ -138,7 +113,7 @@ class Gate:
                 raise not_found("plan for you to approve", plan_id, [], "Nobody approves their own plan.")
             (self.check_can_run if approve else check_open)(record)
             state: PlanState = "approved" if approve else "declined"
-            self._move(record, state, approver.name, client, f"operator {approver.name}")
+            self._ledger.move(record, state, approver.name, client, f"operator {approver.name}")
         return record
 
     def may_decide(self, approver: Caller, record: PlanRecord) -> bool:
@@ -160,31 +135,16 @@ class Gate:
     def spend(self, approved: Approved, job: JobRecord, session: Session) -> None:
         """Uses the plan up and records its job, in one transaction. So no plan runs twice."""
         record = approved.record
-        assert not self.lacks_secrets(record), "its masks would be sent"
+        assert not self.secrets.are_missing_for(record), "its masks would be sent"
         with self._records.store.transaction():
             state: PlanState = "started" if approved.is_unattended else "used"
-            self._move(record, state, record.caller, session.client, approved.approver, job=job.id)
+            self._ledger.move(record, state, record.caller, session.client, approved.approver, job=job.id)
             self._records.add_job(job)
-        self._with_secrets.pop(record.id, None)
-
-    def keep_secrets(self, record: PlanRecord) -> None:
-        """The store has only a masked copy of a plan that holds secrets."""
-        now = time.time()
-        self._with_secrets = {
-            id: kept for id, kept in self._with_secrets.items() if kept.expires + OPERATOR_SECONDS > now
-        }
-        if record.has_secrets:
-            self._with_secrets[record.id] = record
-
-    def with_secrets(self, plan_id: str) -> PlanRecord | None:
-        return self._with_secrets.get(plan_id)
-
-    def lacks_secrets(self, record: PlanRecord) -> bool:
-        return record.has_secrets and record.id not in self._with_secrets
+        self.secrets.forget(record.id)
 
     def release(self, approved: Approved, session: Session) -> None:
         """Tells the process that holds the plan's secrets to run it."""
-        self._move(approved.record, "released", session.caller.name, session.client, approved.approver)
+        self._ledger.move(approved.record, "released", session.caller.name, session.client, approved.approver)
 
     def released(self, held: PlanRecord) -> Approved:
         """The other side of `release`."""
@@ -225,11 +185,8 @@ class Gate:
             reviewed=reviewed,
         )
         record.expires = now + (OPERATOR_SECONDS if self._route(record, session) == "operator" else PLAN_SECONDS)
-        self._records.store.clear_old()
-        with self._records.store.transaction():
-            self._records.add_plan(record)
-            self._record("planned", record, record.caller, session.client, risk=reviewed.risk)
-        self.keep_secrets(record)
+        self._ledger.add(record)
+        self.secrets.keep(record)
         return record
 
     def _reopen(self, plan_id: str, session: Session) -> PlanRecord:
@@ -238,7 +195,7 @@ class Gate:
             if record is None:
                 raise not_found("plan of yours", plan_id, [], "Call the change tool again for a new plan.")
             self.check_can_run(record)
-            if kept := self.with_secrets(record.id):
+            if kept := self.secrets.whole_plan(record.id):
                 record.reviewed = kept.reviewed
             elif record.has_secrets and not locks.is_held(self._records.store, record.id):
                 raise expired("held a secret, which only the process that made it knew")
@@ -253,7 +210,9 @@ class Gate:
         if not record.reviewed.plan.calls:
             return "was made by an earlier release"
         holders = (record.maker, record.id)
-        if self.lacks_secrets(record) and not any(locks.is_held(self._records.store, name) for name in holders):
+        if self.secrets.are_missing_for(record) and not any(
+            locks.is_held(self._records.store, name) for name in holders
+        ):
             return "held a secret, which only the process that made it knew"
         return None
 
@@ -290,43 +249,3 @@ class Gate:
             return Waiting(record, "form", just_admitted is None)
         approver = {"none": record.approver or "not needed", "yes": "--yes", "phrase": "phrase"}[route]
         return Approved(record, approver, just_admitted is None, just_admitted)
-
-    def _move(
-        self,
-        record: PlanRecord,
-        state: PlanState,
-        by: str,
-        client: str,
-        approver: str = "",
-        expires: float = 0,
-        job: str = "",
-    ) -> None:
-        with self._records.store.transaction():
-            if not self._records.move_plan(record, state, approver, expires):
-                check_open(self._records.plan(record.id) or record)
-                raise StewardError(
-                    "plan_changed", "Someone decided on this plan meanwhile.", "Call apply_plan.", "later"
-                )
-            event = {"used": "started", "operator": "unanswered"}.get(state, state)
-            self._record(event, record, by, client, approver=approver, job=job)
-
-    def _record(self, event: str, record: PlanRecord, by: str, client: str, **details: str) -> None:
-        summary = showing.phrase_of(record.reviewed)
-        self._audit.record(event, by, client=client, target=record.target, plan=record.id, summary=summary, **details)
-
-
-def check_open(record: PlanRecord) -> None:
-    if record.state in ("released", "used", "started"):
-        raise StewardError(
-            "plan_used", "This plan was already applied.", f'get_job("{record.id}") shows how it went.', "no"
-        )
-    if record.state == "declined":
-        raise StewardError(
-            "plan_declined", "This plan was declined.", "Do not plan it again unless the user asks.", "no"
-        )
-    if record.expires <= time.time():
-        raise expired("has expired")
-
-
-def expired(reason: str) -> StewardError:
-    return StewardError("plan_expired", f"This plan {reason}; nothing was sent.", "Call the change tool again.")
