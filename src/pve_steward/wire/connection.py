@@ -219,7 +219,8 @@ class Connection:
         except ProxmoxError as error:
             # A refused ticket means that nothing was done, and Proxmox may close a kept connection at any time.
             expired = error.code == "auth_failed" and not self.target.token_id
-            if not expired and not (error.code == "connection_lost" and request.method == "GET"):
+            is_passing = error.code == "connection_lost" or isinstance(error, failures.LostRace)
+            if not expired and not (is_passing and request.method == "GET"):
                 raise
         credentials = await self._login.credentials(refused=credentials if expired else None)
         return (await self._exchange(request, credentials)).content

@@ -16,6 +16,10 @@ class ProxmoxError(StewardError):
     may_have_acted = False
 
 
+class LostRace(ProxmoxError):
+    """The server tripped over a change to something else. The same read is likely to work now."""
+
+
 def unanswered(code: ErrorCode, message: str, next: str) -> ProxmoxError:
     error = ProxmoxError(code, message, next, "later")
     error.may_have_acted = True

@@ -121,6 +121,18 @@ async def test_a_migration_that_meets_the_lock_of_a_cleanup_can_be_tried_later(a
     assert (answer["error"]["code"], answer["error"]["retry"]) == ("busy", "later")
 
 
+@pytest.mark.parametrize("times", [1, None], ids=["once", "again"])
+async def test_a_vm_is_not_taken_for_gone_because_its_neighbour_has_just_left(assistant, sim, times):
+    plan = await assistant.call("delete_guests", guests=["build"])
+    message = "unable to find configuration file for VM 100 on node 'pve1'\n"
+    sim.faults.append(Fault(path="*/102/status/current", times=times, status=500, message=message))
+    answer = await assistant.raw("apply_plan", plan_id=plan["plan_id"], confirm=plan["confirm"])
+    if times == 1:
+        assert 102 not in sim.guests
+    else:
+        assert (answer["error"]["retry"], "a VM was leaving" in answer["error"]["message"]) == ("later", True)
+
+
 async def test_a_plan_that_meets_a_lock_can_be_made_again_later(assistant, sim):
     plan = await assistant.call("power_guests", guests=["web"], action="stop")
     sim.guests[100].config["lock"] = "migrate"

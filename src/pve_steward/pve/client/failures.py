@@ -6,7 +6,7 @@ import httpx2
 import msgspec
 
 from pve_steward.errors import ErrorCode, Retry, abridge
-from pve_steward.wire.failures import ProxmoxError, not_proxmox, unanswered
+from pve_steward.wire.failures import LostRace, ProxmoxError, not_proxmox, unanswered
 from pve_steward.wire.paths import node_of
 
 # Without quorum the cluster's file system is read-only, and most writes say no more than that.
@@ -14,6 +14,8 @@ READ_ONLY_CONFIG = re.compile(r"/etc/pve/(?!priv/).*Permission denied")
 LONG_COMMAND = re.compile(r"(command '\S+) .{200,}(' failed: )")
 # The first is a VM's wording, the second a container's.
 FAILED_HOTPLUG = re.compile(r"hotplug problem|unable to hotplug")
+VM_STATES = re.compile(r"/nodes/[^/]+/qemu(/(?P<vmid>\d+)/status/current)?")
+VM_WITHOUT_CONFIG = re.compile(r"(?:unable to find configuration file for VM |Configuration file '\S*/)(?P<vmid>\d+)")
 
 TEXTS: list[tuple[str, ErrorCode, Retry, str]] = [
     (
@@ -148,6 +150,10 @@ def from_response(response: httpx2.Response, path: str, principal: str) -> Proxm
         if status == 404 and "json" in response.headers.get("content-type", ""):
             return ProxmoxError("not_found", text, "List what exists, and check the name.")
         return not_proxmox(f"{status} {response.reason_phrase}")
+    # For the state of one VM, Proxmox looks at all on its node, and dies if another is deleted or migrates meanwhile.
+    asked, gone = VM_STATES.fullmatch(path), VM_WITHOUT_CONFIG.match(text)
+    if asked and gone and asked["vmid"] != gone["vmid"]:
+        return LostRace("busy", f"{node} could not tell the state while a VM was leaving it.", "Ask again.", "later")
     error = from_text(text)
     if error.code in ("root_only", "id_taken") or FAILED_HOTPLUG.search(text):
         return error
