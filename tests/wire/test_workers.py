@@ -61,6 +61,50 @@ async def test_silent_agents_never_hold_more_than_two_workers(assistant, sim, si
     assert max(sim.workers.peak.values()) == 2
 
 
+@pytest.fixture
+async def two_processes(connect, sim):
+    """As a server and its worker process, they share nothing but the state folder."""
+    first, second = await connect(sim), await connect(sim)
+    await first.change("configure_guest", guest="build", notes="The first change makes the state folder.")
+    return first, second
+
+
+async def test_two_processes_share_the_two_workers_and_take_turns(two_processes, sim, silent):
+    reader, changer = two_processes
+    survey = asyncio.create_task(reader.call("list_guests", addresses=True))
+    await until(lambda: set(agents_asked(sim)) & set(SILENT))
+    await changer.change("configure_guest", guest="build", notes="Beside a survey.")
+    assert not survey.done()
+    await asyncio.gather(survey, changer.call("list_guests", addresses=True))
+    assert sim.workers.peak["pve1"] == 2
+
+
+async def test_two_processes_send_a_hung_storage_one_request(two_processes, sim):
+    hang(sim, "usb", "pve3")
+    for process in (*two_processes, *two_processes):
+        assert "usb on pve3" in " ".join((await process.call("analyze_backups"))["warnings"])
+        assert await process.rows("list_volumes", storage="local", node="pve3")
+    assert (len(requests_to(sim, "usb")), sim.workers.peak["pve3"]) == (1, 2)
+
+
+async def test_a_plan_made_beside_a_hung_storage_can_be_applied(assistant, sim):
+    hang(sim, "usb", "pve1")
+    plan = await assistant.call("delete_guests", guests=["build"])
+    assert "usb on pve1" in str(plan["warnings"])
+    await skip(30)
+    await assistant.apply_to_its_end(plan)
+    assert 102 not in sim.guests
+
+
+async def test_guests_without_an_agent_and_silent_ones_each_get_their_own_cause(assistant, sim, silent):
+    del sim.guests[100].config["agent"]
+    warnings = (await assistant.call("list_guests", guests=["100", "300", "301"], addresses=True))["warnings"]
+    assert sorted(warning.split(". ")[0] for warning in warnings) == [
+        "Could not read the addresses of vm300 (300), vm301 (301): QEMU guest agent is not running",
+        "Could not read the addresses of web (100): No QEMU guest agent configured",
+    ]
+
+
 async def test_silent_and_paused_vms_are_not_asked_again_at_once(assistant, sim, silent):
     sim.guests[100].paused = True
     await assistant.call("list_guests", addresses=True)

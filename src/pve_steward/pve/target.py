@@ -38,7 +38,8 @@ class ClusterTarget:
         self._name = name
         self._settings = settings
         hung_storages = state_path(settings) / f"hung-storages-{name}.json"
-        self.connection = Connection(settings.targets[name], DIALECT, transport, hung_storages)
+        places = state_path(settings) / f"places-{name}"
+        self.connection = Connection(settings.targets[name], DIALECT, transport, hung_storages, places)
         self._reader = Reader(self.connection)
         self._tasks = TaskWatcher(self._reader)
         self._progress = TaskProgress(self._reader)

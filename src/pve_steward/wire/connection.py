@@ -17,6 +17,7 @@ from pve_steward.wire.dialect import Dialect, Params
 from pve_steward.wire.failures import ProxmoxError
 from pve_steward.wire.fetching import Fetcher
 from pve_steward.wire.load.deadlines import Progress, current_turn, note_awaited
+from pve_steward.wire.load.places import Places
 from pve_steward.wire.load.recent import RecentAnswers
 from pve_steward.wire.load.workers import VERDICT_SECONDS, Claim, Workers
 from pve_steward.wire.login import Login
@@ -60,6 +61,7 @@ class Connection:
         dialect: Dialect,
         transport: httpx2.AsyncBaseTransport | None = None,
         stuck_work_file: Path | None = None,
+        places_folder: Path | None = None,
     ) -> None:
         self.target = target
         self.dialect = dialect
@@ -73,7 +75,7 @@ class Connection:
             lambda: asyncio.Semaphore(REQUESTS_PER_NODE)
         )
         self._workload = dialect.workload(stuck_work_file)
-        self._workers = Workers(self._workload, self._find_entry_node)
+        self._workers = Workers(self._workload, Places(places_folder), self._find_entry_node)
         self._has_sought_entry_node = False
         self._quorum_lock = asyncio.Lock()
         self._next_quorum_search = 0.0

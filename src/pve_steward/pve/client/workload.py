@@ -123,6 +123,7 @@ class NodeWorkload:
             self._keep([hang for hang in self._hangs if not hang.is_over_on(hang.node, self._statistics)])
 
     def check(self, work: Work) -> None:
+        self._load()
         for hang in self._hangs:
             if hang.node == work.node:
                 would_hang = work.storage in (hang.storage, EVERY_STORAGE)
@@ -138,6 +139,7 @@ class NodeWorkload:
                 raise kind("timeout", message, f"Check it with `pvesm status` on {hang.node}.", "later")
 
     def stuck(self) -> list[Work]:
+        self._load()
         """Once a node reports again, nothing will ever tell whether a dead or slow storage still holds a worker.
 
         Such hangs count as one, or two shares of one dead NAS would keep us from that node for good.

@@ -1,9 +1,10 @@
 """A node has three workers for privileged calls, and its administrator needs one. We share the other two."""
 
 import asyncio
+import time
 from collections import Counter, defaultdict, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 
 import httpx2
 
@@ -11,6 +12,7 @@ from pve_steward.errors import some
 from pve_steward.wire.dialect import Work, Workload
 from pve_steward.wire.failures import ProxmoxError
 from pve_steward.wire.load.deadlines import SILENT_AFTER_SECONDS, Progress
+from pve_steward.wire.load.places import Places
 
 WORKERS_PER_NODE = 2
 PROXY_SECONDS = 30
@@ -33,6 +35,8 @@ class Claim:
         self.granted: asyncio.Future[None] | None = None
         self.exchange: asyncio.Task[httpx2.Response] | None = None
         """It stays open after the caller has given up, since the worker stays held too."""
+        self.places = ExitStack()
+        """Those by which our other processes know of it."""
 
     @property
     def storage_key(self) -> tuple[str | None, str]:
@@ -66,8 +70,9 @@ class _Queue:
 class Workers:
     """Until the node that we talk to is known by name, its work is filed under None, and counts against every node."""
 
-    def __init__(self, workload: Workload, find_entry_node: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, workload: Workload, places: Places, find_entry_node: Callable[[], Awaitable[None]]) -> None:
         self._workload = workload
+        self._places = places
         self._find_entry_node = find_entry_node
         self._queues: defaultdict[str | None, _Queue] = defaultdict(_Queue)
         self._holding: set[Claim] = set()
@@ -86,6 +91,7 @@ class Workers:
             if claim.work.storage:
                 await self._await_storage(claim, patience)
             await self._await_worker(claim, patience)
+            await self._await_other_processes(claim, patience)
             yield
         finally:
             if claim.exchange and not claim.exchange.done():
@@ -98,6 +104,8 @@ class Workers:
         for exchange in exchanges:
             exchange.cancel()
         await asyncio.gather(*exchanges, return_exceptions=True)
+        for claim in self._holding:
+            claim.places.close()
 
     async def _await_storage(self, claim: Claim, patience: float) -> None:
         """A storage gets one request at a time, so that it holds only one worker if it hangs."""
@@ -105,13 +113,19 @@ class Workers:
             earlier, ended = self._at_storage[claim.storage_key]
             claim.progress.behind = earlier.progress
             if claim.progress.silent_seconds >= patience:
-                message = f"Storage {claim.work.storage} has not answered an earlier request, so no other was sent."
-                raise ProxmoxError("timeout", message, "Check it with `pvesm status` on its node.", "later")
+                raise _still_asked(claim.work.storage)
             with suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), patience - claim.progress.silent_seconds)
+        self._at_storage[claim.storage_key] = claim, asyncio.Event()
+        claim.progress.behind = Progress(left_at=time.monotonic())
+        node, storage = claim.storage_key
+        try:
+            async with asyncio.timeout(patience):
+                await self._places.take(f"storage {storage} {node or 'shared'}", lambda: 1, claim.places)
+        except TimeoutError:
+            raise _still_asked(storage) from None
         claim.progress.behind = None
         self._workload.check(claim.work)
-        self._at_storage[claim.storage_key] = claim, asyncio.Event()
 
     async def _await_worker(self, claim: Claim, patience: float) -> None:
         claim.node = claim.work.node or self._workload.entry_node
@@ -129,6 +143,16 @@ class Workers:
             if not claim.granted.done() and grants == self._grants[claim.node]:
                 raise self._all_held(claim.node)
         claim.granted.result()
+
+    async def _await_other_processes(self, claim: Claim, patience: float) -> None:
+        def not_stuck() -> int:
+            return WORKERS_PER_NODE - sum(work.node == claim.node for work in self._workload.stuck())
+
+        try:
+            async with asyncio.timeout(patience):
+                await self._places.take(f"node {claim.node or ''}", not_stuck, claim.places)
+        except TimeoutError:
+            raise self._all_held(claim.node) from None
 
     def grant(self) -> None:
         """Hands out the workers that are free."""
@@ -171,6 +195,7 @@ class Workers:
         self._release(claim)
 
     def _release(self, claim: Claim) -> None:
+        claim.places.close()
         self._holding.discard(claim)
         self.grant()
 
@@ -180,6 +205,11 @@ class Workers:
         cause = f"our requests to {some(storages)}" if storages else "our earlier requests"
         message = f"Not sent: {cause} hold two workers of {node or 'a node'} unanswered, and its last is left for you."
         return ProxmoxError("busy", message, "Check that node's load, and its storage with `pvesm status`.", "later")
+
+
+def _still_asked(storage: str) -> ProxmoxError:
+    message = f"Storage {storage} has not answered an earlier request, so no other was sent."
+    return ProxmoxError("timeout", message, "Check it with `pvesm status` on its node.", "later")
 
 
 def _held_unseen(node: str | None, held: Counter[str | None], waiting: list[str | None]) -> int:
