@@ -132,6 +132,7 @@ async def test_a_guest_that_was_shut_down_meanwhile_is_still_deleted(assistant, 
 async def test_an_undo_plans_the_way_back_with_todays_facts(assistant, sim):
     job = await assistant.change("migrate_guests", guests=["dns"], node="pve2")
     sim.guests[200].config["net0"] = sim.guests[200].config["net0"].replace("vmbr0", "vmbr77")
+    sim.nodes["pve2"].bridges.append("vmbr77")
     error = await assistant.error("control_job", job_id=job["job_id"], action="undo")
     assert ("lacks the bridge vmbr77" in error["message"], sim.guests[200].node) == (True, "pve2")
 

@@ -4,6 +4,8 @@ import math
 
 import pytest
 
+from pve_steward.config.settings import Grant
+from pve_steward.gate.callers import Caller, Session
 from pve_steward.simulator import Fault, presets
 from tests.clock import until
 from tests.harness import writes
@@ -195,3 +197,13 @@ async def test_raw_requests_are_done_only_once_the_guest_or_node_is_there(connec
     ]:
         await assistant.change("write_api", method="POST", path=path, params=params)
         assert is_there(), path
+
+
+async def test_a_job_is_found_though_the_account_had_another_name_then(assistant, sim):
+    earlier = Session(Caller("local:before-su", Grant(access="full")), "test")
+    job_id = (await assistant.toolbox.call("power_guests", START, earlier))["job_id"]
+    assert job_id in [row["job_id"] for row in await assistant.rows("list_jobs")]
+    await assistant.change("control_job", job_id=job_id, action="undo")
+    assert not sim.guests[102].running
+    stranger = Session(Caller("key:local:before-su", Grant(access="full")), "test")
+    assert (await assistant.toolbox.call("get_job", {"job_id": job_id}, stranger))["error"]["code"] == "not_found"

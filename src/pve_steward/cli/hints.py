@@ -16,7 +16,7 @@ OUR_WORDS = (
     r"unproven; prune_backups removes it",
     r"(are shown; see list_storage|ran then; see list_jobs)\.",
     r"delete_volumes removes chosen ones",
-    r"has failed; (check_health\(guest\) says why|list_jobs shows its task)",
+    r"(has failed|error state); (check_health\(guest\) says why|list_jobs shows its task)",
     r"with a retry, or remove it with delete_guests",
     r'get_guest with include=\["addresses"\] asks again',
     r"configure_guest can add a login",

@@ -10,6 +10,8 @@ from typing import Literal
 
 from pve_steward.config.settings import Grant
 
+LOCAL = "local:"
+
 Answer = Literal["yes", "no", "dismissed", "opened"]
 """`opened` answers a link: the decision is then made on its page."""
 
@@ -19,14 +21,18 @@ class Caller:
     name: str
     grant: Grant
 
+    def owns(self, recorded_name: str) -> bool:
+        """Only one account can open a store. Its name may differ between hosts, after `su`, or after a renaming."""
+        return recorded_name == self.name or (recorded_name.startswith(LOCAL) and self.name.startswith(LOCAL))
+
 
 def local_caller() -> Caller:
     """Whoever started the process. The settings alone limit them."""
-    return Caller(f"local:{_account_name()}", Grant(access="full"))
+    return Caller(f"{LOCAL}{_account_name()}", Grant(access="full"))
 
 
 def _account_name() -> str:
-    """The system is asked first, since plans and jobs are found by this name and each host passes other variables."""
+    """The system is asked first, since the audit trail holds this name and each host passes other variables."""
     try:
         if sys.platform == "win32":
             return os.getlogin()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 from msgspec.structs import replace
 
-from pve_steward.gate.callers import Stop
+from pve_steward.gate.callers import Caller, Stop
 from pve_steward.gate.plan import Fact, Progress, Reviewed, Step
 from pve_steward.gate.read_back import decode_read_back
 from pve_steward.store import locks
@@ -155,10 +155,10 @@ class Records:
         names = ("id", "plan_id", "target", "address", "caller", "status", "started", "ended")
         return JobRecord(**{name: row[name] for name in names}, reviewed=reviewed, progress=progress)
 
-    def jobs(self, caller: str, address: str, since: float) -> list[sqlite3.Row]:
-        sql = """SELECT id, status, started, ended, summary FROM jobs
-                 WHERE caller = ? AND address = ? AND (started >= ? OR status = 'running')"""
-        return list(self.store.query(sql, caller, address, since))
+    def jobs(self, caller: Caller, address: str, since: float) -> list[sqlite3.Row]:
+        sql = """SELECT id, caller, status, started, ended, summary FROM jobs
+                 WHERE address = ? AND (started >= ? OR status = 'running')"""
+        return [row for row in self.store.query(sql, address, since) if caller.owns(row["caller"])]
 
     def job_counts(self) -> dict[str, int]:
         return {row[0]: row[1] for row in self.store.query("SELECT status, count(*) FROM jobs GROUP BY status")}

@@ -78,7 +78,7 @@ class Jobs:
     def find(self, job_id: str, caller: Caller) -> JobRecord | None:
         """Also by its plan's ID. A job that nobody runs any more begins to be settled."""
         job = self._worker.live(job_id) or self._records.job(job_id)
-        if job is None or job.caller != caller.name or not self._targets.include(job, caller):
+        if job is None or not caller.owns(job.caller) or not self._targets.include(job, caller):
             return None
         self._forget_reads(job)
         return self._worker.adopt(job, caller)

@@ -208,3 +208,8 @@ async def test_an_image_is_not_called_missing_without_naming_the_storage_that_wa
     sim.storages["local"].offline_on = {"pve1"}
     error = await assistant.error("create_guest", name="fresh", image="netinst", node="pve1")
     assert "It may be on local on pve1" in error["next"]
+
+
+async def test_a_user_that_proxmox_would_garble_is_refused(assistant):
+    error = await assistant.error("clone_guest", guest="9000", name="copy", user="jürgen")
+    assert "outside ASCII" in error["message"]

@@ -35,4 +35,4 @@ async def test_a_raw_creation_whose_start_fails_is_not_done(assistant, sim):
     params = {"vmid": 500, "start": 1, "net0": "virtio,bridge=vmbr9"}
     answer = await assistant.attempt("write_api", method="POST", path="/nodes/pve1/qemu", params=params)
     assert not sim.guests[500].running
-    assert answer["status"] == "failed" and "the start of 500 has failed" in assistant.text
+    assert answer["status"] == "failed" and "500 is there, and its start has failed" in assistant.text

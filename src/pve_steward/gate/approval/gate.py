@@ -130,7 +130,7 @@ class Gate:
 
     def find_plan(self, plan_id: str, caller: Caller) -> PlanRecord | None:
         record = self._records.plan(plan_id)
-        return record if record and record.caller == caller.name and self._targets.include(record, caller) else None
+        return record if record and caller.owns(record.caller) and self._targets.include(record, caller) else None
 
     def spend(self, approved: Approved, job: JobRecord, session: Session) -> None:
         """Uses the plan up and records its job, in one transaction. So no plan runs twice."""

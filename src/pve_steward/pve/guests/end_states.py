@@ -40,5 +40,5 @@ async def until_started_if_asked(cluster: Cluster, step: Step) -> EndState | Non
 
 
 def start_failed(guest: Guest) -> Fact:
-    says = f"the start of {guest.label} has failed; check_health(guest) says why"
+    says = f"{guest.label} is there, and its start has failed; check_health(guest) says why"
     return task_failed_fact(says, guest, "qmstart" if guest.kind == "qemu" else "vzstart")

@@ -108,6 +108,8 @@ class Edit:
         if self.kind == "lxc":
             message = "Proxmox sets a container's password and keys only when it is created, and only root's."
             raise StewardError("unsupported", message, "Change them inside it.", "no")
+        if user and not user.isascii():
+            raise invalid("Proxmox garbles a cloud-init user's name outside ASCII.", "Write it in ASCII.")
         self._need_cloud_init("user, password and ssh_keys")
         self.set(ciuser=user, cipassword=password, sshkeys=ssh_keys and quote(public_keys(ssh_keys), safe=""))
 

@@ -107,8 +107,8 @@ async def _our_jobs(call: Call, cluster: Cluster, since: float, vmid: int | None
         return []
     caller = call.session.caller
     entries = []
-    for row in call.toolbox.records.jobs(caller.name, call.toolbox.targets.address(cluster.name), since):
-        entry = Entry(row["id"], row["started"], row["summary"], caller.name, row["status"], row["ended"])
+    for row in call.toolbox.records.jobs(caller, call.toolbox.targets.address(cluster.name), since):
+        entry = Entry(row["id"], row["started"], row["summary"], row["caller"], row["status"], row["ended"])
         if vmid or entry.status == "running":
             job = call.toolbox.jobs.find(entry.job_id, caller)
             if job is None or (vmid and all(guest_id_of(step) != vmid for step in job.reviewed.plan.steps)):
