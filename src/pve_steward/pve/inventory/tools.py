@@ -68,7 +68,7 @@ class Topology(Result):
 
 @tool("cluster", "Describe the cluster", answers_per_target=True, meta=ON_DASHBOARD)
 async def describe_cluster(
-    cluster: Cluster, *, grant: Annotated[str, about("As a 403 names it", max_length=200)] | None = None
+    cluster: Cluster, *, grant: Annotated[str, about("Such as VM.Audit /vms/100", max_length=200)] | None = None
 ) -> Topology:
     """Version, quorum, nodes, storage, pools, guest counts, next free ID, HA guests (only those survive a node) and
     rules, and what this token may do (why a 403)."""
