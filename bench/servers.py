@@ -30,7 +30,8 @@ class Server:
 
     @contextmanager
     def launch(self, cluster: Cluster, *arguments: str, **environment: str) -> Iterator[Launch]:
-        with tempfile.TemporaryDirectory() as directory:
+        # Our worker process may still be closing its store.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
             user, _, token_name = presets.TOKEN_ID.partition("!")
             values = {
                 "HOST": "127.0.0.1",

@@ -139,11 +139,11 @@ class NodeWorkload:
                 raise kind("timeout", message, f"Check it with `pvesm status` on {hang.node}.", "later")
 
     def stuck(self) -> list[Work]:
-        self._load()
         """Once a node reports again, nothing will ever tell whether a dead or slow storage still holds a worker.
 
         Such hangs count as one, or two shares of one dead NAS would keep us from that node for good.
         """
+        self._load()
         certain, doubtful = [], {}
         for hang in self._hangs:
             if hang.has_reported_since(hang.node, self._statistics):

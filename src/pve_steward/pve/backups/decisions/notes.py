@@ -22,10 +22,22 @@ def misfits(notes: str, guests: Sequence[Guest], own_words: Sequence[str]) -> li
 
 def _names_another(notes: str, guest: Guest, own_words: Iterable[str]) -> bool:
     """`web-pve2` is web's if pve2 is one of `own_words`. `web-02` is a name of its own."""
-    if not guest.name or notes == str(guest.vmid) or not NAME_LIKE.fullmatch(notes):
+    text, name = notes.lower(), (guest.name or "").lower()
+    if not name or text in (name, str(guest.vmid)) or not NAME_LIKE.fullmatch(text):
         return False
-    own = "|".join(re.escape(word) for word in (str(guest.vmid), *own_words))
-    # Only a dash or a dot can be part of a longer name.
-    before = rf"(?<![a-z0-9.-])|(?<![a-z0-9])(?:{own})[.-]"
-    after = rf"(?![a-z0-9.-])|[.-](?:{own})(?![a-z0-9])"
-    return not re.search(rf"(?:{before}){re.escape(guest.name)}(?:{after})", notes, re.IGNORECASE)
+    own = [str(guest.vmid), *(word.lower() for word in own_words)]
+    # What stands before the name is judged like what follows it, but read backwards.
+    own_backwards = [word[::-1] for word in own]
+    places = (place for place in range(len(text)) if text.startswith(name, place))
+    return not any(
+        _ends_the_name(text[place + len(name) :], own) and _ends_the_name(text[:place][::-1], own_backwards)
+        for place in places
+    )
+
+
+def _ends_the_name(rest: str, own_words: Iterable[str]) -> bool:
+    """A dash or a dot goes on with a longer name, unless one of our own words follows it."""
+    joint, beyond = rest[:1], rest[1:]
+    if joint not in ("-", "."):
+        return not joint.isalnum()
+    return any(beyond.startswith(word) and not beyond[len(word) :][:1].isalnum() for word in own_words)
