@@ -6,7 +6,8 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from types import UnionType
+from typing import TYPE_CHECKING, Any, get_origin
 
 import click
 
@@ -37,13 +38,23 @@ def open_store(*, demo: bool) -> "Toolbox":
 def quick_imports() -> Iterator[None]:
     """For importing the MCP SDK, which builds hundreds of pydantic models that a server never uses."""
     gc.disable()
-    from pydantic import BaseModel
+    from pydantic import BaseModel, TypeAdapter
+
+    build_adapter = TypeAdapter.__init__
+
+    def defer_adapter(adapter: Any, adapted: Any, **options: Any) -> None:
+        """The SDK's client has adapters for unions, which would build every model in them."""
+        if get_origin(adapted) is UnionType:
+            options.setdefault("config", {"defer_build": True})
+        build_adapter(adapter, adapted, **options)
 
     BaseModel.model_config["defer_build"] = True
+    TypeAdapter.__init__ = defer_adapter  # type: ignore[assignment]
     try:
         yield
     finally:
         del BaseModel.model_config["defer_build"]
+        TypeAdapter.__init__ = build_adapter  # type: ignore[method-assign]
         gc.freeze()
         # An answer from a large cluster is tens of thousands of objects without a cycle among them.
         gc.set_threshold(20_000)

@@ -6,6 +6,7 @@ secret has a bounded length, and a secret's own run is never scanned twice.
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 MASK = "**********"
 
@@ -28,6 +29,7 @@ REST_OF_LINE = r"(?P<secret>\S[^\r\n]*)"
 ONE_VALUE = r"""(?P<secret>"[^"\r\n]{1,500}"|'[^'\r\n]{1,500}'|(?:,,|[^\s,])++)"""
 
 
+@cache
 def _forms(rest: str) -> list[re.Pattern[str]]:
     """`rest` matches a secret whose end is not marked."""
     forms = (
@@ -74,8 +76,6 @@ ON_THE_NEXT_LINE = re.compile(
     rf"(?:\r?\n[ \t#]{{0,40}}+){{1,2}}(?P<secret>\S++)[ \t\r]*+$",
     re.IGNORECASE | re.MULTILINE,
 )
-PROSE_FORMS = [*_forms(REST_OF_LINE), ON_THE_NEXT_LINE]
-SETTING_FORMS = _forms(ONE_VALUE)
 NEXT_OPTION = re.compile(r"\s-")
 # Most text has none of these, and is spared the patterns above.
 HINT = re.compile(
@@ -98,7 +98,8 @@ def secret_spans(text: str) -> list[Span]:
     """Where the secrets lie. They may overlap."""
     if not HINT.search(text):
         return []
-    return [*(found.span("secret") for form in PROSE_FORMS for found in form.finditer(text)), *_logins(text)]
+    forms = [*_forms(REST_OF_LINE), ON_THE_NEXT_LINE]
+    return [*(found.span("secret") for form in forms for found in form.finditer(text)), *_logins(text)]
 
 
 def setting_spans(text: str, stop: re.Pattern[str] = NEXT_OPTION) -> list[Span]:
@@ -107,7 +108,7 @@ def setting_spans(text: str, stop: re.Pattern[str] = NEXT_OPTION) -> list[Span]:
         return []
     spans = []
     for start, end in (
-        *(found.span("secret") for form in SETTING_FORMS for found in form.finditer(text)),
+        *(found.span("secret") for form in _forms(ONE_VALUE) for found in form.finditer(text)),
         *_logins(text),
     ):
         # The space before it is searched too, since what looks like a value may be the next option.
