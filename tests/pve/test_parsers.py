@@ -96,7 +96,7 @@ def test_a_volumes_owner_is_a_number_in_its_name(text):
 
 
 @seeded
-@given(st.text() | st.integers() | st.lists(st.text()))
+@given(st.text() | st.just("\ud800") | st.integers() | st.lists(st.text()))
 def test_a_made_up_cursor_is_refused(tmp_path_factory, cursor):
     try:
         find_position(Cursors(tmp_path_factory.getbasetemp()), cursor, "caller")

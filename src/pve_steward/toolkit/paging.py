@@ -29,7 +29,8 @@ class Position(NamedTuple):
 
 
 def find_position(cursors: Cursors, cursor: object, owner: str) -> Position:
-    found = cursors.find(str(cursor).strip(), owner)
+    text = str(cursor).strip()
+    found = cursors.find(text, owner) if text.isascii() else None
     if found is None:
         raise StewardError("bad_cursor", "This cursor is unknown or too old.", "Call again without `cursor`.")
     arguments, served = found
