@@ -178,3 +178,8 @@ async def test_secrets_are_masked_and_no_filter_can_probe_them(assistant, sim, p
     assert SECRET not in assistant.text and "*****" in assistant.text
     assert (await assistant.call("read_api", path=path, filter="hunter2"))["total"] == 0
     assert not writes(sim)
+
+
+async def test_a_field_name_too_long_for_a_column_is_refused(assistant):
+    error = await assistant.error("read_api", path="/nodes/pve1/status", fields=["a" * 60_000])
+    assert error["code"] == "too_large"

@@ -147,7 +147,8 @@ class Guest:
 
     @property
     def memory(self) -> int:
-        return int(str(self.config.get("memory", 512)).removeprefix("current=")) * MIB
+        # Perl reads any number of digits, as a float.
+        return int(min(float(str(self.config.get("memory", 512)).removeprefix("current=")), 2**63)) * MIB
 
     @property
     def disks(self) -> list[Disk]:

@@ -27,6 +27,7 @@ Row = dict[str, Any]
 
 OUTLINE_BYTES = 400
 MAX_FIELDS = 200
+MAX_FIELD_CHARACTERS = 120
 MAX_FILTERS = 20
 MAX_FILTER_CHARACTERS = 200
 EXPLAINED_FIELDS = 3
@@ -90,8 +91,9 @@ async def read_api(
 
 def _check_limits(filters: list[str], fields: list[str]) -> None:
     """Each filter is tried on each row, and each field is read from each row."""
-    if len(fields) > MAX_FIELDS:
-        raise StewardError("too_large", f"`fields` takes at most {MAX_FIELDS} names.", "Leave it out to get them all.")
+    if len(fields) > MAX_FIELDS or any(len(name) > MAX_FIELD_CHARACTERS for name in fields):
+        message = f"`fields` takes at most {MAX_FIELDS} names of {MAX_FIELD_CHARACTERS} characters each."
+        raise StewardError("too_large", message, "Leave it out to get them all.")
     if len(filters) > MAX_FILTERS or any(len(condition) > MAX_FILTER_CHARACTERS for condition in filters):
         message = f"`filter` takes at most {MAX_FILTERS} conditions of {MAX_FILTER_CHARACTERS} characters each."
         raise StewardError("too_large", message, "Use fewer or shorter ones, or filter in run_script.")
