@@ -15,7 +15,7 @@ from pve_steward.config.typed import bad_config
 from pve_steward.server.http.addresses import Addresses, is_loopback
 from pve_steward.server.http.app import App
 from pve_steward.server.http.auth import Authenticator
-from pve_steward.server.http.deadlines import ProtocolWithDeadlines
+from pve_steward.server.http.uvicorn_config import uvicorn_config
 from pve_steward.server.page import document
 from pve_steward.toolkit.toolbox import Toolbox
 
@@ -87,15 +87,8 @@ def _with_cors(app: ASGIApp, origins: list[str]) -> ASGIApp:
 def _config(app: ASGIApp, settings: Http) -> uvicorn.Config:
     if settings.key_file and not settings.cert_file:
         raise bad_config("`http.key_file` is set without its certificate.", "Set `cert_file` under [http].")
-    config = uvicorn.Config(
+    config = uvicorn_config(
         app,
-        interface="asgi3",
-        http=ProtocolWithDeadlines,
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        server_header=False,
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=CLOSE_STREAMS_SECONDS,
         ssl_certfile=settings.cert_file,

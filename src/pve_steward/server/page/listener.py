@@ -13,8 +13,8 @@ from starlette.types import Receive, Scope, Send
 
 from pve_steward.errors import StewardError
 from pve_steward.gate.records import PlanRecord
-from pve_steward.server.http.deadlines import ProtocolWithDeadlines
 from pve_steward.server.http.responses import error_response, json_response
+from pve_steward.server.http.uvicorn_config import uvicorn_config
 from pve_steward.server.page.document import PATH, document
 from pve_steward.server.page.shown import Pending, in_full, progress_of
 
@@ -40,17 +40,7 @@ class Listener:
         listening = socket.create_server((LOOPBACK, 0))
         self._host = f"{LOOPBACK}:{listening.getsockname()[1]}"
         self.page_url = f"http://{self._host}{PATH}"
-        config = uvicorn.Config(
-            self,
-            interface="asgi3",
-            http=ProtocolWithDeadlines,
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            timeout_graceful_shutdown=1,
-        )
+        config = uvicorn_config(self, timeout_graceful_shutdown=1)
         self._server = _Server(config)
         self._serving = asyncio.create_task(self._server.serve([listening]))
 
